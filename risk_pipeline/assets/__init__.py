@@ -1,0 +1,1 @@
+"""The Dagster graph: thin wrappers around the pipeline's stages."""

@@ -1,0 +1,26 @@
+"""Loops compiled on first use, and spread over the cores."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
+    """The Numba build of a plain function, kept on disk. Small inputs can call the function itself."""
+    import numba  # here, so that scoring one row never pays for the import
+
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over all cores. It pays where `work` releases the GIL, as NumPy, Arrow and `compiled` loops do."""
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(work, items))

@@ -1,0 +1,1 @@
+"""The Dagster code location: every workflow of the working folder."""

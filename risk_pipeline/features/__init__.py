@@ -1,0 +1,1 @@
+"""Derived columns, encodings and history."""

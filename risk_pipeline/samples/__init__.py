@@ -1,0 +1,1 @@
+"""Seeded generators. Each module has `generate(rows, seed)`, which returns its tables by name."""

@@ -1,0 +1,1 @@
+"""Binning, points and exports of a card."""

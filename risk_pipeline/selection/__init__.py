@@ -1,0 +1,1 @@
+"""One file a method: training rows in, a column set with reasons out."""

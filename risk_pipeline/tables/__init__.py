@@ -1,0 +1,1 @@
+"""Reading sources, joining them and publishing to SQL."""

@@ -1,0 +1,1 @@
+"""The workflow file: its keys, recipes and checks. Nothing here imports a heavy library."""

@@ -1,0 +1,5 @@
+models:
+  xgboost: {}
+  no_history: {kind: xgboost, history: false}
+model: xgboost
+reasons: {rows: flagged}

@@ -1,0 +1,94 @@
+"""The workflow file's keys."""
+
+from typing import Any, Literal
+
+from pydantic import PositiveInt, SerializeAsAny
+
+from risk_pipeline.workflow.sections.evaluation import Evaluation, Monitoring
+from risk_pipeline.workflow.sections.features import Encode, History
+from risk_pipeline.workflow.sections.rows import Join, Label, Sources, Split, Time
+from risk_pipeline.workflow.sections.scores import Points, Reasons
+from risk_pipeline.workflow.sections.sources import Publish
+from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
+from risk_pipeline.workflow.values import ColumnName, ColumnNames, Months, Section
+
+Recipe = Literal["fraud", "scorecard", "supply_chain", "staged_logistic", "balanced_vote", "iterative"]
+
+
+class Workflow(Section):
+    """A risk-pipeline workflow."""
+
+    recipe: Recipe
+    """The method, which gives every other section its defaults."""
+    published: bool = False
+    """Use the method's published settings in place of ours."""
+    table: Sources
+    """The rows to score: a file, a glob, a SQL query or a generated sample, or a list of them."""
+    join: list[Join] = []
+    """Tables that add columns."""
+    id: ColumnNames = []
+    """The unique key. Without it, `row` numbers the rows and there is no schedule."""
+    keep_latest: ColumnName | None = None
+    """Among rows that share an id, keep the one with the greatest value here."""
+    time: Time | None = None
+    """When each row happened."""
+    months: Months | None = None
+    """The partitions: FIRST..LAST, or FIRST.. to run up to today."""
+    label: Label
+    """The outcome to learn."""
+    amount: ColumnName | None = None
+    """The money column, for features and costs."""
+    weight: ColumnName | None = None
+    """A column of sample weights."""
+    ignore: ColumnNames = []
+    """Columns that no model or automatic feature may see."""
+    protected: ColumnNames = []
+    """Like `ignore`, with all that is derived from them. Results are reported by their groups."""
+    exclude: str | None = None
+    """A SQL condition for rows that are scored but never trained or judged on."""
+    categories: ColumnNames = []
+    """Columns that are codes, however numeric they look."""
+    special_values: list[float] | dict[ColumnName, list[float]] = []
+    """Values that get their own bin, in every column or by column."""
+    derive: dict[str, str] = {}
+    """New columns, as SQL expressions over one row."""
+    stages: list[ColumnNames] = []
+    """For staged logistic regression: the columns that each stage adds."""
+    entities: dict[str, ColumnNames] = {}
+    """Each entity's key columns. The first entity is the client."""
+    history: History = History()
+    """History features."""
+    encode: Encode = Encode()
+    """Frequency and combined encodings."""
+    split: Split = Split()
+    """Which rows train and which judge."""
+    selection: dict[str, SerializeAsAny[SelectionSettings]] = {}
+    """Selection steps, in order. `usable` and `leaks` always come first."""
+    models: dict[str, SerializeAsAny[ModelSettings]] = {}
+    """Models by name, merged with the recipe's. `false` removes one."""
+    model: str
+    """The name of the model that scores."""
+    model_version: PositiveInt | None = None
+    """Pins the version that scores; by default the newest that passed its checks."""
+    points: Points = Points()
+    """The scale of the score, and its bands."""
+    reasons: Reasons = Reasons()
+    """The reasons that come with a score."""
+    evaluation: Evaluation = Evaluation()
+    """Review budgets, costs and comparisons."""
+    monitoring: Monitoring = Monitoring()
+    """What is watched month by month."""
+    publish: Publish | None = None
+    """The SQL database that results are written to."""
+    schedule: str = "0 2 * * *"
+    """When the nightly job runs, as a cron line in the workflow's time zone."""
+    seed: int = 0
+    """The seed of every random choice."""
+
+    @property
+    def id_columns(self) -> list[str]:
+        return self.id or ["row"]
+
+    def settings(self, *keys: str) -> dict[str, Any]:
+        """These sections (or all) as JSON values, for fingerprints and records."""
+        return self.model_dump(mode="json", include=set(keys) or None)
