@@ -87,7 +87,7 @@ class _Parser:
             if isinstance(entry, dict) and len(entry) != 1:
                 self._note(("selection", position), "write each step as `- NAME` or `- NAME: {SETTINGS}`")
                 continue
-            [(name, settings)] = entry.items() if isinstance(entry, dict) else [(str(entry), {})]
+            [(name, settings)] = (entry if isinstance(entry, dict) else {str(entry): None}).items()
             step = self._step(SelectionSettings, name, settings, ("selection", position, name))
             if name in steps and name not in GUARDS:
                 name = f"{name}_{position + 1}"

@@ -3,7 +3,9 @@
 import functools
 import importlib
 import pkgutil
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from risk_pipeline.workflow import steps
 from risk_pipeline.workflow.values import Section
@@ -13,6 +15,10 @@ class StepSettings(Section):
     """A subclass's docstring describes its asset. `kind` is its name in files, and its module's name."""
 
     kind: ClassVar[str]
+
+    @model_serializer(mode="wrap")
+    def _with_kind(self, fields: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {"kind": self.kind, **fields(self)}
 
 
 class SelectionSettings(StepSettings):
