@@ -1,5 +1,7 @@
 """The two selection steps that every workflow begins with."""
 
+from pydantic import Field
+
 from risk_pipeline.workflow.step import SelectionSettings
 from risk_pipeline.workflow.values import ColumnNames
 
@@ -8,6 +10,8 @@ class Usable(SelectionSettings):
     """The columns that are not empty, constant or id-like."""
 
     kind = "usable"
+    accept: ColumnNames = []
+    """Columns to keep although they look like ids or counters."""
 
 
 class Leaks(SelectionSettings):
@@ -16,3 +20,9 @@ class Leaks(SelectionSettings):
     kind = "leaks"
     accept: ColumnNames = []
     """Columns that are known at scoring time, however well they predict."""
+    stop_at: float = Field(0.99, gt=0.5, le=1)
+    """The AUC at which a column alone gives the label away."""
+    warn_at: float = Field(0.8, gt=0.5, le=1)
+    """The least AUC of a likely leak."""
+    margin: float = Field(0.2, ge=0, le=0.5)
+    """How far a likely leak's AUC stands above three quarters of the other columns."""
