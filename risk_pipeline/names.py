@@ -8,6 +8,7 @@ from collections.abc import Iterable
 TIME = "_time"  # the row's instant, in UTC
 LABEL = "_label"  # 1 bad, 0 good, NaN no label
 KNOWN_AT = "_known_at"  # the instant from which the label may be seen
+GOOD_FROM = "_good_from"  # a bad row that is reported late passes for good from here until KNOWN_AT
 GRADE = "_grade"  # position in `label.grades`
 EXCLUDED = "_excluded"  # scored, but never trained or judged on
 

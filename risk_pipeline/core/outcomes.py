@@ -14,6 +14,7 @@ class Model(Stored):
     """A fitted model. Methods take typed columns, by name, and treat each row on its own."""
 
     columns: list[str]  # the columns that it reads
+    calibrated = False  # True keeps the pipeline from calibrating it
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         """The probability of bad, as float64."""

@@ -74,6 +74,9 @@ class _Parser:
                 self._note(key, problem)
         if self.mistakes or not workflow:
             raise UserError("\n".join(list(dict.fromkeys(self.mistakes))[:20]))
+        for name, settings in workflow.models.items():
+            if workflow.stages and "stages" in type(settings).model_fields:
+                workflow.models[name] = settings.model_copy(update={"stages": workflow.stages})
         return workflow
 
     def _note(self, key: Key, problem: str) -> None:

@@ -1,8 +1,8 @@
 """The workflow file's keys."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveInt, SerializeAsAny
+from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
 
 from risk_pipeline.workflow.sections.evaluation import Evaluation, Monitoring
 from risk_pipeline.workflow.sections.features import Encode, History
@@ -10,9 +10,13 @@ from risk_pipeline.workflow.sections.rows import Join, Label, Sources, Split, Ti
 from risk_pipeline.workflow.sections.scores import Points, Reasons
 from risk_pipeline.workflow.sections.sources import Publish
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
-from risk_pipeline.workflow.values import ColumnName, ColumnNames, Months, Section
+from risk_pipeline.workflow.values import ColumnName, ColumnNames, Duration, Months, Section
 
 Recipe = Literal["fraud", "scorecard", "supply_chain", "staged_logistic", "balanced_vote", "iterative"]
+
+
+def _switch(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
 
 
 class Workflow(Section):
@@ -70,6 +74,12 @@ class Workflow(Section):
     """The name of the model that scores."""
     model_version: PositiveInt | None = None
     """Pins the version that scores; by default the newest that passed its checks."""
+    challenger_version: PositiveInt | None = None
+    """A second version that scores beside the first, in columns of its own."""
+    client_mean: Duration | Literal["whole_table"] | None = None
+    """Adds `client_probability`, the mean over the client's rows in this window. `whole_table` looks ahead."""
+    submission: bool = False
+    """Write `submission.csv`, with the id and probability of each row that has no label."""
     points: Points = Points()
     """The scale of the score, and its bands."""
     reasons: Reasons = Reasons()
@@ -78,8 +88,8 @@ class Workflow(Section):
     """Review budgets, costs and comparisons."""
     monitoring: Monitoring = Monitoring()
     """What is watched month by month."""
-    publish: Publish | None = None
-    """The SQL database that results are written to."""
+    publish: Annotated[Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool)] = None
+    """The SQL database that results are written to; `true` for a SQLite file in the store."""
     schedule: str = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""
     seed: int = 0

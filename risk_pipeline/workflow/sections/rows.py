@@ -9,13 +9,18 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from risk_pipeline.workflow.sections.sources import Source
 from risk_pipeline.workflow.values import ColumnName, ColumnNames, Days, Duration, Section, as_list
 
+
+def _label_values(values: Any) -> Any:
+    return [int(value) if isinstance(value, bool) else value for value in as_list(values)]
+
+
 Sources = Annotated[
     list[Source],
     BeforeValidator(as_list, json_schema_input_type=list[Source | str] | Source | str),
     Field(min_length=1),
 ]
 Values = Annotated[
-    list[str], BeforeValidator(as_list, json_schema_input_type=list[str | float] | str | float)
+    list[str], BeforeValidator(_label_values, json_schema_input_type=list[str | float] | str | float)
 ]
 Summary = Literal["count", "sum", "mean", "deviation", "min", "max", "distinct", "last"]
 
