@@ -1,0 +1,153 @@
+"""Fitted bins, and the one rule that puts a value in a bin."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.stored import Stored
+from risk_pipeline.core.types import level_key
+
+MISSING, OTHER = "Missing", "Rare or unseen"
+
+
+def twins(numbers: np.ndarray | list[float]) -> np.ndarray:
+    """Each number as a float32 column holds it.
+
+    0.7 is 0.699999988 in float32. A value that is exactly the twin of an edge or special value counts as that
+    number, so its bin does not depend on the precision in which it travelled.
+    """
+    numbers = np.asarray(numbers, dtype=np.float64)
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(np.float32)
+    prints_the_same = narrow.astype(str).astype(np.float64) == numbers
+    return np.where(prints_the_same, narrow, numbers)
+
+
+def written(number: float) -> str:
+    """The shortest text that reads back as exactly this number."""
+    return repr(float(number) + 0.0).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Cuts(Stored):
+    """A column's bins, in order: intervals, special values, missing; or groups, other, missing."""
+
+    edges: list[float] = field(default_factory=list)  # a value on an edge is in the upper bin
+    specials: list[float] = field(default_factory=list)
+    groups: list[list[str]] | None = None  # None for a column of numbers
+
+    @property
+    def regular(self) -> int:
+        """The number of intervals or groups."""
+        return len(self.edges) + 1 if self.groups is None else len(self.groups)
+
+    @property
+    def missing(self) -> int:
+        """The position of the last bin."""
+        return self.regular + (len(self.specials) if self.groups is None else 1)
+
+    def labels(self) -> list[str]:
+        if self.groups is not None:
+            return [*(f"{{{', '.join(group)}}}" for group in self.groups), OTHER, MISSING]
+        ends = pairwise(["-inf", *map(written, self.edges), "inf"])
+        intervals = [f"{'(' if low == '-inf' else '['}{low}, {high})" for low, high in ends]
+        return [*intervals, *(f"Special {written(value)}" for value in self.specials), MISSING]
+
+    def index(self, column: pd.Series) -> np.ndarray:
+        """Each value's bin."""
+        if self.groups is not None:
+            found = [self._group_of.get(level_key(level), self.regular) for level in column.array.categories]
+            return np.array([*found, self.missing], dtype=self._index_type)[column.array.codes]
+        values = column.to_numpy(np.float64)
+        index = np.zeros(len(values), dtype=self._index_type)
+        for edge, twin in zip(self.edges, self.edge_twins, strict=True):
+            index += (values >= edge).view(np.uint8)
+            if twin < edge:
+                index += (values == twin).view(np.uint8)
+        for position, special in enumerate(self.special_forms, self.regular):
+            for form in special:
+                index[values == form] = position
+        index[~np.isfinite(values)] = self.missing
+        return index
+
+    @cached_property
+    def edge_twins(self) -> list[float]:
+        return twins(self.edges).tolist()
+
+    @cached_property
+    def special_forms(self) -> list[list[float]]:
+        """Each special value, with its twin where that differs."""
+        return [sorted({value, *twins([value]).tolist()}) for value in self.specials]
+
+    @cached_property
+    def _group_of(self) -> dict[str, int]:
+        return {level_key(level): at for at, group in enumerate(self.groups or []) for level in group}
+
+    @property
+    def _index_type(self) -> np.dtype:
+        return np.min_scalar_type(self.missing)
+
+
+@dataclass(frozen=True)
+class ColumnBins(Stored):
+    cuts: Cuts
+    good: np.ndarray  # the weight of training rows, by bin
+    bad: np.ndarray
+    woe: np.ndarray  # ln(share of good / share of bad)
+    trend: str
+    held_out_iv: float | None = None  # for a column of many categories, whose own IV flatters it
+
+    @property
+    def iv_by_bin(self) -> np.ndarray:
+        return (self.good / self.good.sum() - self.bad / self.bad.sum()) * self.woe + 0.0
+
+    @property
+    def iv(self) -> float:
+        """The information value by which the column is judged."""
+        return float(self.iv_by_bin.sum()) if self.held_out_iv is None else self.held_out_iv
+
+    def table(self) -> pd.DataFrame:
+        rows = self.good + self.bad
+        counts = {"rows": rows, "share": rows / rows.sum(), "good": self.good, "bad": self.bad}
+        bad_rate = self.bad / np.where(rows > 0, rows, np.nan)
+        figures = {"bad_rate": bad_rate, "woe": self.woe, "iv": self.iv_by_bin}
+        return pd.DataFrame({"bin": self.cuts.labels(), **counts, **figures})
+
+
+@dataclass(frozen=True)
+class Bins(Stored):
+    """The bins of several columns. Methods take typed columns, by name."""
+
+    by_column: dict[str, ColumnBins]
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.by_column)
+
+    @property
+    def iv(self) -> dict[str, float]:
+        return {name: bins.iv for name, bins in self.by_column.items()}
+
+    def keep(self, columns: list[str]) -> "Bins":
+        return Bins({name: self.by_column[name] for name in columns})
+
+    def indices(self, X: pd.DataFrame) -> np.ndarray:
+        """Rows by `columns`: each value's bin."""
+        indices = np.empty((len(X), len(self.by_column)), dtype=np.int16, order="F")
+        for position, (name, bins) in enumerate(self.by_column.items()):
+            indices[:, position] = bins.cuts.index(X[name])
+        return indices
+
+    def woe(self, X: pd.DataFrame) -> np.ndarray:
+        """Rows by `columns`: each value's weight of evidence."""
+        woe = np.empty((len(X), len(self.by_column)), order="F")
+        for position, (name, bins) in enumerate(self.by_column.items()):
+            bins.woe.take(bins.cuts.index(X[name]), out=woe[:, position], mode="clip")
+        return woe
+
+    def table(self) -> pd.DataFrame:
+        tables = {name: bins.table() for name, bins in self.by_column.items()}
+        return pd.concat(tables, names=["column"]).reset_index("column").reset_index(drop=True)

@@ -1,0 +1,90 @@
+"""The small ordered cells from which bins are joined: between round numbers, or runs of categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from risk_pipeline.scorecard.bins import twins
+
+# Steps of 1 and 5 times a power of ten, from the width of a window down.
+POWERS = np.array([1, 0, 0, -1, -1])
+MULTIPLES = np.array([1, 5, 1, 5, 1])
+
+
+@dataclass(frozen=True)
+class Sorted:
+    """Numbers in order, NaN last, which can say what weight lies under any value."""
+
+    values: np.ndarray
+    running: np.ndarray | None  # sums of weights from 0; None when all are 1
+
+    @classmethod
+    def of(cls, values: np.ndarray, weight: np.ndarray | None) -> "Sorted":
+        if weight is None:
+            return cls(np.sort(values).astype(np.float64, copy=False), None)
+        order = np.argsort(values)
+        return cls(values[order].astype(np.float64, copy=False), np.r_[0, np.cumsum(weight[order])])
+
+    def under(self, limits: np.ndarray, side: str = "left") -> np.ndarray:
+        count = self.values.searchsorted(limits, side)  # type: ignore[call-overload]
+        return count.astype(np.float64) if self.running is None else self.running[count]
+
+    def under_edges(self, edges: np.ndarray, their_twins: np.ndarray) -> np.ndarray:
+        """Running weights from 0 to the total, by the rule of `Cuts.index`."""
+        on_edge = (self.under(their_twins, "right") - self.under(their_twins)) * (their_twins < edges)
+        return np.concatenate([[0], self.under(edges) - on_edge, self.under(np.array([np.inf]))])
+
+    def round_edges(self, count: int, narrow: bool) -> np.ndarray:
+        """The roundest number between each pair of quantiles, and on each side of a much repeated value."""
+        values = self.values[: self.values.searchsorted(np.inf)]
+        if not len(values):
+            return values
+        total = self.under(np.array([np.inf]))[0]
+        shares = total * np.arange(count + 1) / count
+        ranks = shares.astype(int) if self.running is None else self.running.searchsorted(shares, "right") - 1
+        marks = np.unique(values.take(ranks, mode="clip"))
+        first, past = values.searchsorted(marks), values.searchsorted(marks, "right")
+        heavy = self.under(marks, "right") - self.under(marks) >= total / count
+        beside = values.take(np.concatenate([first[heavy] - 1, past[heavy]]), mode="clip")
+        marks = np.union1d(marks, beside)
+        if narrow:  # a float32 stands for the decimal that it prints as
+            marks = marks.astype(np.float32).astype(str).astype(np.float64)
+        return roundest(marks[:-1], marks[1:])
+
+
+def roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """In each window (low, high], a number with the fewest digits."""
+    low, high = low[:, None], high[:, None]
+    with np.errstate(all="ignore"):
+        power = np.floor(np.log10(high - low)) + POWERS
+        up, down = 10 ** np.maximum(power, 0), 10 ** np.maximum(-power, 0)
+        # Whole numbers, then one division, give the double nearest to the decimal.
+        steps = np.floor((low / 2 + high / 2) * down / (up * MULTIPLES) + 0.5 + 1e-9)
+        options = np.hstack([steps * MULTIPLES * up / down, high])
+    inside = (options > low) & (options <= high)
+    return options[np.arange(len(options)), inside.argmax(axis=1)] + 0.0
+
+
+def number_cells(
+    values: np.ndarray, is_bad: np.ndarray, weight: np.ndarray | None, edges: list[float] | int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Edges (given, or about so many), and running weights of good and bad rows. NaN is left out."""
+    everyone = Sorted.of(values, weight)
+    bad_rows = Sorted.of(values.compress(is_bad), None if weight is None else weight.compress(is_bad))
+    found = everyone.round_edges(edges, values.dtype == np.float32) if isinstance(edges, int) else edges
+    chosen = np.asarray(found, dtype=np.float64)
+    their_twins = twins(chosen)
+    bad = bad_rows.under_edges(chosen, their_twins)
+    return chosen, everyone.under_edges(chosen, their_twins) - bad, bad
+
+
+def shrunk_rates(good: np.ndarray, bad: np.ndarray) -> np.ndarray:
+    """Bad rates drawn to their mean, as far as their spread looks like chance (empirical Bayes)."""
+    rows = good + bad
+    mean = bad.sum() / rows.sum()
+    if not 0 < mean < 1 or len(rows) < 2:
+        return np.full(len(rows), mean)
+    excess = ((bad - rows * mean) ** 2 / rows).sum() / (mean * (1 - mean)) - (len(rows) - 1)
+    spread = np.clip(excess / (rows.sum() - (rows**2).sum() / rows.sum()), 1e-9, 0.5)
+    prior_rows = 1 / spread - 1
+    return (bad + prior_rows * mean) / (rows + prior_rows)

@@ -1,0 +1,95 @@
+"""The exact best way to join neighbouring cells into bins, by dynamic programming."""
+
+import numpy as np
+
+from risk_pipeline.core.compiled import compiled
+
+SHAPES = ("rising", "falling", "peak", "valley")
+ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
+# In units of chi-square. The best of many edges gains a few units on noise alone, and a turn more.
+BIN_COST, TURN_COST = 2.0, 8.0
+
+
+def optimal_cuts(
+    good: np.ndarray,
+    bad: np.ndarray,
+    totals: tuple[float, float],
+    min_weight: float,
+    max_bins: int,
+    trend: str,
+    caution: float,
+) -> tuple[list[int], str]:
+    """The boundaries between cells that give the most IV, less a cost for each bin and turn; and the shape.
+
+    `good` and `bad` are running sums from 0, so boundary i has i cells before it. `totals` also count the
+    missing and special rows. A forced peak or valley may have its turn at either end.
+    """
+    goods, bads = np.abs(good[:, None] - good), np.abs(bad[:, None] - bad)
+    # Running sums of weights leave dust where a class is absent.
+    dust = 1e-12 * sum(totals)
+    valid = (goods + bads >= min_weight - dust) & (goods > dust) & (bads > dust)
+    if not valid[0, -1]:
+        return [], "flat"
+    good_share, bad_share = np.where(valid, goods / totals[0], 1), np.where(valid, bads / totals[1], 1)
+    risk = np.log(bad_share / good_share)
+    gain = np.where(valid, (bad_share - good_share) * risk, -np.inf)
+
+    size, max_bins = len(good), min(max_bins, len(good) - 1)
+    value = np.empty((len(SHAPES), size, size, max_bins))
+    compiled(_fill)(gain, np.argsort(risk, axis=1), value, np.empty((2, max_bins)))
+
+    chi_square = caution * sum(totals) / (totals[0] * totals[1])  # the IV of one unit
+    last = value[:, :-1, -1].copy()
+    last[:, ~valid[:-1, -1]] = -np.inf
+    last -= (BIN_COST * chi_square + 1e-12) * np.arange(max_bins)
+    last[2:] -= TURN_COST * chi_square * (trend == "auto") + 1e-12
+    last[[shape not in ALLOWED.get(trend, (trend,)) for shape in SHAPES]] = -np.inf
+    shape, start, earlier = map(int, np.unravel_index(last.argmax(), last.shape))
+    return _traced(value, risk, valid, shape, start, earlier), SHAPES[shape] if earlier else "flat"
+
+
+def _fill(gain: np.ndarray, order: np.ndarray, value: np.ndarray, best: np.ndarray) -> None:
+    """value[shape, i, j, k]: the most IV up to boundary j, with a last bin from i and k bins before that.
+
+    At each boundary, the bins that end and start there are visited in order of risk. So the best predecessor
+    of a bin is a running maximum, and the whole takes cells² × bins steps in place of cells³ × bins.
+    """
+    size, bins = len(gain), value.shape[3]
+    for j in range(size):
+        for shape in range(4):
+            for k in range(bins):
+                value[shape, 0, j, k] = gain[0, j] if k == 0 and shape < 2 else -np.inf
+    for i in range(1, size - 1):
+        for straight in range(2):  # rising, which also continues a valley; then falling, and a peak
+            turned, opposite = 3 - straight, 1 - straight
+            for k in range(bins):
+                best[0, k] = best[1, k] = -np.inf
+            for rank in range(size):
+                j = order[i, size - 1 - rank if straight else rank]
+                if gain[i, j] == -np.inf:
+                    continue
+                if j < i:
+                    for k in range(bins):
+                        best[0, k] = max(best[0, k], value[straight, j, i, k])
+                        best[1, k] = max(best[1, k], value[turned, j, i, k], value[opposite, j, i, k])
+                else:
+                    value[straight, i, j, 0] = value[turned, i, j, 0] = -np.inf
+                    for k in range(1, bins):
+                        value[straight, i, j, k] = gain[i, j] + best[0, k - 1]
+                        value[turned, i, j, k] = gain[i, j] + best[1, k - 1]
+
+
+def _traced(
+    value: np.ndarray, risk: np.ndarray, valid: np.ndarray, shape: int, start: int, earlier: int
+) -> list[int]:
+    """Walk back from the last bin, through the predecessors that gave its value."""
+    cuts, end = [], len(risk) - 1
+    for k in reversed(range(earlier)):
+        cuts.append(start)
+        before, here = risk[start, :start], risk[start, end]
+        fits = valid[start, :start] & (before <= here if shape in (0, 3) else before >= here)
+        shapes = [shape] if shape < 2 else [shape - 2, shape]
+        options = np.where(fits, value[shapes, :start, start, k], -np.inf)
+        which, previous = divmod(int(options.argmax()), start)
+        shape, start, end = shapes[which], previous, start
+    return cuts[::-1]
