@@ -1,5 +1,9 @@
 """Boosted trees."""
 
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
 from risk_pipeline.workflow.step import ModelSettings
 
 
@@ -7,3 +11,30 @@ class XGBoost(ModelSettings):
     """Boosted trees, stopped early and calibrated inside the training period."""
 
     kind = "xgboost"
+    trees: PositiveInt = 1000
+    """The most trees to grow."""
+    depth: int | None = Field(None, ge=1, le=30)
+    """The depth of a tree. By default it grows with the number of rows in the rarer class."""
+    rate: float | None = Field(None, gt=0, le=1)
+    """The learning rate. By default it suits the size of the table."""
+    row_share: float = Field(0.8, gt=0, le=1)
+    """The share of rows that each tree sees."""
+    column_share: float = Field(0.5, gt=0, le=1)
+    """The share of columns that each tree sees."""
+    min_leaf_weight: NonNegativeFloat = 1
+    """The least sum of p × (1 - p) over a leaf's rows."""
+    l2: NonNegativeFloat = 5
+    """The penalty on the squares of leaf values."""
+    patience: int = Field(30, ge=0)
+    """Stop after this many rounds without gain on held-out training rows. With 0, every tree is grown."""
+    stop_on: Literal["logloss", "auc", "aucpr"] = "logloss"
+    """The measure of that gain."""
+    refit: bool = True
+    """Once the best number of trees is known, grow them again on all training rows."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where to train; `auto` takes a GPU if there is one. Scoring is always on the CPU."""
+
+
+PUBLISHED = XGBoost(
+    trees=5000, depth=12, rate=0.02, row_share=0.8, column_share=0.4, l2=1, patience=200, stop_on="auc"
+)

@@ -1,0 +1,138 @@
+"""One key's rows in time order, and the statistics of their windows."""
+
+from collections.abc import Callable, Collection
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from risk_pipeline.core.compiled import compiled
+from risk_pipeline.features import loops
+
+MICROSECOND = timedelta(microseconds=1)
+MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio"}
+Statistics = dict[str, np.ndarray]
+
+
+class Timeline:
+    """Statistics come for the wanted rows in key order, and `in_row_order` puts them back.
+
+    A row's window is the rows from `low` up to `high`, which is the first row of its own instant.
+    """
+
+    def __init__(
+        self, codes: np.ndarray, time: np.ndarray, wanted: slice | np.ndarray, compile: bool
+    ) -> None:
+        self._compile = compile
+        self._lows: dict[timedelta | None, np.ndarray] = {}
+        self._middles: dict[timedelta | None, np.ndarray] = {}
+        packed = np.sort(codes << 32 | np.arange(len(codes)))  # several times as fast as a stable argsort
+        packed = packed[np.searchsorted(packed, 1 << 32) :]  # code 0 is nobody
+        self.order, self.key = packed & 0xFFFFFFFF, (packed >> 32).astype(np.int32)
+        self.time = time.take(self.order)
+        asked = np.zeros(len(codes), dtype=bool)
+        asked[wanted] = True
+        self.at = np.flatnonzero(asked.take(self.order))
+        self.now = self.time.take(self.at)
+        self._asked_rows = self.order.take(self.at)
+        place = np.full(len(codes), len(self.at))
+        place[self._asked_rows] = np.arange(len(self.at))
+        self._place = place[wanted]
+
+    def in_row_order(self, values: np.ndarray) -> np.ndarray:
+        padded = np.empty(len(values) + 1, dtype=np.float32)
+        padded[:-1], padded[-1] = values, np.nan
+        return padded.take(self._place)
+
+    def _run(self, loop: Callable[..., None], *arrays: Any) -> np.ndarray:
+        (compiled(loop) if self._compile else loop)(*arrays)
+        return arrays[-1]
+
+    def _first_after(self, edge: np.ndarray) -> np.ndarray:
+        return self._run(loops.first_after, self.key, self.time, self.at, edge, np.empty_like(self.at))
+
+    @cached_property
+    def high(self) -> np.ndarray:
+        return self._first_after(self.now - 1) if len(self._ties[0]) else self.at
+
+    def low(self, window: timedelta | None) -> np.ndarray:
+        if window not in self._lows:
+            edge = self.now - window // MICROSECOND if window else np.full_like(self.now, loops.NEVER)
+            self._lows[window] = self._first_after(edge)
+        return self._lows[window]
+
+    def _middle(self, window: timedelta | None) -> np.ndarray:
+        if window and window not in self._middles:
+            length = window // MICROSECOND
+            self._middles[window] = self._first_after(self.now // length * length - 1)
+        return self._middles[window] if window else self.low(None)
+
+    @cached_property
+    def _ties(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that share key and instant with another, and a number for each such group."""
+        repeats = np.zeros(len(self.key) + 1, dtype=bool)
+        repeats[1:-1] = (self.time[1:] == self.time[:-1]) & (self.key[1:] == self.key[:-1])
+        rows = np.flatnonzero(repeats[:-1] | repeats[1:])
+        return rows, np.cumsum(~repeats[rows])
+
+    def arranged(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A column in key order, with tied rows by value so that their order is of no account; and the wanted
+        rows' own values."""
+        values = column.take(self.order)
+        own = values.take(self.at)
+        rows, group = self._ties
+        values[rows] = values[rows[np.lexsort((values[rows], group))]]
+        return values, own
+
+    def of_rows(self, window: timedelta | None, wanted: Collection[str]) -> Statistics:
+        low, high = self.low(window), self.high
+        found = {"count": high - low + 1}
+        for name, row in (("since", high - 1), ("age", low)):
+            if name in wanted:
+                found[name] = np.where(high > low, (self.now - self.time.take(row)) / loops.DAY, np.nan)
+        return found
+
+    def of_values(
+        self, values: np.ndarray, own: np.ndarray, window: timedelta | None, wanted: Collection[str]
+    ) -> Statistics:
+        low, high, found = self.low(window), self.high, {}
+        if not MOMENTS.isdisjoint(wanted):
+            middle = self._middle(window)
+            scratch, out = np.empty(4 * int((middle - low).max(initial=0))), np.empty((5, len(own)))
+            *totals, variance, usual = self._run(loops.moments, values, own, low, middle, high, scratch, out)
+            found = dict(zip(("count", "sum", "mean"), totals, strict=True))
+            if "deviation" in wanted:
+                found["deviation"] = np.sqrt(variance)
+            if "excess" in wanted:
+                found["excess"] = own - usual
+            if "ratio" in wanted:
+                found["ratio"] = own / np.where(usual == 0, np.nan, usual)
+        for name, sign in (("max", 1), ("min", -1)):
+            if name in wanted:
+                queue, out = np.empty_like(self.order), np.empty(len(own))
+                earlier = self._run(loops.greatest, sign * values, low, high, queue, out)
+                found[name] = sign * np.fmax(earlier, sign * own)
+        if "last" in wanted or "change" in wanted:
+            filled = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))
+            row = filled.take(high - 1)
+            found["last"] = np.where((high > low) & (row >= low), values.take(row), np.nan)
+            found["change"] = own - found["last"]
+        return found
+
+    def distinct(self, codes: np.ndarray, own: np.ndarray, window: timedelta | None) -> np.ndarray:
+        latest, out = np.full(codes.max(initial=0) + 1, -1), np.empty(len(own), dtype=np.float32)
+        return self._run(loops.distinct, codes, own, self.low(window), self.high, latest, out)
+
+    def labels(self, label: np.ndarray, seen_from: np.ndarray) -> Callable[[timedelta | None], Statistics]:
+        """A function that gives label history among the rows within a span of each wanted row."""
+        label, seen_from = label.take(self.order), seen_from.take(self.order)
+        in_order = ((seen_from[1:] >= seen_from[:-1]) | (self.key[1:] != self.key[:-1])).all()
+        arrivals = np.arange(len(label)) if in_order else np.lexsort((seen_from, self.key))
+
+        def within(span: timedelta | None) -> Statistics:
+            rows, out = (self.key, self.time, label, seen_from), np.empty((4, len(self.at)), dtype=np.float32)
+            self._run(loops.known_labels, *rows, arrivals, self.at, self.low(span), out)
+            return dict(zip(("known", "bad", "since_bad", "since_good"), out, strict=True))
+
+        return within
