@@ -1,33 +1,104 @@
 """Where tables come from and where results go."""
 
-from typing import Any
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
-from risk_pipeline.workflow.values import Section
+from risk_pipeline.workflow.values import Section, as_list
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+Words = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
+
+
+def _without_password(url: str) -> str:
+    """Settings are stored and shown, so a secret may only be named. No message here repeats the URL."""
+    bare = VARIABLE.sub("", url)
+    if re.search(r"://[^:/]*:.+@|(password|passwd|pwd|secret|token|access_?key)\w*(=|%3d)[^&;]", bare, re.I):
+        raise ValueError(
+            "a password is typed into the URL. Put it in an environment variable, and write "
+            "postgresql://USER:${DB_PASSWORD}@HOST/DATABASE"
+        )
+    if not VARIABLE.fullmatch(url) and not re.match(r"[\w+]+://", url):
+        raise ValueError("write a URL such as postgresql://USER:${DB_PASSWORD}@HOST/DATABASE, or ${DB_URL}")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_without_password)]
 
 
 class Source(Section):
     """A file or glob, a SQL query, or a generated sample."""
 
-    path: str | None = None
+    path: str | None = Field(None, min_length=1)
     """A file, a glob or a folder, relative to the project."""
     sheet: str | None = None
-    """The sheet of an Excel workbook."""
-    sample: str | None = None
+    """The sheet of an Excel workbook, or the file in a zip archive, where there are several."""
+    encoding: str = "utf-8"
+    """The encoding of text without a byte-order mark, such as gbk or cp1252."""
+    delimiter: str | None = Field(None, pattern=r"^[\t !#-~]$")
+    """The character between cells; by default the comma, semicolon, tab or bar that fits."""
+    header_row: PositiveInt | None = None
+    """The row that holds the column names, counted from 1; by default the first under any titles."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, for files that leave it open, as with 1.234 alone."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February, for files that leave it open."""
+    date_format: str | None = None
+    """An unusual spelling of dates, in strftime's codes and without the time of day, such as '%d%m%Y'."""
+    missing: Words | None = None
+    """The words that mean no value. In text columns they replace the usual ones (N/A, NULL and their kin)."""
+    url: Url | None = None
+    """A database's SQLAlchemy URL. `${NAME}` stands for an environment variable, as any password must."""
+    query: str | None = None
+    """The SELECT statement to read from `url`, or the name of a table."""
+    changed: str | None = None
+    """The query's column that says when a row last changed. Without it, finding changes reads every row."""
+    sample: str | None = Field(None, pattern=r"^[a-z][a-z0-9_]*$")
     """The name of a generator."""
     part: str | None = None
     """Which of the generator's tables; by default its first."""
-    rows: int | None = None
+    rows: PositiveInt | None = None
     """How many rows to generate."""
-    seed: int = 0
+    seed: int = Field(0, ge=0)
     """The generator's seed."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_path(cls, value: Any) -> Any:
+        if isinstance(value, str) and "://" in value:
+            raise ValueError("a path must be on this machine. For a database, write {url: ..., query: ...}")
         return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise ValueError(f"'{encoding}' is not an encoding. Write one such as gbk or cp1252") from None
+        return encoding
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if [self.path, self.url, self.sample].count(None) != 2:
+            raise ValueError("give exactly one of `path`, `url` (with `query`) and `sample`")
+        if bool(self.url) != bool(self.query) or (self.changed and not self.url):
+            raise ValueError("a database source needs both `url` and `query`")
+        if (self.part or self.rows) and not self.sample:
+            raise ValueError("`part` and `rows` go with `sample`. Remove them")
+        return self
 
 
 class Publish(Section):
     """The SQL database that results are written to."""
+
+    url: Url | None = None
+    """Its SQLAlchemy URL, with `${NAME}` for environment variables; by default a SQLite file in the store."""
+    prefix: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9_]{0,29}$")
+    """What the tables' names begin with; by default the workflow's name and `_`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, value: Any) -> Any:
+        return {} if value is True else {"url": value} if isinstance(value, str) else value

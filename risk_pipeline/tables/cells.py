@@ -1,0 +1,194 @@
+"""From cells of text to a typed column, without guessing where a file could mean two things."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.tables import numbers, times
+from risk_pipeline.tables.kinds import Column, Kind
+from risk_pipeline.workflow.sections.sources import Source
+
+_GAPS = ["N/A", "N.A.", "#N/A", "#NA", "<NA>", "NULL", "(null)", "NaN", "NaT", "\\N", "?", "--", "–", "—"]
+_GAPS += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "(blank)"]
+GAPS = {"", *_GAPS, *map(str.lower, _GAPS), "Null", "NAN", "N/a"} - {"nat"}
+GAPS_AMONG_NUMBERS = {"NA", "na", "None", "none", "NONE", "-", ".", "nil", "missing", "Missing"}
+_PLACE = re.compile("country|nation|region|continent|origin|国|국가", re.I)
+_FLOATED_CODE = r"^(-?(?:0|[1-9]\d*))\.0$"
+
+
+class Ambiguous(UserError):
+    """The column reads in two ways. Another column of the file may yet show which is meant."""
+
+
+def without(text: Column, words: set[str]) -> Column:
+    gaps = pc.is_in(text, pa.array(list(words), pa.string()))
+    return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+
+
+@dataclass
+class Cells:
+    """Reads the text columns of one file, and remembers what they show of its conventions."""
+
+    where: str
+    source: Source
+    zone: str = "UTC"
+    row_number: Callable[[int], int] = (1).__add__
+    delimiter: str = ","
+    last_try: bool = False  # every other column has been read, so no more will be shown
+    shown: dict[str, set[Any]] = field(default_factory=lambda: {"decimal": set(), "day_first": set()})
+
+    def place(self, name: str, position: int) -> str:
+        return f"{self.where}, row {self.row_number(position):,}, column '{name}'"
+
+    def text(self, name: str, cells: Column) -> Column:
+        text = pc.utf8_trim_whitespace(cells)
+        if self.source.missing is not None:
+            text = without(text, {"", *self.source.missing})
+        else:
+            text = without(text, GAPS)
+            if pc.any(pc.is_in(text, pa.array(["NA", "-"]))).as_py():
+                text = without(text, self._doubtful_gaps(name, pc.unique(text).drop_null().to_pylist()))
+        if pc.any(pc.ends_with(text, ".0")).as_py():  # the code 7, saved from a column of floats
+            text = pc.replace_substring_regex(text, _FLOATED_CODE, r"\1")
+        return text
+
+    @staticmethod
+    def _doubtful_gaps(name: str, values: list[str]) -> set[str]:
+        """NA is also Namibia and North America, and a dash is a value where there is a plus."""
+        others = set(values) - {"NA", "-"}
+        places = _PLACE.search(name) or (others and all(re.fullmatch("[A-Za-z]{2}", each) for each in others))
+        return {word for word, is_value in (("NA", places), ("-", "+" in others)) if not is_value}
+
+    def read(self, name: str, cells: Column, kind: Kind | None) -> Column:
+        """The column as `kind`, or else as what its values are."""
+        if kind == "text":
+            return self.text(name, cells)
+        if not self.source.missing and (plain := self._plain(cells, kind)) is not None:
+            return plain
+        values = without(
+            pc.utf8_trim_whitespace(cells), {*GAPS, *GAPS_AMONG_NUMBERS, *(self.source.missing or ())}
+        )
+        if values.null_count == len(values):
+            return pa.nulls(len(values)) if kind else self._only_gaps(name, cells)
+        if (plain := self._plain(values, kind)) is not None:
+            return plain
+        if kind == "time" or (not kind and self._mostly(values, times.DATE_LIKE)):
+            column = self._times(name, values, bool(kind))
+        elif kind or self._mostly(values, r"(?i)^(\PL*\d\PL*(e[-+]?\d+)?|(US|R)\$.*|true|false)$"):
+            column = self._numbers(name, values, bool(kind))
+        else:
+            column = None
+        return self.text(name, cells) if column is None else column
+
+    def _only_gaps(self, name: str, cells: Column) -> Column:
+        text = self.text(name, cells)
+        return text if text.null_count < len(text) else pa.nulls(len(text))
+
+    @staticmethod
+    def _mostly(values: Column, pattern: str) -> bool:
+        present = values.drop_null()
+        some = present.take(pa.array(range(0, len(present), 1 + len(present) // 500)))
+        return pc.mean(pc.match_substring_regex(some, pattern)).as_py() > 0.3
+
+    def _plain(self, values: Column, kind: Kind | None) -> Column | None:
+        """The fast path, for what programs write."""
+        if kind != "time" and (column := numbers.plain_numbers(values)) is not None:
+            if pa.types.is_floating(column.type) and not self._point_is_decimal(values):
+                return None
+            if pa.types.is_string(column.type):
+                return values.cast(pa.float64()) if kind else column
+            return column if kind or not numbers.has_leading_zero(values) else None
+        return times.plain_times(values) if kind in (None, "time") and not self.source.date_format else None
+
+    def _point_is_decimal(self, values: Column) -> bool:
+        grouped, present = r"^-?([1-9]\d{0,2}\.\d{3}|\d+)$", values.drop_null()
+        if all(pc.all(pc.match_substring_regex(some, grouped)).as_py() for some in (present[:50], present)):
+            return False
+        self.shown["decimal"].add(".")
+        return self.source.decimal != ","
+
+    def _numbers(self, name: str, values: Column, needed: bool) -> Column | None:
+        distinct = pc.unique(values).drop_null()
+        if not needed and numbers.has_leading_zero(distinct):
+            return None
+        readings = numbers.respelled(distinct)
+        has_comma = pc.any(pc.match_substring(distinct, ",")).as_py()
+        usual = "." if self.delimiter == "," or not (has_comma or self.delimiter == ";") else None
+        plain = self._chosen(name, values, distinct, readings, "decimal", needed, usual)
+        if plain is None or (column := numbers.plain_numbers(plain)) is None:
+            return None
+        return column.cast(pa.float64()) if needed and pa.types.is_string(column.type) else column
+
+    def _times(self, name: str, values: Column, needed: bool) -> Column | None:
+        distinct = pc.unique(values).drop_null()
+        readings = times.readings(distinct, self.zone, self.source.date_format)
+        dotted = pc.all(pc.match_substring_regex(distinct, r"^\d\d?\.\d\d?\.\d{4}")).as_py()
+        return self._chosen(name, values, distinct, readings, "day_first", needed, True if dotted else None)
+
+    def _chosen(
+        self,
+        name: str,
+        values: Column,
+        distinct: pa.Array,
+        readings: dict[Any, pa.Array],
+        setting: str,
+        needed: bool,
+        usual: Any,
+    ) -> Column | None:
+        """The reading that the setting, the column or the rest of the file calls for. None means text."""
+        choice = getattr(self.source, setting)
+        fewest = min(reading.null_count for reading in readings.values())
+        fitting = [key for key, reading in readings.items() if reading.null_count == fewest]
+        positions = pc.index_in(values, distinct)
+        if not needed and not _few_strays(readings[fitting[0]], positions):
+            return None
+        first, second = readings.values()
+        if choice is None and len(fitting) == 1:
+            self.shown[setting].add(choice := fitting[0])
+        elif choice is None and (fewest or first.equals(second)):
+            choice = fitting[0]
+        elif choice is None:
+            choice = next(iter(self.shown[setting])) if len(self.shown[setting]) == 1 else None
+            if choice is None and (usual is None or not self.last_try):
+                position = pc.index(pc.not_equal(first, second).take(positions), True).as_py()
+                raise Ambiguous(f"{self.place(name, position)}: '{values[position]}' {_DOUBTS[setting]}")
+            choice = usual if choice is None else choice
+        column = readings[choice].take(positions)
+        if readings[choice].null_count:
+            strays = pc.and_(pc.is_null(column), pc.is_valid(values))
+            position, count = pc.index(strays, True).as_py(), pc.sum(strays).as_py()
+            more = f" (nor are {count - 1:,} more)" if count > 1 else ""
+            what, remedy = _STRAYS[setting]
+            codes = "" if needed else " If the column holds codes, list it under `categories`."
+            value = values[position].as_py()[:60]
+            raise UserError(f"{self.place(name, position)}: '{value}' is not {what}{more}. {remedy}{codes}")
+        return column
+
+
+def _few_strays(reading: pa.Array, positions: Column) -> bool:
+    """Whether the values that did not parse are slips, and not a sign that the column is text."""
+    rows = len(positions) - positions.null_count
+    strays = pc.sum(reading.is_null().take(positions)).as_py()
+    rare = strays <= max(1, rows // 50) and 2 * strays < rows
+    return rare or (reading.null_count <= 3 and len(reading) > 30)
+
+
+_DOUBTS = {
+    "decimal": "could have a decimal mark or a thousands separator. "
+    "Say which, as in table: {path: ..., decimal: ','} or decimal: '.'",
+    "day_first": "could have its day or its month first. "
+    "Say which, as in table: {path: ..., day_first: true} or day_first: false.",
+}
+_STRAYS = {
+    "decimal": ("a number", "Correct it, or list it under the table's `missing`, or set its `decimal`."),
+    "day_first": (
+        "a date",
+        "Write it as 2024-01-31, or set the table's `day_first`, `date_format` or `missing`. "
+        "A count of seconds needs `seconds_since` under `time`.",
+    ),
+}

@@ -1,0 +1,64 @@
+"""What every reader shares: the kinds of column, what is known before reading, and the limits."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from risk_pipeline.errors import UserError
+
+Kind = Literal["integer", "number", "text", "time"]
+Column = pa.Array | pa.ChunkedArray
+
+MAX_COLUMNS = 10_000
+MAX_CELL_BYTES = 1_000_000
+MAX_EXPANDED_BYTES = 16 * 2**30
+MAX_EXPANSION = 200  # times an archive's own size, once past SMALL_BYTES
+SMALL_BYTES = 100 * 2**20
+
+
+def kind_of(arrow_type: pa.DataType) -> Kind:
+    """A column with no value at all (the null type) counts as the narrowest kind, `integer`."""
+    if pa.types.is_dictionary(arrow_type):
+        return kind_of(arrow_type.value_type)
+    if pa.types.is_integer(arrow_type) or pa.types.is_boolean(arrow_type) or pa.types.is_null(arrow_type):
+        return "integer"
+    if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
+        return "number"
+    return "time" if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type) else "text"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the workflow or the trained model knows about a table before it is read."""
+
+    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by `names.fold` of the column's name
+    expected: tuple[str, ...] = ()  # names in use, which help to find the header
+    zone: str = "UTC"  # of times without an offset, in a column where others have one
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A part of a source that is read at once."""
+
+    name: str  # stable, printable and free of secrets
+    fingerprint: str  # changes when the content or the settings for reading it do
+    read: Callable[[Hints], pa.Table]
+
+
+def check_width(columns: int, where: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise UserError(f"{where} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Drop some.")
+
+
+def expansion_limit(packed_bytes: int) -> int:
+    return min(MAX_EXPANDED_BYTES, max(SMALL_BYTES, MAX_EXPANSION * packed_bytes))
+
+
+def check_expansion(expanded_bytes: int, packed_bytes: int, where: str) -> None:
+    if expanded_bytes > (limit := expansion_limit(packed_bytes)):
+        raise UserError(
+            f"{where} expands past {limit // 2**20:,} MiB, the limit for an archive of its size. "
+            "If you trust it, unpack it or save it as plain CSV or Parquet."
+        )
