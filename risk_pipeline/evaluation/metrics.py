@@ -38,8 +38,14 @@ def effective_rows(weight: np.ndarray) -> float:
 
 
 def standard_error(influence: np.ndarray, cluster: np.ndarray | None = None) -> float:
-    """Rows of one cluster (codes from 0), such as a client's, count as one draw."""
-    return math.sqrt(np.square(influence if cluster is None else np.bincount(cluster, influence)).sum())
+    """Rows of one cluster (codes from 0), such as a client's, count as one draw where that is more cautious."""
+    together = 0 if cluster is None else np.square(np.bincount(cluster, influence)).sum()
+    return math.sqrt(max(np.square(influence).sum(), together))
+
+
+def clusters(codes: np.ndarray) -> np.ndarray:
+    """Codes from 0, in which each row of nobody (-1) stands alone."""
+    return np.where(codes < 0, codes.max(initial=0) + np.cumsum(codes < 0), codes)
 
 
 def wilson(value: float, rows: float, z: float = Z) -> Estimate:
@@ -51,7 +57,7 @@ def wilson(value: float, rows: float, z: float = Z) -> Estimate:
 
 
 def share(hit: np.ndarray, weight: np.ndarray, cluster: np.ndarray | None = None) -> Estimate:
-    """The weighted share of hits. Clusters can widen its interval and never narrow it."""
+    """The weighted share of hits."""
     value, rows = ratio((hit * weight).sum(), weight.sum()), effective_rows(weight)
     if cluster is not None and 0 < value < 1:
         error = standard_error(weight * (hit - value) / weight.sum(), cluster)
@@ -131,6 +137,18 @@ class Ranking:
         lead = getattr(self, measure) - getattr(other, measure)
         reach = Z * standard_error(self.influence(measure) - other.influence(measure), self.cluster)
         return Estimate(lead, lead - reach, lead + reach)
+
+    def take(self, rows: np.ndarray) -> "Ranking":
+        cluster = None if self.cluster is None else self.cluster[rows]
+        return Ranking(self.y[rows], self.p[rows], self.weight[rows], cluster)
+
+    def alike(self, p: Any) -> "Ranking":
+        """The same rows under another score."""
+        return Ranking(self.y, p, self.weight, self.cluster)
+
+    @cached_property
+    def bad_rate(self) -> Estimate:
+        return share(self.y, self.weight, self.cluster)
 
     def riskiest(self, part: float) -> np.ndarray:
         """How much of each row lies in the riskiest `part` of the weight. Tied rows share the last places."""

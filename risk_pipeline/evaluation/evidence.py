@@ -1,0 +1,88 @@
+"""What a judgement is made from, and what each of its parts returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.exhibits import Exhibit
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.errors import UserError
+from risk_pipeline.evaluation.metrics import Ranking, clusters
+from risk_pipeline.workflow.schema import Workflow
+
+
+@dataclass
+class Predictions:
+    test: np.ndarray  # the probability of each test row
+    cutoff: float
+    held_out: np.ndarray | None = None  # of each training row; NaN where it was not held out
+    grade: np.ndarray | None = None  # the name of each test row's likeliest grade
+    importances: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Evidence:
+    workflow: Workflow
+    train: Sample
+    test: Sample
+    models: dict[str, Predictions]  # the workflow's, and their rivals as "model: rival"
+    columns: list[str]  # those that the scoring model reads
+    scores: pd.DataFrame  # its probability, score and band (lowest risk first) on the test rows
+    train_scores: pd.DataFrame  # the same on a random part of the training rows
+    train_rows: np.ndarray  # the positions of that part
+    returning: np.ndarray | None = None  # test rows whose client is in the training rows
+    previous: np.ndarray | None = None  # the previous version's probability on the test rows
+
+    @property
+    def scoring(self) -> Predictions:
+        return self.models[self.workflow.model]
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        """The test rows under the scoring model."""
+        return ranked(self.test, self.scoring.test)
+
+    @cached_property
+    def rankings(self) -> dict[str, Ranking]:
+        """Under every model, the scoring one first."""
+        others = {name: model for name, model in self.models.items() if name != self.workflow.model}
+        return {self.workflow.model: self.ranking} | {
+            n: self.ranking.alike(m.test) for n, m in others.items()
+        }
+
+    @cached_property
+    def flagged(self) -> np.ndarray:
+        return self.ranking.p >= self.scoring.cutoff
+
+    @cached_property
+    def amount(self) -> np.ndarray | None:
+        return self.numbers(self.workflow.amount) if self.workflow.amount else None
+
+    def column(self, name: str) -> pd.Series:
+        assert self.test.context is not None
+        return self.test.context[name]
+
+    def numbers(self, name: str) -> np.ndarray:
+        try:
+            return self.column(name).to_numpy(np.float64, na_value=np.nan)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"Column '{name}' must hold numbers, but: {error}. Correct it.") from None
+
+
+@dataclass
+class Finding:
+    exhibits: list[Exhibit] = field(default_factory=list)
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+    def __add__(self, other: "Finding") -> "Finding":
+        return Finding(self.exhibits + other.exhibits, self.metrics | other.metrics)
+
+
+def ranked(sample: Sample, probability: np.ndarray, rows: Any = slice(None)) -> Ranking:
+    """`probability` belongs to `rows`. A client's rows are one cluster, since they tend to share a label."""
+    codes = sample.group if sample.client is None else sample.client
+    cluster = None if codes is None else clusters(pd.factorize(np.where(codes < 0, np.nan, codes)[rows])[0])
+    return Ranking(sample.y[rows], probability, sample.weight[rows], cluster)

@@ -1,0 +1,64 @@
+"""Exhibits as one self-contained HTML page, which needs no script and no network."""
+
+import functools
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import jinja2
+
+from risk_pipeline.core.exhibits import Exhibit, Note, Table
+from risk_pipeline.reports.images import image, legible
+from risk_pipeline.reports.text import is_number, rows
+
+MOST_ROWS = 2000
+FOLD_PAST, FOLD_TO = 24, 12
+
+
+def render(
+    title: str,
+    subtitle: str,
+    headline: Sequence[tuple[str, str, str]],
+    sections: dict[str, list[Exhibit]],
+    warnings: list[str],
+    look_ahead: str | None = None,
+) -> str:
+    """`headline` holds a label, a value and a remark for each tile. `look_ahead` marks every figure."""
+    noted = [e.text for exhibits in sections.values() for e in exhibits if isinstance(e, Note) and e.warning]
+    unsaid = [text for text in noted if not any(text in warning for warning in warnings)]
+    return _template().render(
+        title=title,
+        subtitle=subtitle,
+        headline=headline,
+        sections={name: _runs(exhibits) for name, exhibits in sections.items() if exhibits},
+        warnings=list(dict.fromkeys(warnings + unsaid)),
+        look_ahead=look_ahead,
+    )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__)
+    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
+
+
+def _runs(exhibits: list[Exhibit]) -> list[tuple[str, list[Any]]]:
+    """Neighbours of one type together, so that charts share a grid."""
+    runs = groupby(exhibits, lambda exhibit: type(exhibit).__name__)
+    return [(kind, [_shown(exhibit) for exhibit in run]) for kind, run in runs]
+
+
+def _shown(exhibit: Exhibit) -> Any:
+    if isinstance(exhibit, Note):
+        return exhibit
+    if isinstance(exhibit, Table):
+        body = rows(exhibit, MOST_ROWS)
+        return vars(exhibit) | {
+            "header": list(exhibit.frame.columns),
+            "numeric": [is_number(column) for _, column in exhibit.frame.items()],
+            "rows": body,
+            "total": len(exhibit.frame),
+            "fold": FOLD_TO if len(body) > FOLD_PAST else None,
+        }
+    chart = legible(exhibit)
+    return vars(chart) | {"image": image(chart)}

@@ -1,0 +1,72 @@
+"""Values as a reader wants to see them."""
+
+import math
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.exhibits import Table
+
+ABSENT = "–"
+
+
+def is_number(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def cells(column: pd.Series, percent: bool = False) -> list[str]:
+    """One column as text. Its numbers share their decimals, so that they line up."""
+    if not is_number(column):
+        return [_word(value) for value in column.tolist()]
+    values = column.to_numpy(np.float64, na_value=np.nan) * (100 if percent else 1)
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    typical = np.median(sizes) if len(sizes) else 100
+    if percent:
+        decimals = 1 if typical >= 5 else 2
+    elif (sizes == sizes.round()).all():
+        decimals = 0
+    else:
+        decimals = 0 if typical >= 1000 else 1 if typical >= 100 else 2 if typical >= 10 else 3
+    comma = "," if sizes.max(initial=0) >= 3000 else ""  # years go without
+    exact = values.tolist() if percent or column.hasnans else column.tolist()
+    return [_number(value, f"{comma}.{decimals}f", "%" * percent) for value in exact]
+
+
+def _number(value: float, form: str, unit: str) -> str:
+    if math.isnan(value):
+        return ABSENT
+    text = f"{value:,}" if isinstance(value, int) and abs(value) > 2**53 else format(value + 0, form)
+    return (f"{value:.1g}" if value and not text.strip("-0.") else text) + unit
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return ", ".join(map(_word, value))
+    if pd.isna(value):
+        return ABSENT
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def rows(table: Table, most: int) -> list[tuple[str, ...]]:
+    columns = table.frame.head(most).items()
+    return list(zip(*(cells(column, name in table.percent) for name, column in columns), strict=True))
+
+
+def width(text: str) -> int:
+    """In Latin letters; a Chinese character takes two."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
+def shortened(text: str, most: int) -> str:
+    """One printable line. The middle goes, since long names tend to differ at their ends."""
+    whole = text = "".join(letter if letter.isprintable() else " " for letter in text)
+    keep = most // 2
+    while width(text) > most:
+        text, keep = f"{whole[:keep]}…{whole[len(whole) - keep :]}", keep - 1
+    return text
