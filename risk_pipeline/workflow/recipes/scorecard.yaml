@@ -1,0 +1,25 @@
+selection:
+  - profile
+  - duplicates
+models:
+  card: {}
+  challenger: {kind: xgboost, columns_from: leaks}
+model: card
+
+published:
+  selection:
+    - profile
+    - duplicates: {rows: true}
+    - mostly_empty: {above: 0.3}
+    - outliers: {z: 2}
+    - one_class
+    - fill_mean
+    - low_variance: {below: 0.16}
+    - chi_square
+  models:
+    card:
+      bins: {method: tree, leaves: 8, max_bins: 5, min_share: 0.05, trend: monotone}
+      min_iv: 0.1
+      stepwise: none
+      class_weight: balanced
+  points: {base: 650, odds: 20, double: 20, higher_is: riskier}
