@@ -22,7 +22,7 @@ from risk_pipeline.features.planning import plan
 from risk_pipeline.features.plans import Entity, Feature, Plan
 from risk_pipeline.features.timeline import Statistics, Timeline
 from risk_pipeline.features.whole_table import Groups
-from risk_pipeline.names import KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
 
 __all__ = ["Plan", "compute", "plan", "related"]
 
@@ -76,10 +76,7 @@ class _Engine:
         ways = list({(feature.entity.key, feature.looks_ahead) for feature in plan.features})
         self.arranged = dict(zip(ways, in_threads(lambda way: arrange(*way), ways), strict=True))
         if any(feature.reads_labels for feature in plan.features):
-            label = rows[LABEL].to_numpy(np.float32, na_value=np.nan)
-            unknown = np.isnan(label) | rows[KNOWN_AT].isna().to_numpy()
-            self.label = np.where(unknown, np.float32(-1), label).astype(np.int8)
-            self.seen_from = np.maximum(_microseconds(rows[KNOWN_AT]), time + 1)
+            self.verdicts = _verdicts(rows, time)
 
     def run(self, job: list[Feature]) -> Iterator[tuple[Feature, np.ndarray]]:
         first = job[0]
@@ -113,14 +110,12 @@ class _Engine:
             yield found
 
     def _labels(self, timeline: Timeline, asked: dict[timedelta | None, set[str]]) -> Iterator[Statistics]:
-        within, prior, smoothing = (
-            timeline.labels(self.label, self.seen_from),
-            self.plan.prior,
-            self.plan.smoothing,
-        )
+        plan, histories = self.plan, [timeline.labels(*verdict) for verdict in self.verdicts]
         for window in asked:
-            found = within(window and window + self.plan.delay)
-            yield found | {"bad_rate": (found["bad"] + prior * smoothing) / (found["known"] + smoothing)}
+            found = [within(window and window + plan.delay) for within in histories]
+            first, final = found[0], found[-1]
+            rate = (final["bad"] + plan.prior * plan.smoothing) / (first["known"] + plan.smoothing)
+            yield first | {"bad": final["bad"], "since_bad": final["since_bad"], "bad_rate": rate}
 
     def _whole_table(self, groups: Groups, of: str | Entity | Feature | None, asked: set[str]) -> Statistics:
         if of is None:
@@ -136,6 +131,23 @@ class _Engine:
         if isinstance(of, Feature):
             return compute(replace(self.plan, features=[of]), self.rows)[of.name].astype(np.float64)
         return _numbers(self.rows[of], ranked)
+
+
+def _verdicts(rows: pd.DataFrame, time: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each row's label, or -1, and the instant from which later rows see it.
+
+    A row that is reported late has passed for good in the meantime, so then the first verdicts come before the
+    final ones.
+    """
+    label = rows[LABEL].to_numpy(np.float32, na_value=np.nan)
+    unknown = np.isnan(label) | rows[KNOWN_AT].isna().to_numpy()
+    label, known_at = np.where(unknown, np.float32(-1), label).astype(np.int8), _microseconds(rows[KNOWN_AT])
+    verdicts = [(label, known_at)]
+    if GOOD_FROM in rows and (late := (rows[GOOD_FROM] < rows[KNOWN_AT]).to_numpy()).any():
+        verdicts.insert(
+            0, (np.where(late, 0, label), np.where(late, _microseconds(rows[GOOD_FROM]), known_at))
+        )
+    return [(label, np.maximum(known_at, time + 1)) for label, known_at in verdicts]
 
 
 def _microseconds(column: pd.Series) -> np.ndarray:

@@ -1,0 +1,218 @@
+"""The engine against a reference that filters the whole table again for every row."""
+
+import subprocess
+import sys
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from risk_pipeline.features import history
+from risk_pipeline.features.plans import OF_LABELS, OF_VALUES, Entity, Feature, Plan
+from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
+
+HOUR = timedelta(hours=1)
+DAY = np.timedelta64(1, "D")
+DELAY = 3 * HOUR
+CARD, PAIR, DEVICE = (
+    Entity("card", ("card",)),
+    Entity("pair", ("card", "shop")),
+    Entity("device", ("device",)),
+)
+WINDOWS = [HOUR, 5 * HOUR, 24 * HOUR]
+
+
+def every_feature(windows):
+    features = [Feature(CARD, "mean", 5 * HOUR, Feature(DEVICE, "bad_rate", 5 * HOUR))]
+    for entity in (CARD, PAIR):
+        for window in windows:
+            features += [Feature(entity, name, window) for name in ("count", "since", "age", *OF_LABELS)]
+            features += [Feature(entity, name, window, "x") for name in OF_VALUES]
+            features += [Feature(entity, "distinct", window, other) for other in ("shop", DEVICE)]
+    return Plan(features, DELAY, prior=0.1, smoothing=2)
+
+
+BOUNDED, UNBOUNDED = every_feature(WINDOWS), every_feature([*WINDOWS, None])
+
+
+def table(seed, count=90):
+    """Whole hours, so that ties and rows exactly on an edge are common. Odd seeds have reported times."""
+    rng = np.random.default_rng(seed)
+
+    def gappy(values):
+        return pd.Series(values).mask(rng.random(count) < 0.15)
+
+    hours = np.sort(rng.integers(0, rng.choice([6, 50, 150]), count))
+    time = np.datetime64("1969-12-30", "us") + hours * np.timedelta64(1, "h")
+    rows = pd.DataFrame({TIME: time, LABEL: gappy(rng.integers(0, 2, count)).astype("float32")})
+    rows["card"], rows["device"] = gappy(rng.integers(0, 3, count)), gappy(rng.integers(0, 6, count))
+    rows["shop"] = gappy(rng.choice(["a", "b"], count))
+    rows["x"] = gappy(rng.choice([0.1, 0.7, -3.3, 0.0, 1e6 + 0.01, np.inf], count))
+    rows[KNOWN_AT] = rows[TIME] + DELAY
+    if seed % 2:
+        reported = rows[TIME] + rng.integers(-1, 12, count) * np.timedelta64(1, "h")
+        rows[GOOD_FROM] = rows[KNOWN_AT].where((rows[LABEL] == 1) & (reported > rows[KNOWN_AT]))
+        rows[KNOWN_AT] = reported.where(rows[LABEL] == 1, rows[KNOWN_AT])
+    return rows
+
+
+def reference(rows, feature):
+    time, label, known_at = (rows[name].to_numpy() for name in (TIME, LABEL, KNOWN_AT))
+    good_from = rows[GOOD_FROM].to_numpy() if GOOD_FROM in rows else np.full(len(rows), "NaT", "M8[us]")
+    keys = rows[list(feature.entity.key)].astype(object).fillna("?").astype(str).sum(axis=1).to_numpy()
+    if isinstance(feature.of, Feature):
+        values = reference(rows, feature.of).astype(np.float32)
+    elif feature.of:
+        values = rows[getattr(feature.of, "name", feature.of)].to_numpy()
+        if feature.statistic != "distinct":
+            values = np.where(np.isinf(values), np.nan, values)
+
+    def since(now, mask, pick=np.max):
+        return (now - pick(time[mask])) / DAY if mask.any() else np.nan
+
+    def one(row):
+        now = time[row]
+        earlier = (keys == keys[row]) & (time < now)
+        if feature.window:
+            earlier &= time > now - np.timedelta64(feature.window + DELAY * feature.reads_labels)
+        if feature.of:
+            present = earlier & ~pd.isna(values)
+            return of_values(feature.statistic, values[row], values[present], time[present])
+        bad = earlier & (label == 1) & (known_at <= now)
+        good = earlier & (((label == 0) & (known_at <= now)) | (good_from <= now))
+        return {
+            "count": earlier.sum() + 1,
+            "since": since(now, earlier),
+            "age": since(now, earlier, np.min),
+            "known": (bad | good).sum(),
+            "bad": bad.sum(),
+            "bad_rate": (bad.sum() + 0.2) / ((bad | good).sum() + 2),
+            "since_bad": since(now, bad),
+            "since_good": since(now, good),
+        }[feature.statistic]
+
+    return np.array([one(row) if keys[row].strip("?") else np.nan for row in range(len(rows))], dtype=float)
+
+
+def of_values(statistic, own, earlier, times):
+    every = [*earlier] if pd.isna(own) else [*earlier, own]
+    if statistic in ("count", "distinct", "sum"):
+        return {"count": len, "distinct": lambda items: len(set(items)), "sum": sum}[statistic](every)
+    if statistic == "deviation":
+        return np.std(every, ddof=1) if len(every) > 1 else np.nan
+    if statistic in ("mean", "min", "max"):
+        return getattr(np, statistic)(every) if every else np.nan
+    if not len(earlier):
+        return np.nan
+    last, usual = max(zip(times, earlier, strict=True))[1], np.mean(earlier)
+    ratio = own / usual if usual else np.nan
+    return {"last": last, "change": own - last, "excess": own - usual, "ratio": ratio}[statistic]
+
+
+def assert_same_bits(found, expected, rows=slice(None)):
+    assert list(found) == list(expected)
+    for name in expected:
+        np.testing.assert_array_equal(found[name], expected[name][rows], err_msg=name, strict=True)
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    monkeypatch.setattr(history, "COMPILE_FROM", 0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_statistic_matches_the_reference(seed):
+    rows = table(seed)
+    found = history.compute(UNBOUNDED, rows)
+    for feature in UNBOUNDED.features:
+        expected = reference(rows, feature)
+        np.testing.assert_allclose(found[feature.name], expected, rtol=1e-5, atol=1e-7, err_msg=feature.name)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_compiled_loops_give_the_same_bits(seed, monkeypatch):
+    rows = table(seed)
+    plain = history.compute(UNBOUNDED, rows)
+    monkeypatch.setattr(history, "COMPILE_FROM", 0)
+    assert_same_bits(history.compute(UNBOUNDED, rows), plain)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_row_needs_only_the_related_rows_in_reach(seed, compiled):
+    rows = table(seed, 300)
+    rng = np.random.default_rng(seed)
+    rows["x"] = rng.choice([1e17, -1e17, 0.1, 3.3], len(rows))  # any other order of sums would show
+    whole = history.compute(BOUNDED, rows)
+    for row in rng.choice(len(rows), 4):
+        new, now = rows.iloc[[row]], rows[TIME][row]
+        past = rows[(rows[TIME] < now) & (rows[TIME] > now - BOUNDED.reach)]
+        alone = pd.concat([past[history.related(BOUNDED, past, new)], new])
+        assert_same_bits(history.compute(BOUNDED, alone, slice(-1, None)), whole, [row])
+    scattered = rng.choice(len(rows), 25)
+    assert_same_bits(history.compute(BOUNDED, rows, scattered), whole, scattered)
+    shuffled = rows.sample(frac=1, random_state=seed).sort_values(TIME, kind="stable")
+    assert_same_bits(history.compute(BOUNDED, shuffled), whole, shuffled.index)
+
+
+def test_related_follows_a_link_one_step_and_no_further():
+    past = pd.DataFrame({"card": [1, 2, 2, 3, None], "device": [7, 7, 8, 9, 9]})
+    plan = Plan(BOUNDED.features[:1])
+    new = pd.DataFrame({"card": [1, None], "device": [None, None]})
+    assert history.related(plan, past, new).tolist() == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_labels_not_yet_known_change_nothing(seed, compiled):
+    rows = table(2 * seed, 300)
+    now = rows[TIME][200]
+    flipped = rows.assign(**{LABEL: rows[LABEL].where(rows[KNOWN_AT] <= now, 1 - rows[LABEL])})
+    so_far = np.flatnonzero(rows[TIME] <= now)
+    assert_same_bits(history.compute(UNBOUNDED, flipped, so_far), history.compute(UNBOUNDED, rows), so_far)
+
+
+def test_a_label_known_at_once_is_hidden_from_its_own_instant():
+    time = np.array(["2024-01-01", "2024-01-01", "2024-01-01T00:00:00.000001"], "M8[us]")
+    rows = pd.DataFrame({TIME: time, KNOWN_AT: time, LABEL: 1.0, "card": 1})
+    assert history.compute(Plan([Feature(CARD, "bad", HOUR)]), rows)["card_bad_1h"].tolist() == [0, 0, 2]
+
+
+@pytest.mark.parametrize("kind", ["Int64", "float32", "str", "category", "object"])
+def test_the_type_of_a_key_changes_nothing(kind, compiled):
+    rows = table(0)
+    assert_same_bits(history.compute(BOUNDED, rows.astype({"card": kind})), history.compute(BOUNDED, rows))
+
+
+def test_text_has_the_same_number_in_any_batch():
+    rows, plan = table(2).assign(card=1), Plan([Feature(CARD, "mean", HOUR, "shop")])
+    alone = history.compute(plan, rows[rows["shop"] == "b"])["card_shop_mean_1h"]
+    assert set(alone) == {history.compute(plan, rows)["card_shop_mean_1h"][rows["shop"] == "b"][0]}
+
+
+def test_equal_values_have_no_deviation_at_all():
+    rows = table(1).assign(x=1e9 + 0.1)
+    assert np.nanmax(history.compute(BOUNDED, rows)["card_x_deviation_1d"]) == 0
+
+
+@pytest.mark.parametrize("rows", [table(1)[:0], table(1).assign(card=None, shop=None, x=None)])
+def test_no_rows_or_no_keys(rows):
+    for values in history.compute(UNBOUNDED, rows).values():
+        assert len(values) == len(rows)
+        assert np.isnan(values).all()
+
+
+def test_one_key_with_many_ties(compiled):
+    """Time that grew with the square of the rows would take minutes here."""
+    day = np.arange(300_000) // 100_000
+    time = np.datetime64("2024-01-01", "us") + day * DAY
+    rows = pd.DataFrame({TIME: time, "card": 1, "x": np.arange(len(day))})
+    plan = Plan([Feature(CARD, name, 48 * HOUR, "x") for name in ("count", "distinct", "min")])
+    assert [values[-1] for values in history.compute(plan, rows).values()] == [100_001, 100_001, 100_000]
+
+
+def test_a_few_rows_do_not_import_numba():
+    script = (
+        "import sys; from risk_pipeline_tests.features.test_history import *;"
+        "history.compute(BOUNDED, table(0)); sys.exit('numba' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
