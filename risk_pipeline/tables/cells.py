@@ -1,6 +1,7 @@
 """From cells of text to a typed column, without guessing where a file could mean two things."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,6 +31,15 @@ def without(text: Column, words: set[str]) -> Column:
     return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
 
 
+def _composed(text: Column) -> Column:
+    """One spelling for what looks alike: é as one character, and a no-break space as a space."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    distinct = pc.unique(text).drop_null()
+    spelled = [unicodedata.normalize("NFC", each).replace("\xa0", " ") for each in distinct.to_pylist()]
+    return pa.array(spelled).take(pc.index_in(text, distinct))
+
+
 @dataclass
 class Cells:
     """Reads the text columns of one file, and remembers what they show of its conventions."""
@@ -46,7 +56,7 @@ class Cells:
         return f"{self.where}, row {self.row_number(position):,}, column '{name}'"
 
     def text(self, name: str, cells: Column) -> Column:
-        text = pc.utf8_trim_whitespace(cells)
+        text = _composed(pc.utf8_trim_whitespace(cells))
         if self.source.missing is not None:
             text = without(text, {"", *self.source.missing})
         else:
@@ -79,7 +89,7 @@ class Cells:
             return plain
         if kind == "time" or (not kind and self._mostly(values, times.DATE_LIKE)):
             column = self._times(name, values, bool(kind))
-        elif kind or self._mostly(values, r"(?i)^(\PL*\d\PL*(e[-+]?\d+)?|(US|R)\$.*|true|false)$"):
+        elif kind or self._mostly(values, r"(?i)^(\PL*\pN\PL*(e[-+]?\d+)?|(US|R)\$.*|true|false)$"):
             column = self._numbers(name, values, bool(kind))
         else:
             column = None
@@ -116,7 +126,7 @@ class Cells:
         distinct = pc.unique(values).drop_null()
         if not needed and numbers.has_leading_zero(distinct):
             return None
-        readings = numbers.respelled(distinct)
+        readings = numbers.respelled(distinct, self.source.percent == "fraction")
         has_comma = pc.any(pc.match_substring(distinct, ",")).as_py()
         usual = "." if self.delimiter == "," or not (has_comma or self.delimiter == ";") else None
         plain = self._chosen(name, values, distinct, readings, "decimal", needed, usual)
@@ -189,6 +199,6 @@ _STRAYS = {
     "day_first": (
         "a date",
         "Write it as 2024-01-31, or set the table's `day_first`, `date_format` or `missing`. "
-        "A count of seconds needs `seconds_since` under `time`.",
+        "Excel's day counts need `date_format: serial`, and counts of seconds `time.seconds_since`.",
     ),
 }

@@ -37,7 +37,7 @@ def unique_names(header: Sequence[str]) -> list[str]:
     return list(names.values())
 
 
-def _simplified(name: str, column: Column, cells: Cells) -> Column:
+def simplified(name: str, column: Column, cells: Cells) -> Column:
     """The nearest of int64, float32, float64, string and timestamp[us]."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -68,7 +68,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells, infer: 
         return pa.nulls(len(column))
     if kind == "text" and pa.types.is_boolean(column.type):
         return column.cast(pa.string())
-    column = _simplified(name, column, cells)
+    column = simplified(name, column, cells)
     own = kind_of(column.type)
     if own == "text":
         if (
@@ -77,7 +77,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells, infer: 
         ):
             place = cells.place(name, pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py())
             raise UserError(f"{place}: the cell is over {MAX_CELL_BYTES:,} bytes, the limit. Shorten it.")
-        column = _simplified(name, cells.read(name, column, kind or (None if infer else "text")), cells)
+        column = simplified(name, cells.read(name, column, kind or (None if infer else "text")), cells)
     elif kind == "text" and own == "time":
         column = pc.replace_substring_regex(column.cast(pa.string()), r"( 00:00:00)?\.000000", "")
     elif kind == "text":

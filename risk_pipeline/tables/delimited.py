@@ -67,8 +67,9 @@ def _as_utf8(data: bytes, cells: Cells) -> bytes:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(
-            f"{cells.where}, line {line:,}: the text is not {encoding.upper()}. Save it as UTF-8, or name its "
-            "encoding, as in table: {path: ..., encoding: gbk} (Chinese), cp949 (Korean) or cp1252 (Western)."
+            f"{cells.where}, line {line:,}: the text is not {encoding.upper()}. Save it as UTF-8, or "
+            "name its encoding, as in table: {path: ..., encoding: gbk} for Chinese, cp949 for Korean "
+            "or cp1252 for Western European."
         ) from None
 
 
@@ -153,11 +154,11 @@ def _read(data: bytes, hints: Hints, cells: Cells) -> pa.Table:
         table = _parsed(memoryview(data)[start:], len(header), cells.delimiter, uneven)
     finally:
         aside = _set_aside(uneven, data, header, cells)
-    if len(table) and (last := table.columns[-1][-1].as_py()):
-        if data.endswith(f'{cells.delimiter}"{last.replace(chr(34), 2 * chr(34))}'.encode()):
-            raise UserError(
-                f"{cells.where}, row {at + 1 + len(table):,} opens a quote and never closes it. {CUT}"
-            )
+    last = (len(table) and table.columns[-1][-1].as_py()) or ""
+    if last and data.endswith((cells.delimiter + '"' + last.replace('"', '""')).encode()):
+        raise UserError(
+            f"{cells.where}, row {at + 1 + len(table):,} opens a quote and never closes it. {CUT}"
+        )
     return layout.body(table.rename_columns(header), rows[:at], aside, hints, cells)
 
 
@@ -170,6 +171,6 @@ def read_delimited(path: Path, hints: Hints, cells: Cells) -> pa.Table:
         return _read(data, hints, cells)
     except (csv.Error, pa.ArrowInvalid):
         raise UserError(
-            f"{cells.where} has a cell over {MAX_CELL_BYTES:,} bytes or a row over {BLOCK_BYTES:,}, the limits. "
-            "Look for a quote that is never closed."
+            f"{cells.where} has a cell over {MAX_CELL_BYTES:,} bytes or a row over {BLOCK_BYTES:,}, "
+            "the limits. Look for a quote that is never closed."
         ) from None

@@ -1,5 +1,6 @@
 """What every reader shares: the kinds of column, what is known before reading, and the limits."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 import pyarrow as pa
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.workflow.sections.sources import Source
 
 Kind = Literal["integer", "number", "text", "time"]
 Column = pa.Array | pa.ChunkedArray
@@ -45,6 +47,11 @@ class Piece:
     name: str  # stable, printable and free of secrets
     fingerprint: str  # changes when the content or the settings for reading it do
     read: Callable[[Hints], pa.Table]
+
+
+def fingerprint(source: Source, *facts: object) -> str:
+    settings = source.model_dump_json(exclude={"path"}, exclude_defaults=True)
+    return hashlib.sha256(repr((settings, facts)).encode()).hexdigest()[:20]
 
 
 def check_width(columns: int, where: str) -> None:

@@ -17,7 +17,6 @@ _TIDY = {
     r"^\+": "",
     r"(\d)[\pZ'’](\d{3})": r"\1_\2",
     r"(_\d{3})[\pZ'’](\d{3})": r"\1_\2",  # the group that the last pattern stepped over
-    r"\pZ?%$": "e-2",  # moves the point without rounding
 }
 
 
@@ -49,9 +48,11 @@ def plain_numbers(text: Column) -> Column | None:
     return values
 
 
-def respelled(text: pa.Array) -> dict[str, pa.Array]:
+def respelled(text: pa.Array, fractions: bool) -> dict[str, pa.Array]:
     """For each decimal mark, the values in plain spelling, and null where they are no numbers under it."""
-    for pattern, replacement in _TIDY.items():
+    text = pc.utf8_normalize(text, "NFKC")  # full-width digits
+    percent = {r"\pZ?%$": "e-2" if fractions else ""}  # an exponent moves the point without rounding
+    for pattern, replacement in (_TIDY | percent).items():
         text = pc.replace_substring_regex(text, pattern, replacement)
     readings = {}
     for mark, group in (".,", ",."):

@@ -7,7 +7,6 @@ metadata counts the rows that were no data under b"set_aside", as JSON.
 
 import functools
 import glob
-import hashlib
 import importlib
 import pkgutil
 import re
@@ -22,7 +21,7 @@ from risk_pipeline.names import fold, suggestion
 from risk_pipeline.tables import delimited, excel, parquet
 from risk_pipeline.tables.cells import Cells
 from risk_pipeline.tables.columns import conform, typed
-from risk_pipeline.tables.kinds import Hints, Kind, Piece, kind_of
+from risk_pipeline.tables.kinds import Hints, Kind, Piece, fingerprint, kind_of
 from risk_pipeline.workflow.sections.sources import Source
 
 __all__ = ["Hints", "Kind", "Piece", "conform", "kind_of", "pieces", "read_file", "table_name"]
@@ -37,7 +36,7 @@ def pieces(source: Source, project: Path, time_column: str | None = None) -> lis
     if source.url:
         from risk_pipeline.tables.queries import query_pieces
 
-        return query_pieces(source, project, time_column)
+        return query_pieces(source, project, table_name([source]), time_column)
     if source.sample:
         return [_sample_piece(source)]
     return [
@@ -61,7 +60,7 @@ def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
     """One file, whose spelling of text, numbers and dates is that of the source `like`."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check its path.")
-    spelling = {"encoding", "decimal", "day_first", "date_format", "missing"}
+    spelling = {"encoding", "decimal", "percent", "day_first", "date_format", "missing"}
     if like and like.path and Path(like.path).suffix == path.suffix:
         spelling |= {"delimiter"} | (
             {"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set()
@@ -89,11 +88,6 @@ def _globbed(pattern: str, folder: Path) -> list[str]:
     return glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
 
 
-def _fingerprint(source: Source, *facts: object) -> str:
-    settings = source.model_dump_json(exclude={"path"}, exclude_defaults=True)
-    return hashlib.sha256(repr((settings, facts)).encode()).hexdigest()[:20]
-
-
 def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
     name = (path.relative_to(project) if path.is_relative_to(project) else path).as_posix()
     name += f", sheet {source.sheet}" if source.sheet else ""
@@ -101,10 +95,9 @@ def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
     runs: dict[str, list[int] | None] = {name: None}
     if path.suffix.lower() in ("", *parquet.SUFFIXES) and status.st_size > parquet.LARGE_FILE_BYTES:
         runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(path, name), 1)}
-    fingerprint = _fingerprint(source, status.st_size, status.st_mtime_ns)
+    state = fingerprint(source, status.st_size, status.st_mtime_ns)
     return [
-        Piece(each, fingerprint, functools.partial(_read, path, each, source, run))
-        for each, run in runs.items()
+        Piece(each, state, functools.partial(_read, path, each, source, run)) for each, run in runs.items()
     ]
 
 
@@ -159,4 +152,4 @@ def _sample_piece(source: Source) -> Piece:
             raise UserError(f"The sample '{sample}' has no part '{part}'. {suggestion(part, tables)}")
         return typed(tables[part], hints, Cells(name, source, hints.zone))
 
-    return Piece(name, _fingerprint(source, code[sample]), read)
+    return Piece(name, fingerprint(source, code[sample]), read)

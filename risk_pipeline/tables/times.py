@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,8 @@ from risk_pipeline.tables.numbers import try_cast
 WALL, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 DATE_LIKE = (
     r"(?i)^(?:(?:[a-z]{3,9},? )?(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}(?:[-/]\d\d?$| ?[年년])|\d\d?/\d{4}$)"
-    r"|(?:[a-z]{3,9},? )?(?:\d{1,4}(?:st|nd|rd|th|\.)?[-/ ]?)?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"|(?:[a-z]{3,9},? )?(?:\d{1,4}(?:st|nd|rd|th|\.)?[-/ ]?)?"
+    r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
     r"[a-z]*\.?[-/ ]?\d|\d\d?-[a-z]{3}$)"
 )
 _PARTS = (
@@ -35,7 +36,9 @@ def plain_times(text: Column) -> Column | None:
 
 def _day(text: str, day_first: bool, own_format: str | None) -> datetime | None:
     if own_format:
-        with suppress(ValueError, re.error):
+        with suppress(ValueError, OverflowError, re.error):
+            if own_format == "serial":
+                return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
             return datetime.strptime(text, own_format)
     bare = re.sub(
         r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|[年月日년월일]", " ", text.lower()

@@ -42,10 +42,12 @@ class Source(Section):
     """The row that holds the column names, counted from 1; by default the first under any titles."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files that leave it open, as with 1.234 alone."""
+    percent: Literal["as_written", "fraction"] = "as_written"
+    """Whether 14.47% is read as 14.47 or as 0.1447."""
     day_first: bool | None = None
     """Whether 01/02/2024 is in February, for files that leave it open."""
     date_format: str | None = None
-    """An unusual spelling of dates, in strftime's codes and without the time of day, such as '%d%m%Y'."""
+    """An unusual spelling of days, in strftime's codes, such as '%d%m%Y'; or `serial` for Excel's counts."""
     missing: Words | None = None
     """The words that mean no value. In text columns they replace the usual ones (N/A, NULL and their kin)."""
     url: Url | None = None

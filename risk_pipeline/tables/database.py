@@ -1,0 +1,104 @@
+"""Connecting to a database by a URL whose secrets are in the environment, and stay there."""
+
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.workflow.sections.sources import VARIABLE
+
+MYSQL = ("mysql", "mariadb")
+_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+}
+_PACKAGES = {
+    "postgresql": "risk-pipeline[postgresql]",
+    "mysql": "risk-pipeline[mysql]",
+    "mariadb": "risk-pipeline[mysql]",
+    "hive": "pyhive[hive_pure_sasl]",
+    "odps": "pyodps",
+}
+
+
+def resolved(url: str, project: Path) -> sa.URL:
+    """The URL with its variables filled in. A password needs no escaping, and a SQLite path is the project's."""
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise UserError(f"The database URL {url} needs the environment variable {match[1]}. Set it.")
+        escaped = "@" in url[match.end() :] or "?" in url[: match.start()]
+        return quote(os.environ[match[1]], safe="") if escaped else os.environ[match[1]]
+
+    filled = VARIABLE.sub(value, url)
+    try:
+        parsed = sa.make_url(filled)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or "@" in (parsed.host or ""):  # the rest of a password, which errors would show
+        raise UserError(
+            f"{url} is not a database URL. Write it as postgresql://USER:${{DB_PASSWORD}}@HOST/DATABASE."
+        )
+    parsed = parsed.set(drivername=_DRIVERS.get(parsed.drivername, parsed.drivername))
+    if parsed.get_backend_name() == "sqlite":
+        return parsed.set(database=str(project / (parsed.database or "")))
+    return parsed.update_query_dict({"charset": "utf8mb4"}) if parsed.get_backend_name() in MYSQL else parsed
+
+
+def _scrubbed(error: Exception, url: sa.URL) -> str:
+    text = " ".join(str(getattr(error, "orig", None) or error).split())
+    hidden = [
+        url.password,
+        *(value for key, value in url.query.items() if re.search("(?i)pass|pwd|secret|token|key", key)),
+    ]
+    for secret in map(str, filter(None, hidden)):
+        text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
+    return text[:500].rstrip(".")
+
+
+@contextmanager
+def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
+    """A connection that commits nothing by itself. Its failures become "Cannot {doing}: ..."."""
+    backend = url.get_backend_name()
+    try:
+        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+    except (ImportError, sa.exc.NoSuchModuleError):
+        remedy = (
+            f"pip install '{_PACKAGES[backend]}'"
+            if backend in _PACKAGES
+            else "Install its SQLAlchemy dialect"
+        )
+        raise UserError(f"Cannot {doing}: the driver for {url.drivername} is missing. {remedy}") from None
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except UserError:
+        raise
+    except Exception as error:  # drivers share no base class, and their messages may hold the password
+        remedy = "Check the URL, the database and the user's rights, and run again."
+        failure = UserError(f"Cannot {doing}: {_scrubbed(error, url)}. {remedy}")
+        error.args = ()
+        raise failure from None
+
+
+def spooled(table: pa.Table) -> Callable[[], pa.Table]:
+    """Keep a table in a nameless temporary file, so that many months never fill the memory."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    with pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+
+    def load() -> pa.Table:
+        return pa.ipc.open_file(file).read_all()
+
+    weakref.finalize(load, file.close)
+    return load
