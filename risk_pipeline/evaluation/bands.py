@@ -63,7 +63,7 @@ def _level(ranking: Ranking) -> list[Exhibit]:
         verdict = f"so its probabilities run {'high' if predicted > rate.value else 'low'} on these rows"
     return [
         Note(
-            f"The model expects {predicted:{form}} of the test rows to be bad and {rate.value:{form}} are, {verdict}."
+            f"The model expects {predicted:{form}} bad rows and the test has {rate.value:{form}}, {verdict}."
         )
     ]
 

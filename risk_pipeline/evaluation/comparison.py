@@ -6,7 +6,7 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, between, bounded, by, table
-from risk_pipeline.evaluation.metrics import Estimate, decision_rates, log_loss, share
+from risk_pipeline.evaluation.metrics import UNKNOWN, Estimate, decision_rates, log_loss, share
 from risk_pipeline.evaluation.performance import roc
 
 MOST_CURVES = 6
@@ -30,10 +30,15 @@ def comparison(evidence: Evidence) -> Finding:
     exhibits: list[Exhibit] = []
     if len(figures) > 1 and evidence.ranking.has_both:
         note = f"Differences are from {scorer}, which scores. Their intervals are paired, row by row."
-        keys = ("auc", "auc_difference", "average_precision_difference")
         records = [
-            {"model": name, "auc": f["auc"].value, keys[1]: f[keys[1]]}
-            | {"average_precision": f["average_precision"].value, "its_difference": f[keys[2]], "ks": f["ks"]}
+            {
+                "model": name,
+                "auc": f["auc"].value,
+                "auc_difference": UNKNOWN if name == scorer else f["auc_difference"],
+                "average_precision": f["average_precision"].value,
+                "its_difference": UNKNOWN if name == scorer else f["average_precision_difference"],
+                "ks": f["ks"],
+            }
             for name, f in figures.items()
         ]
         exhibits = [*_verdicts(evidence), *_charts(evidence, figures), table("Ranking", records, note)]
@@ -46,7 +51,8 @@ def lead_in_words(name: str, other: str, lead: Estimate) -> str:
     if lead.high < 0:
         behind = Estimate(-lead.value, -lead.high, -lead.low)
         return f"{name} does not beat {other}: it is behind by {behind.value:.3f} of AUC ({between(behind)})."
-    return f"{name} does not beat {other}: the difference in AUC, {lead.value:+.3f} ({between(lead)}), is within chance."
+    difference = f"{lead.value:+.3f} ({between(lead)})"
+    return f"{name} does not beat {other}: the difference in AUC, {difference}, is within chance."
 
 
 def _verdicts(evidence: Evidence) -> list[Exhibit]:

@@ -19,11 +19,7 @@ def decisions(evidence: Evidence) -> Finding:
     finding = Finding(metrics={"cutoff": cutoff, "at_cutoff": rates})
     if not ranking.has_both:
         return finding
-    aim = (
-        "the lowest cost"
-        if evidence.workflow.evaluation.costs
-        else "the best F1 (no `evaluation.costs` are set)"
-    )
+    aim = "the lowest cost" if evidence.workflow.evaluation.costs else "the best F1, as no costs are set"
     text = (
         f"Rows are flagged from a probability of {cutoff:.3g}, chosen on training rows for {aim}. On the test"
         f" that flags {rates['flagged']:.1%} of rows and catches {rates['recall']:.1%} of the bad ones."

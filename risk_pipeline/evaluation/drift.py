@@ -13,7 +13,7 @@ from risk_pipeline.evaluation.metrics import weights
 FLOOR = 1e-4  # the share that an empty bin is given, so that PSI stays finite
 MOST_LEVELS = 20
 EDGE_ROWS = 20_000  # enough to place deciles
-NEW, MISSING = -2, -1  # positions of the last two bins
+RARE, NEW, MISSING = -3, -2, -1  # positions of the last bins
 
 
 def psi_of_shares(expected: np.ndarray, actual: np.ndarray) -> float:
@@ -57,9 +57,9 @@ class Histogram(Stored):
     def bins_of(self, values: Any) -> np.ndarray:
         column = pd.Series(values, copy=False)
         if self.edges is None:
-            position = dict.fromkeys(self.rare or [], self.size - 3) | {UNSEEN: self.size + NEW}
+            position = dict.fromkeys(self.rare or [], self.size + RARE) | {UNSEEN: self.size + NEW}
             position |= {level: at for at, level in enumerate(self.levels or [])}
-            otherwise = self.size - 3 if self.rare is None else self.size + NEW
+            otherwise = self.size + RARE if self.rare is None else self.size + NEW
             codes, names = _codes(column)
             return np.array([*(position.get(name, otherwise) for name in names), self.size + MISSING])[codes]
         numbers = _numbers(column)
@@ -79,14 +79,17 @@ class Histogram(Stored):
         if self.edges is None:
             return [*(self.levels or []), "rare categories", "new categories", "missing"]
         names, low = [], None
+        printed = [np.format_float_positional(edge, trim="-") for edge in self.edges]
         for at, edge in enumerate(self.edges):
-            text = f"{edge:.6g}"
+            text = printed[at]
             opens_tie = at + 1 < len(self.edges) and np.nextafter(edge, np.inf) == self.edges[at + 1]
             if opens_tie:
-                text = f"{self.edges[at + 1]:.6g}"
+                text = printed[at + 1]
                 names.append(f"under {text}" if low is None else f"between {low} and {text}")
             else:
-                names.append(f"up to {text}" if low is None else text if low == text else f"{low} to {text}")
+                names.append(
+                    f"up to {text}" if low is None else text if low == text else f"over {low} to {text}"
+                )
             low = text
         return [*names, "any value" if low is None else f"over {low}", "new categories", "missing"]
 

@@ -69,13 +69,13 @@ def protected(evidence: Evidence) -> Finding:
             record["approval_ratio"] = ratio(record["approved"].value, best)
         for record in large:
             if record["approved"].high < FOUR_FIFTHS * best:
-                text = f"Rows whose {name} is {record['group']} are approved {record['approval_ratio']:.2f} times as"
+                text = f"Rows whose {name} is '{record['group']}' are approved {record['approval_ratio']:.2f}"
                 exhibits.append(
-                    Note(f"{text} often as the most approved group, which is under four fifths.", True)
+                    Note(f"{text} times as often as the most approved group: under four fifths.", True)
                 )
         note = (
-            "At the cut-off. False alarms are good rows flagged, and misses are bad rows let through. The ratio"
-            f" is to the most approved group of {ENOUGH_ROWS} rows or more."
+            "At the cut-off. False alarms are good rows flagged, and misses are bad rows let through."
+            f" The ratio is to the most approved group of {ENOUGH_ROWS} rows or more."
         )
         exhibits.append(table(f"By {name}", records, note))
         metrics[name] = by("group", records)

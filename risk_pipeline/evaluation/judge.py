@@ -1,4 +1,4 @@
-"""The judgement of a run's models on its test rows: the figures of metrics.json, and the report's exhibits."""
+"""Models judged on the test rows: the figures of metrics.json, and the report's exhibits."""
 
 from dataclasses import dataclass
 from typing import Any

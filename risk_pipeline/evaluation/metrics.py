@@ -38,7 +38,7 @@ def effective_rows(weight: np.ndarray) -> float:
 
 
 def standard_error(influence: np.ndarray, cluster: np.ndarray | None = None) -> float:
-    """Rows of one cluster (codes from 0), such as a client's, count as one draw where that is more cautious."""
+    """Rows of one cluster (codes from 0), such as a client, count as one draw if that is more cautious."""
     together = 0 if cluster is None else np.square(np.bincount(cluster, influence)).sum()
     return math.sqrt(max(np.square(influence).sum(), together))
 

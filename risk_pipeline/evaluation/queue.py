@@ -89,8 +89,8 @@ def savings(evidence: Evidence) -> Finding:
     sizes = np.unique(np.linspace(0, min(2 * budget, rank.max()), 100).astype(int))
     frame = pd.DataFrame({"reviews a day": sizes} | {name: total[sizes] for name, total in saved.items()})
     text = (
-        f"Reviewing {budget:,} clients a day saves {chosen['money_saved']:,.0f} of the {lost.sum():,.0f} in bad rows"
-        f" over {day.max() + 1} test days, if a review stops all of that client's bad rows of that day."
+        f"Reviewing {budget:,} clients a day saves {chosen['money_saved']:,.0f} of the {lost.sum():,.0f}"
+        f" in bad rows over {day.max() + 1} test days, if a review stops the client's bad rows of that day."
     )
     note = "Precision is the share of reviewed clients with a bad row that day."
     return Finding(

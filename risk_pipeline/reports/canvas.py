@@ -21,7 +21,8 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the reader's browser sets the text, in any script
     "svg.hashsalt": "",  # the same chart gives the same bytes
     "text.parse_math": False,
-    "font.size": 11,
+    "font.size": 11.5,
+    "xtick.major.pad": 5,
     "font.sans-serif": ["DejaVu Sans"],
     "grid.color": "#eaecf0",
     "axes.axisbelow": True,
@@ -32,7 +33,7 @@ STYLE: dict[Any, Any] = {
     **dict.fromkeys(["xtick.bottom", "ytick.left"], False),
 }
 FONTS = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif"
-WIDTH, LETTER, LINE = 440, 6.6, 17  # in points
+WIDTH, LETTER, LINE = 440, 6.9, 17  # in points
 
 
 def scale(values: Any, percent: bool, steps: int = 5) -> tuple[np.ndarray, list[str]]:
@@ -44,15 +45,19 @@ def scale(values: Any, percent: bool, steps: int = 5) -> tuple[np.ndarray, list[
     whole = not percent and high - low > 1 and bool((finite == finite.round()).all())
     ticks = np.asarray(MaxNLocator(steps, steps=[1, 2, 2.5, 5, 10], integer=whole).tick_values(low, high))
     ticks[np.abs(ticks) < 1e-9 * (high - low)] = 0
+    return ticks, tick_labels(ticks, percent)
+
+
+def tick_labels(ticks: np.ndarray, percent: bool) -> list[str]:
     size = np.abs(ticks).max()
     unit, sign = (
         (0.01, "%") if percent else (1e6, "M") if size >= 1e6 else (1e3, "k") if size >= 1e4 else (1, "")
     )
-    return ticks, [f"{tick / unit:,.6g}{sign}" if tick or percent else "0" for tick in ticks]
+    return [f"{tick / unit:,.6g}{sign}" if tick or percent else "0" for tick in ticks]
 
 
 class Canvas:
-    """Use it under `style()`. Margins are worked out from the labels, which is far cheaper than a layout engine."""
+    """Use it under `style()`. Margins come from the labels' lengths: a layout engine costs far more."""
 
     def __init__(self) -> None:
         self.figure = Figure(dpi=72)
@@ -67,7 +72,7 @@ class Canvas:
         axes = self.axes
         for artist in [*axes.lines, *axes.collections, *axes.images, *axes.texts, *self.figure.legends]:
             artist.remove()
-        self.left, self.right, self.bottom, self.height = 12.0, 20.0, 24.0, 200.0
+        self.left, self.right, self.bottom, self.height = 12.0, 22.0, 26.0, 200.0
         self.keys: dict[str, Any] = {}  # the legend's colours, by name
 
     def numbers(self, axis: Axis, values: Any, percent: bool, title: str = "") -> np.ndarray:

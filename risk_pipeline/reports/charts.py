@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.exhibits import Chart
-from risk_pipeline.reports.canvas import FAINT, INK, Canvas, scale
+from risk_pipeline.reports.canvas import FAINT, INK, Canvas, tick_labels
 from risk_pipeline.reports.text import cells, is_number
 
 COLOURS = ["#2456d6", "#e8710a", "#12a081", "#a445c9", "#d6336c", "#0e9fd1", "#b59a00", "#667085"]
@@ -113,7 +113,7 @@ def _by_name(canvas: Canvas, chart: Chart) -> None:
     )
     abreast = len(series) if len(places) > len(names) or len(chart.y) > 1 else 1
     if flat:
-        canvas.height = max(len(names) * (9 + 8 * abreast), min(len(names) * 44, 200), 60)
+        canvas.height = max(len(names) * (9 + 8 * abreast), min(len(names) * 80, 200))
         if ticks[0] <= 0 <= ticks[-1]:
             axes.axvline(0, color=FAINT, linewidth=1)
     for at, (rows, sizes, colour, bounded) in enumerate(series):
@@ -138,21 +138,21 @@ def _bins(canvas: Canvas, chart: Chart) -> None:
     for name in chart.y[1:2]:
         canvas.keys = {chart.y[0]: "#c3d2f7", name: COLOURS[1]}
         line = _floats(chart, name)
-        right, labels = scale(np.append(line, 0), name in chart.percent)
-        stretch = left[[0, -1]]
-        axes.plot(
-            places,
-            np.interp(line, right[[0, -1]], stretch),
-            "o-",
-            color=COLOURS[1],
-            linewidth=1.8,
-            markersize=4.5,
-            clip_on=False,
-        )
-        for height, label in zip(np.linspace(*stretch, len(right)), labels, strict=True):
-            axes.text(
-                1.015, height, label, color=COLOURS[1], va="center", transform=axes.get_yaxis_transform()
-            )
+        right = _as_many_ticks(line, len(left))
+        heights = np.interp(line, right, left)
+        axes.plot(places, heights, "o-", color=COLOURS[1], linewidth=1.8, markersize=4.5, clip_on=False)
+        beside = axes.get_yaxis_transform()
+        for height, label in zip(left, tick_labels(right, name in chart.percent), strict=True):
+            axes.text(1.015, height, label, color=COLOURS[1], va="center", transform=beside)
+
+
+def _as_many_ticks(values: np.ndarray, count: int) -> np.ndarray:
+    """Round ticks that cover the values and zero, for a second axis on the first one's grid."""
+    low, high = np.nanmin(np.append(values, 0)), np.nanmax(np.append(values, 0))
+    least = (high - low or 1) / max(count - 1 - (low < 0), 1)
+    steps = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10]) * 10 ** np.floor(np.log10(least))
+    step = steps[np.searchsorted(steps, least * (1 - 1e-9))]
+    return (np.floor(low / step) + np.arange(count)) * step
 
 
 def _heat(canvas: Canvas, chart: Chart) -> None:

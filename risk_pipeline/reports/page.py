@@ -48,14 +48,22 @@ def _runs(exhibits: list[Exhibit]) -> list[tuple[str, list[Any]]]:
     return [(kind, [_shown(exhibit) for exhibit in run]) for kind, run in runs]
 
 
+def _header(table: Table) -> list[tuple[str, str]]:
+    """Each column's name and style. "AUC interval" after "AUC" is set as an aside to it."""
+    header = [("", "")]
+    for name, column in table.frame.items():
+        aside = name == f"{header[-1][0]} interval"
+        header.append((name, "n" if is_number(column) else "interval" if aside else ""))
+    return header[1:]
+
+
 def _shown(exhibit: Exhibit) -> Any:
     if isinstance(exhibit, Note):
         return exhibit
     if isinstance(exhibit, Table):
         body = rows(exhibit, MOST_ROWS)
         return vars(exhibit) | {
-            "header": list(exhibit.frame.columns),
-            "numeric": [is_number(column) for _, column in exhibit.frame.items()],
+            "header": _header(exhibit),
             "rows": body,
             "total": len(exhibit.frame),
             "fold": FOLD_TO if len(body) > FOLD_PAST else None,

@@ -76,8 +76,8 @@ class Monitoring(Section):
     """The limit on the population stability index of the score and of each column."""
     share_change: Share = 0.05
     """The limit on the rise in a column's share of missing values, or of new categories."""
-    volume_change: float = Field(2, gt=1)
-    """The limit on the factor by which rows a day rise or fall against earlier months."""
+    volume_change: float | None = Field(None, gt=1)
+    """The limit on the factor by which rows a day rise or fall. By default a quiet month is no alarm."""
     auc_drop: Share = 0.05
     """The limit on the fall of AUC from the test's."""
     bad_rate_change: float = Field(1.25, gt=1)

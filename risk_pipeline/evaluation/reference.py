@@ -1,0 +1,70 @@
+"""What a model's months are compared with. It is small, and kept with the model."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from risk_pipeline.core.compiled import in_threads
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.stored import Stored
+from risk_pipeline.core.types import is_category
+from risk_pipeline.evaluation.drift import NEW, RARE, Histogram
+from risk_pipeline.evaluation.evidence import ranked
+from risk_pipeline.evaluation.metrics import effective_rows, mean, standard_error
+
+
+@dataclass(frozen=True)
+class Baseline(Stored):
+    histogram: Histogram
+    rows: float  # effective ones
+    kind: Literal["steady", "history", "calendar"] = "steady"
+
+
+@dataclass(frozen=True)
+class Reference(Stored):
+    columns: dict[str, Baseline]
+    score: Baseline  # of the test rows, since a model is surer of the rows that it was trained on
+    auc: float
+    auc_error: float
+    trained_until: str  # the last month with training rows, as 2024-03; empty without time
+    key: str  # equal for references with the same bins
+
+
+def reference(train: Sample, columns: list[str], test: Sample, probability: np.ndarray) -> Reference:
+    """`columns` are those that the model reads, and `probability` is its output on the test rows."""
+    baselines = dict(
+        zip(columns, in_threads(lambda name: _baseline(name, train, test), columns), strict=True)
+    )
+    ranking = ranked(test, probability)
+    bins = [(name, b.histogram.edges, b.histogram.levels) for name, b in baselines.items()]
+    return Reference(
+        baselines,
+        Baseline(Histogram.of(probability, test.weight), effective_rows(test.weight)),
+        ranking.auc,
+        standard_error(ranking.influence("auc"), ranking.cluster) if ranking.has_both else np.nan,
+        "" if train.time is None else str(train.time.max().astype("datetime64[M]")),
+        hashlib.sha256(repr(bins).encode()).hexdigest()[:16],
+    )
+
+
+def _baseline(name: str, train: Sample, test: Sample) -> Baseline:
+    origin = train.origins[name]
+    # A training row counts towards its own frequency, so only unseen rows show what an encoding usually is.
+    sample = test if origin.kind == "encoding" and len(test) and not is_category(train.X[name]) else train
+    column = sample.X[name]
+    histogram = Histogram.of(column, sample.weight)
+    if is_category(column) and histogram.shares[RARE]:
+        # A column of many rare codes always brings new ones: expect as many as training's last fifth did.
+        codes, cut = column.array.codes, len(sample) * 4 // 5
+        fresh = mean(~np.isin(codes[cut:], codes[:cut]) & (codes[cut:] >= 0), sample.weight[cut:])
+        shares = histogram.shares.copy()
+        shares[NEW] = np.fmin(fresh, shares[RARE])
+        shares[RARE] -= shares[NEW]
+        histogram = replace(histogram, shares=shares)
+    if origin.is_history:
+        return Baseline(histogram, effective_rows(sample.weight), "history")
+    return Baseline(
+        histogram, effective_rows(sample.weight), "calendar" if origin.kind == "calendar" else "steady"
+    )

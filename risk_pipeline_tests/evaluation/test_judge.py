@@ -1,0 +1,160 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as peer
+
+from risk_pipeline.core.exhibits import Note
+from risk_pipeline.core.stored import dumps, loads
+from risk_pipeline.errors import UserError
+from risk_pipeline.evaluation.judge import Predictions, judge
+from risk_pipeline.reports.page import render
+from risk_pipeline.workflow.step import ModelSettings
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def evidence(evidence_of):
+    return evidence_of()
+
+
+@pytest.fixture(scope="module")
+def figures(evidence):
+    return json.loads(json.dumps(loads(dumps(judge(evidence))).metrics, allow_nan=False))
+
+
+def notes(judgement):
+    return " ".join(e.text for part in judgement.sections.values() for e in part if isinstance(e, Note))
+
+
+def test_figures_of_all_rows_and_of_groups_equal_scikit_learn(evidence, figures):
+    test, p = evidence.test, evidence.scoring.test
+    groups = [
+        (figures, slice(None)),
+        (figures["by_month"]["2024-04"], test.time >= np.datetime64("2024-04-01")),
+        (figures["by_client"]["new"], ~evidence.returning),
+        (figures["protected"]["sex"]["F"], test.context["sex"] == "F"),
+        (figures["protected"]["sex"]["missing"], test.context["sex"].isna()),
+    ]
+    for found, rows in groups:
+        assert found["auc"] == pytest.approx(
+            peer.roc_auc_score(test.y[rows], p[rows], sample_weight=test.weight[rows])
+        )
+        assert found["bad_rate"] == pytest.approx(np.average(test.y[rows], weights=test.weight[rows]))
+    assert figures["gini"] == pytest.approx(2 * figures["auc"] - 1)
+    assert figures["intervals"]["auc"][0] < figures["auc"] < figures["intervals"]["auc"][1]
+    assert figures["parts"]["hold-out within training"]["rows"] == 600
+    ages = figures["protected"]["age"]
+    assert len(ages) == 5 and sum(group["rows"] for group in ages.values()) == len(test)
+
+
+def test_budgets_gains_costs_and_swaps_equal_repeated_rows(evidence, figures):
+    test = evidence.test
+    frame = pd.DataFrame(
+        {"y": test.y, "p": evidence.scoring.test, "old": evidence.previous, "amount": evidence.amount}
+    )
+    frame = frame.loc[frame.index.repeat(test.weight)].reset_index(drop=True)
+    top = frame.nlargest(len(frame) // 10, "p")
+    budget = next(record for record in figures["budgets"] if record["budget"] == 0.1)
+    assert budget["precision"] == pytest.approx(top["y"].mean(), abs=0.002)
+    assert budget["recall"] == pytest.approx(top["y"].sum() / frame["y"].sum(), abs=0.002)
+    assert figures["gains"][0]["lift"] == pytest.approx(budget["lift"])
+    flagged = frame["p"] >= 0.2
+    assert figures["cost"]["at_cutoff"] == pytest.approx(
+        np.where(flagged, 10, frame["y"] * frame["amount"]).sum()
+    )
+    row = next(record for record in figures["approvals"] if record["remark"] == "chosen")
+    assert row["bad_rate_of_approved"] == pytest.approx(frame["y"][~flagged].mean())
+    before = frame["old"].rank(ascending=False, method="first") <= flagged.sum()
+    swapped_in = figures["previous"]["swap_sets"]["swapped in: approved only now"]
+    assert swapped_in["bad_rate"] == pytest.approx(frame["y"][before & ~flagged].mean())
+    assert 0.7 < figures["existing_score"]["auc"] < figures["auc"]  # a higher bureau score is safer
+
+
+def test_miscalibration_is_said(evidence, figures):
+    assert figures["calibration_error"] < 0.02
+    low = judge(replace(evidence, models={"xgboost": Predictions(evidence.scoring.test / 2, 0.1)}))
+    assert "probabilities run low" in notes(low) and low.metrics["calibration_error"] > 0.035
+
+
+class Vote(ModelSettings):
+    kind = "vote"
+
+
+@pytest.mark.parametrize(("noise", "words"), [(0.2, "it is behind by"), (0, "is within chance")])
+def test_a_model_that_does_not_beat_xgboost_is_told_so(evidence, noise, words):
+    p = evidence.scoring.test
+    workflow = evidence.workflow.model_copy(
+        update={"model": "vote", "models": evidence.workflow.models | {"vote": Vote()}}
+    )
+    vote = Predictions(p * (1 - noise) + noise * np.random.default_rng(0).random(len(p)), 0.2)
+    judgement = judge(replace(evidence, workflow=workflow, models=evidence.models | {"vote": vote}))
+    verdict, history = (note.text for note in judgement.sections["Models compared"][:2])
+    assert verdict.startswith("vote does not beat plain XGBoost") and words in verdict
+    assert history.startswith("History buys +0.0")
+
+
+def test_a_group_that_is_seldom_approved_is_a_warning(evidence):
+    assert "four fifths" not in notes(judge(evidence))
+    context = evidence.test.context.assign(sex=np.where(evidence.scoring.test > 0.1, 1.0, 2.0))
+    assert "sex is '1' are approved" in notes(
+        judge(replace(evidence, test=replace(evidence.test, context=context)))
+    )
+
+
+def test_an_existing_score_of_words_is_refused(evidence):
+    context = evidence.test.context.assign(bureau="good")
+    with pytest.raises(UserError, match="'bureau' must hold numbers"):
+        judge(replace(evidence, test=replace(evidence.test, context=context)))
+
+
+def test_grades(evidence):
+    names = np.array(["A-优", "B", "C"])
+    truth, guess = np.random.default_rng(0).integers(3, size=(2, len(evidence.test)))
+    test = replace(evidence.test, grade=truth, grades=names.tolist())
+    found = judge(
+        replace(evidence, test=test, models={"xgboost": replace(evidence.scoring, grade=names[guess])})
+    ).metrics
+    assert found["grade_accuracy"] == pytest.approx(
+        peer.accuracy_score(truth, guess, sample_weight=test.weight)
+    )
+    assert (
+        found["grades"]["confusion"]
+        == peer.confusion_matrix(truth, guess, sample_weight=test.weight).tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    "case", ["none", "one", "two", "all good", "all bad", "constant", "bare", "weightless"]
+)
+def test_degenerate_tests_still_give_a_page(evidence_of, case):
+    evidence = evidence_of({"none": 0, "one": 1, "two": 2}.get(case, 40))
+    test, rows = evidence.test, len(evidence.test)
+    changes = {
+        "two": {"test": replace(test, y=np.arange(rows) % 2)},
+        "all good": {"test": replace(test, y=test.y * 0)},
+        "all bad": {"test": replace(test, y=test.y * 0 + 1)},
+        "constant": {"models": {"xgboost": Predictions(np.zeros(rows), 0.5)}, "columns": []},
+        "bare": {"test": replace(test, time=None, client=None, context=test.context.map(lambda _: np.nan))},
+        "weightless": {"test": replace(test, weight=1.0 * (np.arange(rows) % 5 == 0))},
+    }
+    judgement = loads(dumps(judge(replace(evidence, **changes.get(case, {})))))
+    json.dumps(judgement.metrics, allow_nan=False)
+    page = render("t", "", judgement.headline, judgement.sections, [])
+    assert "too few to judge" in page and ">nan" not in page and " nan" not in page
+
+
+def test_nothing_heavy_is_imported():
+    modules = (
+        "risk_pipeline.evaluation.judge, risk_pipeline.evaluation.monitoring, risk_pipeline.reports.page"
+    )
+    code = f"import sys, {modules}; print(*{{'sklearn', 'scipy', 'matplotlib'}} & set(sys.modules))"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "\n"
+    )
