@@ -1,0 +1,54 @@
+"""The iterative combination against XGBoost: `python benchmarks/iterative.py [SET ...] [--folds N]`.
+
+By default, one fold of five on the three small credit sets. The others are Taiwan and "Give Me Some Credit".
+"""
+
+import argparse
+import time
+
+import numpy as np
+import pandas as pd
+from scorecard import read
+from xgboost import XGBClassifier
+
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.evaluation.metrics import auc
+from risk_pipeline.models import iterative
+from risk_pipeline.selection import forest_imputation
+from risk_pipeline.workflow.steps.iterative import ForestImputation, Iterative
+
+WELL_SET = {
+    "n_estimators": 300,
+    "max_depth": 4,
+    "learning_rate": 0.03,
+    "subsample": 0.8,
+    "colsample_bytree": 0.6,
+}
+
+
+def one_fold(train, test):
+    peer = XGBClassifier(**WELL_SET, enable_categorical=True).fit(train.X, train.y)
+    found = {"xgboost": auc(test.y, peer.predict_proba(test.X)[:, 1])}
+    start, settings = time.perf_counter(), Iterative()
+    if imputer := forest_imputation.select(train, ForestImputation()).transform:
+        train, test = (Sample(**vars(rows) | {"X": imputer.apply(rows.X)}) for rows in (train, test))
+    parts = {name: iterative.fit_part(name, train, settings, {}) for name in settings.parts()}
+    fitted = iterative.fit(train, settings, parts)
+    extras = {"rounds": fitted.figures["rounds_kept"], "seconds": time.perf_counter() - start}
+    models = {"iterative": fitted.model} | {name: fitted.rivals[name] for name in parts}
+    return found | {name: auc(test.y, model.probability(test.X)) for name, model in models.items()} | extras
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=["German", "HMEQ", "HELOC"])
+    parser.add_argument("--folds", type=int, default=1, choices=range(1, 6))
+    arguments, rows = parser.parse_args(), {}
+    for name in arguments.sets:
+        X, y, specials = read(name)
+        sample = Sample.of(X, y, special_values=dict.fromkeys(X, specials))
+        masks = sample.folds(5) == np.arange(arguments.folds)[:, None]
+        rows[name] = pd.DataFrame(one_fold(sample.take(~held), sample.take(held)) for held in masks).mean()
+    table = pd.DataFrame(rows).T
+    table.loc["mean"] = table.mean()
+    print(f"AUC, mean of {arguments.folds} of 5 folds\n{table.round(4).to_string()}")

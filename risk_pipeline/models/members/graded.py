@@ -1,0 +1,106 @@
+"""A learner as a model: the probability of bad, each grade's probability, reasons and factors."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.outcomes import Fitted, Model
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import logit
+from risk_pipeline.core.types import is_category
+from risk_pipeline.models.members.learner import Learner, Member, bad_classes
+
+
+def typical_row(X: pd.DataFrame) -> dict[str, float]:
+    """Each number's median and each category's commonest code."""
+    return {
+        str(name): float(np.bincount(c.array.codes + 1).argmax() - 1 if is_category(c) else c.median())
+        for name, c in X.items()
+    }
+
+
+@dataclass(frozen=True)
+class Graded(Model):
+    """A learner as a model. The probability of bad is the sum of the bad classes' probabilities."""
+
+    columns: list[str]
+    learner: Learner
+    bad: np.ndarray  # a mask of the classes
+    grades: list[str]
+    typical: dict[str, float]
+    factors: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, learner: Learner, sample: Sample) -> "Graded":
+        grades = [] if sample.grade is None else sample.grades
+        return cls(sample.columns, learner, bad_classes(sample), grades, typical_row(sample.X))
+
+    @property
+    def calibrated(self) -> bool:
+        """With grades, recalibrating the probability of bad would part it from theirs."""
+        return bool(self.grades)
+
+    def probability(self, X: pd.DataFrame) -> np.ndarray:
+        return bad_share(self.learner.shares(X), self.bad)
+
+    def details(self, X: pd.DataFrame) -> dict[str, Any]:
+        if not self.grades:
+            return {}
+        shares = self.learner.shares(X)
+        each = {f"probability_{grade}": shares[:, at] for at, grade in enumerate(self.grades)}
+        return each | {"grade": pd.array(self.grades, dtype="str")[shares.argmax(axis=1)]}
+
+    def contributions(self, X: pd.DataFrame) -> np.ndarray:
+        """How far the log-odds of bad would fall if the value were the typical one."""
+        log_odds = logit(bad_share(self.each_replaced(X, self._typical_like(X)), self.bad))
+        return (log_odds[-1] - log_odds[:-1]).T
+
+    def importances(self) -> dict[str, float]:
+        return self.factors
+
+    def with_factors(self, sample: Sample, rows: int = 300) -> "Graded":
+        """A column's factor is how much probability moves between classes when its values are shuffled."""
+        rng = np.random.default_rng(sample.seed)
+        X, others = (sample.take(rng.choice(len(sample), rows, p=_chances(sample))).X for _ in range(2))
+        shares = self.each_replaced(X, others)
+        moved = np.abs(shares[:-1] - shares[-1]).sum(axis=2).mean(axis=1) / 2
+        return replace(self, factors=dict(zip(self.columns, moved.tolist(), strict=True)))
+
+    def each_replaced(self, X: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
+        """Turns × rows × classes: each column in turn is taken from `others`, and lastly none."""
+        turns = np.arange(len(self.columns) + 1)
+        both = pd.concat([X[self.columns], others[self.columns]], ignore_index=True)
+        shares = np.empty((len(turns), len(X), len(self.bad)))
+        block = max(1, 4_000_000 // len(turns) ** 2)  # rows whose copies fit in a few dozen megabytes
+        for start in range(0, len(X), block):
+            rows = np.arange(start, min(start + block, len(X)))
+            copies = {
+                name: both[name].array[(rows + len(X) * (turns[:, None] == at)).ravel()]
+                for at, name in enumerate(self.columns)
+            }
+            shares[:, rows] = self.learner.shares(pd.DataFrame(copies)).reshape(len(turns), len(rows), -1)
+        return shares
+
+    def _typical_like(self, X: pd.DataFrame) -> pd.DataFrame:
+        columns = {}
+        for name, value in self.typical.items():
+            values, dtype = np.full(len(X), value), X[name].dtype
+            category = is_category(X[name])
+            columns[name] = pd.Categorical.from_codes(values.astype(int), dtype=dtype) if category else values
+        return pd.DataFrame(columns)
+
+
+def _chances(sample: Sample) -> np.ndarray:
+    """Half to bad rows and half to good, or rare bad rows would never be drawn."""
+    return sample.weight / np.bincount(sample.y, sample.weight)[sample.y] / 2
+
+
+def bad_share(shares: np.ndarray, bad: np.ndarray) -> np.ndarray:
+    return np.clip(shares[..., bad].sum(axis=-1), 0, 1)
+
+
+def as_fitted(member: Member, sample: Sample) -> Fitted:
+    model = Graded.of(member.learner, sample).with_factors(sample)
+    return Fitted(model, bad_share(member.held_out, model.bad), member.exhibits, member.figures)

@@ -1,0 +1,50 @@
+"""Typed columns as the numbers that trees split on."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.stored import Stored
+from risk_pipeline.core.types import is_category, matrix
+from risk_pipeline.models.trees import Trees
+
+FEWEST_ROWS = 20  # rarer levels are pooled, or a tree could read a row's label off its level
+LARGEST = float(np.finfo(np.float32).max) / 1e9  # scikit-learn sums a column in float32 to look for gaps
+
+
+@dataclass(frozen=True)
+class TreeInputs(Stored):
+    """Numbers stay as they are, gaps too. A category's levels are put in the order of a target's mean."""
+
+    columns: list[str]
+    places: dict[str, np.ndarray]  # by code; the last is the gap's
+
+    @classmethod
+    def fit(cls, sample: Sample, target: np.ndarray) -> "TreeInputs":
+        places, overall = {}, np.average(target, weights=sample.weight)
+        for name, column in sample.X.items():
+            if is_category(column):
+                size = len(column.cat.categories) + 1
+                codes = column.array.codes.astype(np.intp) % size
+                weight = np.bincount(codes, sample.weight, size)
+                common = (np.bincount(codes, minlength=size) >= FEWEST_ROWS) & (weight > 0)
+                total = np.bincount(codes, sample.weight * target, size)
+                places[str(name)] = np.divide(total, weight, out=np.full(size, overall), where=common)
+        return cls(sample.columns, places)
+
+    def apply(self, X: pd.DataFrame) -> np.ndarray:
+        values = matrix(X[self.columns], np.float64)
+        for name, places in self.places.items():
+            values[:, self.columns.index(name)] = places[X[name].array.codes]
+        return np.clip(values, -LARGEST, LARGEST).astype(np.float32)
+
+
+def joined(parts: list[Trees]) -> Trees:
+    """The sum of several sums of trees."""
+    arrays = {f.name: [getattr(part, f.name) for part in parts] for f in fields(Trees)}
+    starts = np.cumsum([0, *(len(part.feature) for part in parts[:-1])], dtype=np.int32)
+    for name in ("roots", "children"):
+        arrays[name] = [array + start for array, start in zip(arrays[name], starts, strict=True)]
+    return Trees(**{name: np.concatenate(each) for name, each in arrays.items()})

@@ -1,0 +1,103 @@
+"""Gaps filled by a random forest on the other columns. It sees no label, so scoring can do the same."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.compiled import in_threads
+from risk_pipeline.core.outcomes import Selection, Transform
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.stored import Stored
+from risk_pipeline.core.types import is_category
+from risk_pipeline.evaluation.metrics import effective_rows
+from risk_pipeline.models.members.tree_inputs import TreeInputs, joined
+from risk_pipeline.models.trees import Trees
+from risk_pipeline.progress import tracked
+from risk_pipeline.workflow.steps.iterative import ForestImputation
+
+TELLING = 6.63  # chi-square with one degree of freedom, at p = 0.01
+FEWEST_ROWS = 20
+LEVELS = 20  # only a category's commonest levels are ever filled in
+
+
+@dataclass(frozen=True)
+class Filler(Stored):
+    """The forest predicts a level's chance, or a number's rank, so that outliers do not steer it."""
+
+    inputs: TreeInputs
+    trees: Trees
+    values: np.ndarray  # the levels' codes, or the number's quantiles
+
+    def filled(self, column: pd.Series, X: pd.DataFrame) -> pd.Categorical | np.ndarray:
+        gaps = column.isna().to_numpy()
+        guess = self.trees.predict(self.inputs.apply(X.loc[gaps, self.inputs.columns]))
+        values = (column.array.codes if is_category(column) else column.to_numpy()).copy()
+        if is_category(column):
+            values[gaps] = self.values[guess.argmax(axis=1)]
+            return pd.Categorical.from_codes(values, dtype=column.dtype)
+        values[gaps] = self.values[np.rint(guess[:, 0] * (len(self.values) - 1)).astype(int)]
+        return values
+
+
+@dataclass(frozen=True)
+class Imputer(Transform):
+    columns: list[str]
+    fillers: dict[str, Filler]
+
+    def apply(self, X: pd.DataFrame) -> pd.DataFrame:
+        result = X.copy(deep=False)
+        for name, filler in self.fillers.items():
+            if X[name].hasnans:
+                result[name] = filler.filled(X[name], X)
+        return result
+
+
+def gap_statistic(gaps: np.ndarray, sample: Sample) -> float:
+    """The chi-square of having a gap against being bad."""
+    (both, with_label), (_, label) = np.cov(gaps, sample.y, aweights=sample.weight)
+    return float(effective_rows(sample.weight) * with_label**2 / (both * label)) if both * label else 0.0
+
+
+def _filler(name: str, sample: Sample, settings: ForestImputation) -> Filler:
+    from sklearn.tree import DecisionTreeRegressor
+
+    rng = np.random.default_rng(sample.seed)
+    known = np.flatnonzero(sample.X[name].notna().to_numpy() & (sample.weight > 0))
+    sample = sample.take(rng.permutation(known)[: settings.max_rows])
+    column = sample.X[name]
+    if is_category(column):
+        values = np.argsort(-np.bincount(column.array.codes, sample.weight), kind="stable")[:LEVELS]
+        target = (column.array.codes[:, None] == values).astype(np.float64)
+    else:
+        values = np.quantile(column, np.linspace(0, 1, 1001), method="inverted_cdf")
+        target = (column.rank().to_numpy()[:, None] - 0.5) / len(column)
+    others = sample.keep(other for other in sample.columns if other != name)
+    inputs = TreeInputs.fit(others, target[:, 0])
+    numbers = inputs.apply(others.X)
+
+    def tree(seed: int) -> Trees:
+        times = np.random.default_rng(seed).multinomial(len(sample), sample.weight / sample.weight.sum())
+        grower = DecisionTreeRegressor(min_samples_leaf=5, max_depth=10, max_features=0.35, random_state=seed)
+        return Trees.of(grower.fit(numbers, target, times))
+
+    trees = joined(in_threads(tree, rng.integers(2**31, size=settings.trees).tolist()))
+    return Filler(inputs, replace(trees, value=trees.value / settings.trees), values)
+
+
+def select(sample: Sample, settings: ForestImputation) -> Selection:
+    fillers, actions = {}, []
+    for name in tracked(sample.columns, "Filling gaps"):
+        gaps = sample.X[name].isna().to_numpy()
+        if not gaps.any():
+            actions.append("none")
+        elif len(sample.columns) == 1 or np.count_nonzero(sample.weight[~gaps]) < FEWEST_ROWS:
+            actions.append("left: too little to learn from")
+        elif settings.keep_telling and gap_statistic(gaps, sample) > TELLING:
+            actions.append("left: they tell of the label")
+        else:
+            actions.append("filled")
+            fillers[name] = _filler(name, sample, settings)
+    figures = {"share missing": sample.X.isna().mean().to_numpy(), "gaps": actions}
+    imputer = Imputer(sample.columns, fillers) if fillers else None
+    return Selection.dropping(sample.columns, {}, figures, transform=imputer)

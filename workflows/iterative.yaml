@@ -1,0 +1,17 @@
+# Four credit grades from a generated card issuer's four tables, by an iterative combination of models.
+recipe: iterative
+table: {sample: bank}
+join:
+  - {table: {sample: bank, part: applications}, key: 客户号}
+  - {table: {sample: bank, part: spending}, key: 客户号}
+  - {table: {sample: bank, part: arrears}, key: 客户号}
+id: 客户号  # customer number
+label:
+  column: 信用等级  # credit grade
+  grades: [A-优质客户, B-良好客户, C-普通客户, D-风险客户]
+  bad: [D-风险客户]
+ignore: [信用总评分, 额度, 卡类别]  # total points, limit and card type: the grade under other names
+models:
+  iterative:  # fewer trees than by default, for a quick first run
+    bagged: {max_trees: 10}
+    boosted: {rate: 0.3, max_trees: 60}
