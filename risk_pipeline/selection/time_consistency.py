@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart, Note
+from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.features.keys import key_codes
 from risk_pipeline.selection.groups import grouped, title
 from risk_pipeline.selection.histograms import binned, binned_auc, histogram, lifts, mid_ranks, row_weights
+from risk_pipeline.selection.verdicts import untested
 from risk_pipeline.workflow.steps.column_sets import TimeConsistency
 
 JOINT_CELLS = 256
@@ -18,10 +20,10 @@ JOINT_CELLS = 256
 
 def select(sample: Sample, settings: TimeConsistency) -> Selection:
     if sample.time is None:
-        return _untested(sample, "the workflow has no `time`")
+        return untested(sample, "the workflow has no `time`")
     months = _first_and_last_month(sample.time)
     if settings.rule == "published" and months[0] == months[1]:
-        return _untested(sample, "the published rule needs two training months")
+        return untested(sample, "the published rule needs two training months")
     weight = row_weights(sample.weight)
 
     def judge(group: list[str]) -> tuple[float, float, float]:
@@ -62,10 +64,6 @@ def select(sample: Sample, settings: TimeConsistency) -> Selection:
     return Selection.dropping(sample.columns, reasons, figures, exhibits=exhibits)
 
 
-def _untested(sample: Sample, why: str) -> Selection:
-    return Selection.dropping(sample.columns, {}, exhibits=[Note(f"Every column passes untested: {why}.")])
-
-
 def _first_and_last_month(time: np.ndarray) -> tuple[slice, slice]:
     first, last = time[[0, -1]].astype("datetime64[M]")
     end, start = np.searchsorted(time, np.array([first + 1, last]).astype(time.dtype))
@@ -86,11 +84,8 @@ def _joint_bins(X: pd.DataFrame, group: list[str]) -> np.ndarray:
     if len(group) == 1:
         return binned(X[group[0]])
     bins = max(2, round(JOINT_CELLS ** (1 / len(group))))
-    joint = np.zeros(len(X), dtype=np.int64)
-    for name in group:
-        codes = binned(X[name], bins)
-        joint = pd.factorize(np.r_[0, joint * (int(codes.max()) + 1) + codes])[0][1:]
-    return joint
+    coarse = pd.DataFrame({name: binned(X[name], bins) for name in group})
+    return key_codes(coarse.where(coarse > 0), group)
 
 
 def _p_value(scores: np.ndarray, counts: np.ndarray, codes: np.ndarray, rows: slice, sample: Sample) -> float:

@@ -72,8 +72,8 @@ class Trees(Section):
 class JudgedByTrees(SelectionSettings):
     trees: Trees = Trees()
     """The model that judges the columns."""
-    max_rows: int = Field(100_000, ge=100)
-    """Past this many rows, the commoner class is thinned and weighted up."""
+    max_class_rows: int = Field(25_000, ge=100)
+    """A class with more rows than this is thinned and weighted up, in the rows that the trees learn from."""
 
 
 class Wrapper(JudgedByTrees):
@@ -98,7 +98,7 @@ class RecursiveElimination(Wrapper):
 
     kind = "recursive_elimination"
     count: PositiveInt | None = None
-    """How many columns or groups to keep; by default the fewest that do as well as the best on held-out rows."""
+    """How many columns or groups to keep; by default the fewest that match the best held-out loss."""
     step: float = Field(0.2, gt=0, lt=1)
     """The share of the remaining columns or groups that each round removes."""
 
@@ -133,8 +133,8 @@ class ClientConsistency(SelectionSettings):
     """The columns that still predict for clients whom training has not seen."""
 
     kind = "client_consistency"
-    retains: float = Field(0.25, ge=0, le=1)
-    """The share of its lead over an AUC of 0.5 that a column must keep on unseen clients."""
+    errors: float = Field(2, ge=0)
+    """By how many standard errors a column's AUC on unseen clients must exceed 0.5."""
     min_auc: float = Field(0.55, ge=0.5, lt=1)
     """Columns weaker than this on seen clients have nothing to lose, and pass."""
 

@@ -1,0 +1,71 @@
+"""Columns by which a model can tell later rows from earlier ones."""
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.exhibits import Exhibit, Note, Table
+from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.evaluation.metrics import Ranking
+from risk_pipeline.progress import tracked
+from risk_pipeline.selection.histograms import clusters, row_weights
+from risk_pipeline.selection.judge import Judge
+from risk_pipeline.selection.verdicts import SAW_SCORING_ROWS, untested
+from risk_pipeline.workflow.steps.column_sets import AdversarialValidation
+
+MIN_ROWS = 20
+
+
+def select(sample: Sample, settings: AdversarialValidation) -> Selection:
+    contest = _against_scoring(sample) if settings.sees_scoring_rows else _against_latest(sample)
+    if contest is None or np.bincount(contest.y, minlength=2).min() < MIN_ROWS:
+        return untested(sample, f"there are too few {settings.against} rows to compare with, or no `time`")
+    columns = sample.columns
+    judge = Judge(contest, [[name] for name in columns], settings)
+    most = min(max(1, int(settings.max_share * len(columns))), len(columns) - 1)
+    alive, reasons, rounds = list(range(len(columns))), {}, []
+    gain_share = np.zeros(len(columns))
+    for _ in tracked(range(most + 1), "Adversarial round"):
+        booster = judge.fit(alive)
+        auc = Ranking(judge.held_y, judge.log_odds(booster, alive), judge.held_weight).estimate("auc")
+        gains = judge.gains(booster, alive)
+        gain_share[alive] = gains[alive] / (gains.sum() or 1)
+        told_apart = auc.value > settings.above and auc.low > 0.5
+        leaders = [int(at) for at in np.argsort(-gains, kind="stable") if gains[at] > gains.max() / 2]
+        leaving = leaders[: most - len(reasons)] if told_apart else []
+        rounds.append((len(alive), auc.value, ", ".join(columns[at] for at in leaving)))
+        if not leaving:
+            break
+        for at in leaving:
+            reasons[columns[at]] = (
+                f"tells the periods apart: {gain_share[at]:.0%} of a model of AUC {auc.value:.3f}"
+            )
+            alive.remove(at)
+    table = pd.DataFrame(rounds, columns=["columns", "AUC", "then dropped"])
+    exhibits: list[Exhibit] = [Table(f"Telling the {settings.against} rows from earlier ones", table)]
+    if told_apart:
+        text = (
+            f"Adversarial validation reached `max_share`, and the periods still differ (AUC {auc.value:.3f})."
+        )
+        exhibits.append(Note(text, warning=True))
+    if settings.sees_scoring_rows:
+        exhibits.append(SAW_SCORING_ROWS)
+    return Selection.dropping(columns, reasons, {"gain_share": gain_share}, exhibits=exhibits)
+
+
+def _against_latest(sample: Sample) -> Sample | None:
+    if sample.time is None:
+        return None
+    later = (sample.time >= sample.time[2 * len(sample) // 3]).astype(np.int8)
+    # A client stays on one side, or the model would tell the periods apart by recognising clients.
+    group = None if sample.client is None else clusters(sample.client)
+    return Sample(sample.X, later, sample.weight, sample.origins, group=group, seed=sample.seed)
+
+
+def _against_scoring(sample: Sample) -> Sample | None:
+    if sample.scoring_X is None:
+        return None
+    X = pd.concat([sample.X, sample.scoring_X[sample.columns]], ignore_index=True)
+    later = (np.arange(len(X)) >= len(sample)).astype(np.int8)
+    weight = np.r_[row_weights(sample.weight), np.ones(len(sample.scoring_X))]
+    return Sample(X, later, weight, sample.origins, seed=sample.seed)

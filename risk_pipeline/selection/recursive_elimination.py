@@ -1,0 +1,53 @@
+"""Fit, drop the least useful columns, and repeat."""
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.exhibits import Chart
+from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.progress import tracked
+from risk_pipeline.selection.groups import grouped
+from risk_pipeline.selection.judge import Judge
+from risk_pipeline.selection.verdicts import by_group
+from risk_pipeline.workflow.steps.column_sets import RecursiveElimination
+
+HOPELESS = 4  # standard errors above the best loss, past which smaller sets are not tried
+
+
+def select(sample: Sample, settings: RecursiveElimination) -> Selection:
+    groups, exhibits = grouped(sample.X, settings.groups)
+    judge = Judge(sample, groups, settings)
+    fewest = min(settings.count or 1, len(groups))
+    alive = list(range(len(groups)))
+    rounds: list[tuple[list[int], np.ndarray]] = []
+    last_gain, last_round = np.zeros(len(groups)), np.zeros(len(groups), dtype=int)
+
+    def above_best(losses: np.ndarray, errors: float) -> bool:
+        best = min((each for _, each in rounds), key=lambda each: judge.mean(each)[0])
+        excess, error = judge.mean(losses - best)
+        return excess > errors * error
+
+    for number in tracked(range(1, len(groups) + 1), "Elimination round"):
+        booster = judge.fit(alive)
+        gains = judge.gains(booster, alive)
+        rounds.append((alive, judge.losses(judge.log_odds(booster, alive))))
+        last_gain[alive], last_round[alive] = gains[alive] / (gains.sum() or 1), number
+        if len(alive) == fewest or (not settings.count and above_best(rounds[-1][1], HOPELESS)):
+            break
+        # Columns that no tree uses leave at once, since the fit would be the same without them.
+        size = min(int(len(alive) * (1 - settings.step)), np.count_nonzero(gains))
+        alive = sorted(sorted(alive, key=lambda group: -gains[group])[: max(size, fewest)])
+
+    kept = alive if settings.count else [each for each, losses in rounds if not above_best(losses, 1)][-1]
+    reasons = {
+        group: f"eliminated in round {last_round[group]}, with {last_gain[group]:.2%} of the model's gain"
+        for group in set(range(len(groups))) - set(kept)
+    }
+    path = pd.DataFrame(
+        [(len(each), judge.mean(losses)[0]) for each, losses in rounds], columns=["kept", "loss"]
+    )
+    exhibits.append(
+        Chart("Held-out log loss by columns or groups kept", "line", path[::-1], "kept", ["loss"])
+    )
+    return by_group(sample, groups, reasons, {"last_round": last_round, "gain_share": last_gain}, exhibits)
