@@ -67,7 +67,7 @@ def _correlations(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
     with np.errstate(divide="ignore", invalid="ignore"):
         values = (values - np.nan_to_num(weight @ values / (weight @ present))) * mask
         shared, sums = mask.T @ mask, values.T @ mask
-        squares = np.square(values).T @ mask
+        squares = np.square(values).T @ present
         spread = squares - sums**2 / shared
         spread[spread <= 1e-10 * squares] = np.nan  # constant on the shared rows, but for rounding
         correlation = np.abs(values.T @ values - sums * sums.T / shared) / np.sqrt(spread * spread.T)
