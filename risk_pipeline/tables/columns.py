@@ -25,8 +25,8 @@ TYPES: dict[Kind, pa.DataType] = {
 
 
 def unique_names(header: Sequence[str]) -> list[str]:
-    """A nameless column is `column_N`, and the second `amount` is `amount.1`, as pandas has it."""
-    given = [" ".join(name.split()) or f"column_{position}" for position, name in enumerate(header, 1)]
+    """A nameless column is `Unnamed: N`, and the second `amount` is `amount.1`, as pandas has it."""
+    given = [" ".join(name.split()) or f"Unnamed: {position}" for position, name in enumerate(header)]
     written, names = set(map(fold, given)), {}
     for base in given:
         name, copy = base, 0

@@ -32,7 +32,7 @@ _PACKAGES = {
 
 
 def resolved(url: str, project: Path) -> sa.URL:
-    """The URL with its variables filled in. A password needs no escaping, and a SQLite path is the project's."""
+    """The URL with its variables filled in. A password needs no escaping."""
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
@@ -50,7 +50,7 @@ def resolved(url: str, project: Path) -> sa.URL:
             f"{url} is not a database URL. Write it as postgresql://USER:${{DB_PASSWORD}}@HOST/DATABASE."
         )
     parsed = parsed.set(drivername=_DRIVERS.get(parsed.drivername, parsed.drivername))
-    if parsed.get_backend_name() == "sqlite":
+    if parsed.get_backend_name() == "sqlite":  # its path is relative to the project
         return parsed.set(database=str(project / (parsed.database or "")))
     return parsed.update_query_dict({"charset": "utf8mb4"}) if parsed.get_backend_name() in MYSQL else parsed
 
@@ -84,7 +84,7 @@ def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
             yield connection
     except UserError:
         raise
-    except Exception as error:  # drivers share no base class, and their messages may hold the password
+    except Exception as error:  # noqa: BLE001  Drivers share no base class, and may echo the password.
         remedy = "Check the URL, the database and the user's rights, and run again."
         failure = UserError(f"Cannot {doing}: {_scrubbed(error, url)}. {remedy}")
         error.args = ()

@@ -88,5 +88,5 @@ def readings(text: pa.Array, zone: str, own_format: str | None) -> dict[bool, pa
 
 
 def as_instants(times: Column, zone: str) -> Column:
-    """Wall times in this zone, in UTC. An hour that daylight saving repeats is taken as its first."""
-    return pc.assume_timezone(times, zone, ambiguous="earliest", nonexistent="latest").cast(INSTANT)
+    """Wall times in this zone, in UTC. An hour that daylight saving repeats is taken as the later one."""
+    return pc.assume_timezone(times, zone, ambiguous="latest", nonexistent="latest").cast(INSTANT)

@@ -169,7 +169,7 @@ def test_a_dropped_connection_leaves_a_whole_table_and_needs_no_repair(
 
 def test_a_repeated_key_publishes_nothing(database, publish):
     publish({"01": month(0, 1)})
-    with pytest.raises(UserError, match="(?i)unique|duplicate"):
+    with pytest.raises(UserError, match=r"(?i)unique|duplicate"):
         publish({"01": month(0, 2), "02": month(2, 2)})
     assert scores(database) == [1, 1, 1]
 

@@ -19,7 +19,8 @@ HINTS = Hints({"paidat": "time"})
 def payments(database):
     time = "TIMESTAMP" if database.kind == "postgresql" else "DATETIME"
     database.run(
-        f"CREATE TABLE @pay (id BIGINT, paid_at {time}, amount DECIMAL(12, 2), firm VARCHAR(40), edited {time})"
+        f"""CREATE TABLE @pay
+        (id BIGINT, paid_at {time}, amount DECIMAL(12, 2), firm VARCHAR(40), edited {time})"""
     )
     database.run(
         """INSERT INTO @pay VALUES
@@ -89,7 +90,7 @@ def test_times_in_other_spellings_and_empty_results_come_as_one_piece(payments, 
 
 
 def test_mistakes_are_named_and_a_source_never_writes(database, payments, tmp_path):
-    with pytest.raises(UserError, match="no column 'editd'. Did you mean 'edited'"):
+    with pytest.raises(UserError, match=r"no column 'editd'. Did you mean 'edited'"):
         pieces(payments(changed="editd"), tmp_path)
     with pytest.raises(UserError, match="Cannot read the query"):
         pieces(payments("DELETE FROM @pay"), tmp_path)
@@ -104,7 +105,7 @@ def test_mistakes_are_named_and_a_source_never_writes(database, payments, tmp_pa
     ["mysql://me:hunter2@db/x", "mysql://me:${A}hunter2@db/x", "hive://db?password=hunter2", "me:hunter2://"],
 )
 def test_a_typed_password_is_refused_and_not_repeated(key, url):
-    with pytest.raises(UserError, match="URL|database") as refusal:
+    with pytest.raises(UserError, match=r"URL|database") as refusal:
         parse(f"recipe: fraud\nlabel: bad\n{key % url}")
     assert "hunter2" not in str(refusal.value)
 

@@ -1,0 +1,225 @@
+"""What a table's columns probably mean, judged by their names and values."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.names import fold
+
+# Patterns over a name's words, as `_words` spaces them. Chinese and Korean have no spaces to go by.
+_OUTCOME = r"\b(fraud\w*|default\w*|bad|target|label|chargeback|y|illicit)\b|欺诈|违约|标签|우범|사기|부도"
+_STATUS = (
+    r"\b(class|outcome|status|result|flag|dlq\w*|delinq\w*|risk|performance)\b|逾期|风险|等级|是否|연체|여부"
+)
+_BAD = (
+    r"(?<!no[nt].)(?<!no.)\b(bad|fraud\w*|default\w*|charged? ?off|written off|late|high.risk)\b"
+    r"|(?<![非无未低中])(风险|欺诈|违约|坏)"
+)
+_GOOD = (
+    r"\b(good|paid|repaid|legit\w*|genuine|normal|clean|low.risk|(non|not|no).(fraud|default)\w*)\b|正常|^好"
+)
+_YES, _NO = {"yes", "y", "t", "是"}, {"no", "n", "f", "否"}
+_ID = r"\b(id|key|no|number|ref|reference|uuid|unnamed)\b|[号號]$|번호"
+_CODE = (
+    _ID
+    + r"|\b(code|type|zip|postcode|mcc|category|mode|region|channel|branch|education|addr)\b|代码|类别|코드|부호"
+)
+_COUNT = (
+    r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
+)
+_EVENT = (
+    r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened)\b|日期|时间|일자|일시"
+)
+_OTHER_TIME = r"\b(birth|dob|last|next|earliest|end|due|updated|closed|expir\w+|settle\w+)\b|出生"
+_AFTERMATH = r"\b(last|pymnts?|paid|repaid|rec|received|recover\w*|settle\w*|refund\w*|outstanding)\b"
+_MONEY = r"\b(amount|amt|amnt|price)\b|金额|금액|^loan$"
+_CLIENT = r"\b(customer|client|cust|user|account|acct|member|card|cc|borrower|payer|sender)\b|客户|卡号"
+_PARTY = r"\b(terminal|merchant|device|ip|email|store|shop|payee|receiver|vendor)\b|商户|设备"
+_PROTECTED = r"\b(sex|gender|race|ethnicity|religion|marital|marriage)\b|性别|民族|婚姻|성별"
+ROLES = {
+    "owner": r"\b(importer|owner|consignee)\b|货主|收货人|수입자",
+    "declarant": r"\b(declarant|broker)\b|申报单位|신고인",
+    "operator": r"\b(operator|courier|carrier)\b|经营单位|특송업체",
+    "overseas": r"\b(seller|exporter|overseas|consignor)\b|境外|해외거래처",
+    "commodity": r"\b(hs|commodity|tariff)\b|商品编",
+}
+_SENTINELS = (-99999, -9999, -999, -99, 99, 999, 9999, 99999, 999999, 9999999)
+SHORTEST_SPAN, LONGEST_SPAN = timedelta(days=14), timedelta(days=20 * 365)
+PLACEHOLDER_ORIGIN = date(2000, 1, 1)
+
+
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)
+    return spaced.lower().strip()
+
+
+def _named(frame: pd.DataFrame, pattern: str, but: str = "$^") -> list[str]:
+    return [name for name in frame if re.search(pattern, _words(name)) and not re.search(but, _words(name))]
+
+
+def _is_number(column: pd.Series) -> bool:
+    return column.dtype.kind in "if"
+
+
+def _is_code(column: pd.Series) -> bool:
+    return column.dtype.kind not in "fM" or (column.dtype.kind == "f" and (column.dropna() % 1 == 0).all())
+
+
+@dataclass(frozen=True)
+class LabelGuess:
+    column: str
+    values: list[str]  # the commonest first
+    bad: list[str] = field(default_factory=list)
+    good: list[str] = field(default_factory=list)
+    evidence: int = 0  # 2 or more is enough to take it for the label
+    sure_of_values: bool = True
+
+
+def label_in(column: pd.Series) -> LabelGuess:
+    """How the column would serve as the label. Without `bad`, it would not."""
+    name, counts = str(column.name), column.value_counts()
+    values = [f"{value:g}" if isinstance(value, float) else str(value) for value in counts.index[:21]]
+    lower = {value.lower(): value for value in values}
+    evidence = 3 if re.search(_OUTCOME, _words(name)) else 2 if re.search(_STATUS, _words(name)) else 0
+    bad = [value for value in values if re.search(_BAD, value.lower().replace("_", " "))]
+    good = [
+        value for value in values if re.search(_GOOD, value.lower().replace("_", " ")) and value not in bad
+    ]
+    if not 2 <= len(values) <= 20 or column.dtype.kind == "M":
+        return LabelGuess(name, values)
+    if set(lower) == {"0", "1"}:
+        return LabelGuess(name, values, ["1"], ["0"], evidence)
+    if 0 < len(bad) < len(values):
+        return LabelGuess(name, values, bad, good, evidence + 1 + bool(good))
+    if len(lower) == 2 and _YES & set(lower) and _NO & set(lower):
+        return LabelGuess(
+            name, values, *([lower[v] for v in lower if v in side] for side in (_YES, _NO)), evidence - 1
+        )
+    if len(values) == 2 or good:
+        rest = [value for value in values if value not in good]
+        return LabelGuess(name, values, rest if good else rest[-1:], good, evidence - 2, sure_of_values=False)
+    return LabelGuess(name, values, values[-1:], [], -1, sure_of_values=False)
+
+
+def labels(frame: pd.DataFrame) -> list[LabelGuess]:
+    """The columns that could be the label, likeliest first. Of two alike, the plainer name wins."""
+    guesses = (label_in(column) for _, column in frame.items() if column[:1000].nunique() <= 20)
+    usable = (guess for guess in guesses if guess.bad and guess.evidence >= -(len(guess.values) == 2) * 2)
+    return sorted(usable, key=lambda guess: (-guess.evidence, len(_words(guess.column).split())))
+
+
+def id_of(frame: pd.DataFrame) -> str | None:
+    for name in identifiers_of(frame):
+        if _is_code(frame[name]) and frame[name].notna().all() and frame[name].is_unique:
+            return name
+    return None
+
+
+@dataclass(frozen=True)
+class TimeGuess:
+    column: str
+    times: pd.Series
+    seconds_since: date | None = None
+
+
+def time_of(frame: pd.DataFrame) -> TimeGuess | None:
+    """A full column of times, or of seconds, that is long enough to test on later rows."""
+    likely = _named(frame, _EVENT, but=_OTHER_TIME)
+    dated = [name for name in _named(frame, "", but=_OTHER_TIME) if frame[name].dtype.kind == "M"]
+    for name in sorted(dated, key=lambda name: name not in likely) + likely:
+        column = frame[name].dropna()
+        if len(column) < 0.99 * len(frame) or column.nunique() < 6:
+            continue
+        if column.dtype.kind == "M":
+            guess = TimeGuess(name, column.dt.tz_localize(None))
+        elif not _is_number(column):
+            continue
+        elif column.between(19000101, 21991231).all():
+            guess = TimeGuess(
+                name, pd.to_datetime(column.astype("int64").astype(str), format="%Y%m%d", errors="coerce")
+            )
+        elif column.between(6e8, 4e9).all() or (
+            column.is_monotonic_increasing and column.between(0, 6e8).all()
+        ):
+            origin = date(1970, 1, 1) if column.min() >= 6e8 else PLACEHOLDER_ORIGIN
+            guess = TimeGuess(name, pd.Timestamp(origin) + pd.to_timedelta(column, "s"), origin)
+        else:
+            continue
+        if (
+            guess.times.notna().all()
+            and SHORTEST_SPAN <= guess.times.max() - guess.times.min() <= LONGEST_SPAN
+        ):
+            return guess
+    return None
+
+
+def amount_of(frame: pd.DataFrame) -> str | None:
+    numbered = r"\d$"  # one of a series, such as last month's bill
+    return next(
+        (n for n in _named(frame, _MONEY, but=numbered) if _is_number(frame[n]) and frame[n].min() >= 0), None
+    )
+
+
+def entities_of(frame: pd.DataFrame) -> dict[str, str]:
+    """Parties that come back, by name, the client first."""
+    keys = frame[[name for name in _named(frame, "", but=_COUNT) if _is_code(frame[name])]]
+
+    def returning(pattern: str, fewest: int) -> list[str]:
+        return [n for n in _named(keys, pattern) if fewest <= keys[n].nunique() <= 0.95 * keys[n].count()]
+
+    roles = {role: found[0] for role, pattern in ROLES.items() if (found := returning(pattern, 10))}
+    if len(roles) >= 3:
+        return roles
+    found_by_word: dict[str, str] = {}
+    for pattern in (_CLIENT, _PARTY):
+        for name in returning(pattern, min(200, max(10, len(frame) // 100))):
+            word = re.search(pattern, _words(name))
+            if word and (re.search(_ID, _words(name)) or _words(name).rstrip("0123456789 ") == word[0]):
+                found_by_word.setdefault(word[1] or f"party_{len(found_by_word) + 1}", name)
+    return found_by_word
+
+
+def categories_of(frame: pd.DataFrame) -> list[str]:
+    numeric = (name for name in _named(frame, _CODE, but=_COUNT) if _is_number(frame[name]))
+    return [name for name in numeric if _is_code(frame[name]) and 2 < frame[name].nunique() <= len(frame) / 2]
+
+
+def protected_of(frame: pd.DataFrame) -> list[str]:
+    return _named(frame, _PROTECTED)
+
+
+def aftermath_of(frame: pd.DataFrame) -> list[str]:
+    """Columns whose names speak of what follows a decision."""
+    return [name for name in _named(frame, _AFTERMATH, but=r"\b(since|\d+)\b") if frame[name].nunique() > 1]
+
+
+def identifiers_of(frame: pd.DataFrame) -> list[str]:
+    return _named(frame, _ID, but=_COUNT)
+
+
+def named_after(frame: pd.DataFrame, label: str) -> list[str]:
+    """Columns such as fraud_type beside the label fraud. A name as common as `status` says nothing."""
+    telling = len(fold(label)) > 3 and re.search(_OUTCOME, _words(label))
+    return [name for name in frame if telling and f" {_words(label)} " in f" {_words(name)} "]
+
+
+def special_values_of(frame: pd.DataFrame) -> dict[str, list[int]]:
+    """Codes among measures: a few negatives set apart from zero, or a row of nines far from the rest."""
+    found = {}
+    for name, column in frame.items():
+        if not _is_number(column) or len(values := np.unique(column.dropna())) < 4:
+            continue
+        negative = values[values < 0]
+        codes = negative if len(negative) <= 3 and (negative % 1 == 0).all() else negative[:0]
+        if len(codes) and codes.max() == -1 and len(values) < 20:  # a short scale that runs through zero
+            codes = codes[:0]
+        rest = np.abs(values[~np.isin(values, [*codes, *_SENTINELS])])
+        far = [value for value in _SENTINELS if value in values and abs(value) > 3 * rest.max(initial=0)]
+        if 2 < len(below := values[values < 90]) < len(values) and values[-1] <= 99 and below.max() < 30:
+            far += list(values[values >= 90])  # the 96 to 99 of surveys and bureaus
+        if common := [int(value) for value in sorted({*codes, *far}) if (column == value).sum() >= 3]:
+            found[name] = common
+    return found
