@@ -70,7 +70,7 @@ class _Rows:
     @classmethod
     def of(cls, sample: Sample) -> "_Rows":
         if np.count_nonzero(np.bincount(sample.y, sample.weight)) < 2:
-            raise UserError("Bins need both good and bad training rows. Check `label` and `split`.")
+            raise UserError("The training rows hold only one class. Check `label` and `split`.")
         weight = frequencies(sample.weight)
         good, bad = np.bincount(sample.y, weight)
         return cls(sample.y == 1, None if (weight == 1).all() else weight, (good, bad))

@@ -13,6 +13,7 @@ from risk_pipeline.models.newton import Logistic
 from risk_pipeline.scorecard.bins import Bins
 
 BASE = "(base points)"
+TABLE_COLUMNS = ["column", "bin", "rows", "share", "good", "bad", "bad_rate", "woe", "iv", "points"]
 BLOCK_ROWS = 1 << 17  # a column's block stays in the processor's cache while it meets every edge
 
 
@@ -61,13 +62,20 @@ class Card(Model):
             spreads[name] = float(np.average(np.abs(points - np.average(points, weights=rows)), weights=rows))
         return spreads
 
-    def table(self) -> pd.DataFrame:
-        """The printed card: the base points, then a row for each bin."""
-        base = pd.DataFrame({"column": [BASE], "bin": ["Every row"], "points": [self.base_points]})
-        if not self.columns:
-            return base
-        bins = self.bins.table().assign(points=np.concatenate([self.bin_points[c] for c in self.columns]))
-        return pd.concat([base, bins], ignore_index=True)[bins.columns]
+    def table(self, fills: dict[str, float] | None = None) -> pd.DataFrame:
+        """The printed card: the base points, then a row for each bin.
+
+        Where an earlier step `fills` a column's gaps, its missing bin shows what such a row really gets.
+        """
+        tables = [pd.DataFrame({"column": [BASE], "bin": ["Every row"], "points": [self.base_points]})]
+        for name, bins in self.bins.by_column.items():
+            table = bins.table().assign(column=name, points=self.bin_points[name])
+            if fills and name in fills:
+                [home] = bins.cuts.index(pd.Series([fills[name]]))
+                for figure in ("woe", "points"):
+                    table.loc[bins.cuts.missing, figure] = table.at[home, figure]
+            tables.append(table)
+        return pd.concat(tables, ignore_index=True).reindex(columns=TABLE_COLUMNS)
 
     def coefficients(self) -> pd.DataFrame:
         """The regression of the log-odds of bad on WOE, with Wald tests."""

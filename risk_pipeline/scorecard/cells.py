@@ -34,7 +34,7 @@ class Sorted:
         on_edge = (self.under(their_twins, "right") - self.under(their_twins)) * (their_twins < edges)
         return np.concatenate([[0], self.under(edges) - on_edge, self.under(np.array([np.inf]))])
 
-    def round_edges(self, count: int, narrow: bool) -> np.ndarray:
+    def round_edges(self, count: int) -> np.ndarray:
         """The roundest number between each pair of quantiles, and on each side of a much repeated value."""
         values = self.values[: self.values.searchsorted(np.inf)]
         if not len(values):
@@ -47,8 +47,11 @@ class Sorted:
         heavy = self.under(marks, "right") - self.under(marks) >= total / count
         beside = values.take(np.concatenate([first[heavy] - 1, past[heavy]]), mode="clip")
         marks = np.union1d(marks, beside)
-        if narrow:  # a float32 stands for the decimal that it prints as
-            marks = marks.astype(np.float32).astype(str).astype(np.float64)
+        narrow = marks.clip(-1e38, 1e38).astype(np.float32)
+        if (narrow == marks).all() and (
+            marks % 1
+        ).any():  # a float32 stands for the decimal that it prints as
+            marks = narrow.astype(str).astype(np.float64)
         return roundest(marks[:-1], marks[1:])
 
 
@@ -71,7 +74,7 @@ def number_cells(
     """Edges (given, or about so many), and running weights of good and bad rows. NaN is left out."""
     everyone = Sorted.of(values, weight)
     bad_rows = Sorted.of(values.compress(is_bad), None if weight is None else weight.compress(is_bad))
-    found = everyone.round_edges(edges, values.dtype == np.float32) if isinstance(edges, int) else edges
+    found = everyone.round_edges(edges) if isinstance(edges, int) else edges
     chosen = np.asarray(found, dtype=np.float64)
     their_twins = twins(chosen)
     bad = bad_rows.under_edges(chosen, their_twins)

@@ -1,5 +1,6 @@
 """The binner and the card as scikit-learn estimators, for notebooks."""
 
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -27,9 +28,13 @@ Specials = list[float] | dict[str, list[float]] | None
 
 
 class _Tabular(BaseEstimator):
-    """Takes data frames by column name, with text and gaps. The greater of the two labels is bad."""
+    """Takes data frames by column name, with text and gaps. `bad` is the label that means bad.
+
+    By default that is the label "bad", in any letter case, or else the greater of the two.
+    """
 
     special_values: Specials
+    bad: Any
 
     def table(self) -> pd.DataFrame:
         raise NotImplementedError
@@ -66,18 +71,22 @@ class _Tabular(BaseEstimator):
             raise UserError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
         check_consistent_length(frame, y)
-        weight = _check_sample_weight(sample_weight, y, np.float64, ensure_non_negative=True)
+        weight = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
         self.classes_ = np.sort(pd.unique(y))
         if len(self.classes_) != 2:
             check_classification_targets(y)
             raise UserError(f"Only binary classification is supported. y has {len(self.classes_)} class(es).")
+        first, second = self.classes_.tolist()
+        self.bad_ = (first if str(first).lower() == "bad" else second) if self.bad is None else self.bad
+        if self.bad_ not in (first, second):
+            raise UserError(f"bad: no row has the label {self.bad!r}. Choose {first!r} or {second!r}.")
         specials = self.special_values or []
         specials = specials if isinstance(specials, dict) else dict.fromkeys(frame.columns, specials)
         for name, key in [*mentions(settings), *((name, "special_values") for name in specials)]:
             if name not in frame:
                 raise UserError(f"{key}: there is no column '{name}'. {suggestion(name, frame.columns)}")
         self.types_ = Types.fit(frame)
-        is_bad, origins = (y == self.classes_[1]).astype(np.int8), dict.fromkeys(frame.columns, Origin())
+        is_bad, origins = (y == self.bad_).astype(np.int8), dict.fromkeys(frame.columns, Origin())
         return Sample(self.types_.impose(frame), is_bad, weight, origins, special_values=specials, **fields)
 
     def _typed(self, X: Any, columns: list[str]) -> pd.DataFrame:
@@ -103,6 +112,7 @@ class Binner(OneToOneFeatureMixin, TransformerMixin, _Tabular):
         unseen: str = DEFAULTS.unseen,
         columns: dict[str, Any] | None = None,
         special_values: Specials = None,
+        bad: Any = None,
     ) -> None:
         self.method = method
         self.max_bins = max_bins
@@ -114,6 +124,7 @@ class Binner(OneToOneFeatureMixin, TransformerMixin, _Tabular):
         self.unseen = unseen
         self.columns = columns
         self.special_values = special_values
+        self.bad = bad
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         settings = self._settings(step.Binning)
@@ -139,6 +150,7 @@ class Scorecard(ClassifierMixin, _Tabular):
         self,
         bins: dict[str, Any] | None = None,
         special_values: Specials = None,
+        bad: Any = None,
         min_iv: float = CARD.min_iv,
         max_correlation: float = CARD.max_correlation,
         max_inflation: float = CARD.max_inflation,
@@ -155,6 +167,7 @@ class Scorecard(ClassifierMixin, _Tabular):
     ) -> None:
         self.bins = bins
         self.special_values = special_values
+        self.bad = bad
         self.min_iv = min_iv
         self.max_correlation = max_correlation
         self.max_inflation = max_inflation
@@ -168,6 +181,9 @@ class Scorecard(ClassifierMixin, _Tabular):
         self.odds = odds
         self.double = double
         self.higher_is = higher_is
+
+    def __sklearn_tags__(self) -> Tags:
+        return replace(super().__sklearn_tags__(), classifier_tags=ClassifierTags(multi_class=False))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         settings = self._settings(step.Card, class_weight="balanced" if self.balanced else "none")
@@ -190,7 +206,7 @@ class Scorecard(ClassifierMixin, _Tabular):
     def predict_proba(self, X: Any) -> np.ndarray:
         points = self.points(X).to_numpy()
         bad = self.card_.scale.probability(points)
-        return np.column_stack([1 - bad, bad])
+        return np.column_stack([bad if label == self.bad_ else 1 - bad for label in self.classes_])
 
     def predict(self, X: Any) -> np.ndarray:
         likelier = self.predict_proba(X).argmax(axis=1)

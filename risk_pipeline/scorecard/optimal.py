@@ -8,6 +8,7 @@ SHAPES = ("rising", "falling", "peak", "valley")
 ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
 # In units of chi-square. The best of many edges gains a few units on noise alone, and a turn more.
 BIN_COST, TURN_COST = 2.0, 8.0
+CLEAR = 10.83  # p = 0.001
 
 
 def optimal_cuts(
@@ -28,8 +29,8 @@ def optimal_cuts(
     # Running sums of weights leave dust where a class is absent.
     dust = 1e-12 * sum(totals)
     valid = (goods + bads >= min_weight - dust) & (goods > dust) & (bads > dust)
-    if not valid[0, -1]:
-        return [], "flat"
+    if not (valid[0] & valid[-1]).any():
+        return _one_class_cut(good, bad, min_weight - dust, trend)
     good_share, bad_share = np.where(valid, goods / totals[0], 1), np.where(valid, bads / totals[1], 1)
     risk = np.log(bad_share / good_share)
     gain = np.where(valid, (bad_share - good_share) * risk, -np.inf)
@@ -46,6 +47,22 @@ def optimal_cuts(
     last[[shape not in ALLOWED.get(trend, (trend,)) for shape in SHAPES]] = -np.inf
     shape, start, earlier = map(int, np.unravel_index(last.argmax(), last.shape))
     return _traced(value, risk, valid, shape, start, earlier), SHAPES[shape] if earlier else "flat"
+
+
+def _one_class_cut(good: np.ndarray, bad: np.ndarray, min_weight: float, trend: str) -> tuple[list[int], str]:
+    """The clearest cut, where none leaves both classes on each side: a flag may always mean bad."""
+    left = good + bad
+    right = left[-1] - left
+    lean = (bad[-1] - bad) * left - bad * right  # positive where the bad rate rises
+    shapes = ALLOWED.get(trend, (trend,))
+    fits = (np.minimum(left, right) >= min_weight) & np.where(
+        lean > 0, "rising" in shapes, "falling" in shapes
+    )
+    margins = left * right * good[-1] * bad[-1]
+    chi_square = left[-1] * lean**2 / np.where(fits & (margins > 0), margins, np.inf)
+    if chi_square[best := int(chi_square.argmax())] < CLEAR:
+        return [], "flat"
+    return [best], "rising" if lean[best] > 0 else "falling"
 
 
 def _fill(gain: np.ndarray, order: np.ndarray, value: np.ndarray, best: np.ndarray) -> None:

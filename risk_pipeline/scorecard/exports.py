@@ -1,0 +1,47 @@
+"""The files in which a card leaves the pipeline."""
+
+from sqlglot.errors import SqlglotError
+
+from risk_pipeline.core.outcomes import Transform
+from risk_pipeline.progress import log
+from risk_pipeline.scorecard.card import Card
+from risk_pipeline.scorecard.sql import DIALECTS, card_query
+from risk_pipeline.scorecard.workbook import workbook
+from risk_pipeline.selection.fill_mean import Means
+from risk_pipeline.tables.export import csv_bytes
+
+
+def files(
+    model: Card,
+    transforms: list[Transform],
+    derive: dict[str, str],
+    id_columns: list[str],
+    bands: dict[str, float],
+) -> dict[str, bytes]:
+    """Contents by file name. Where SQL could not give our scores, a note that says why takes its place."""
+    fills: dict[str, float] = {}
+    others = []
+    for transform in reversed(transforms):  # the first to fill a gap decides
+        if isinstance(transform, Means):
+            fills |= dict(zip(transform.columns, transform.means, strict=True))
+        elif set(transform.columns) & set(model.columns):
+            others.append(transform)
+    table = model.table(fills)
+    written = {
+        "card.parquet": table.to_parquet(index=False),
+        "card.csv": csv_bytes(table),
+        "card.xlsx": workbook(model, table, bands),
+    }
+    if others:
+        return written | _no_sql("a selection step fills gaps with a model. Remove it, or use `fill_mean`")
+    try:
+        queries = {name: card_query(model, name, derive, id_columns, bands, fills) for name in DIALECTS}
+    except SqlglotError as error:
+        return written | _no_sql(f"a `derive` expression cannot be translated ({str(error).splitlines()[0]})")
+    return written | {f"card.{name}.sql": query.encode() for name, query in queries.items()}
+
+
+def _no_sql(why: str) -> dict[str, bytes]:
+    text = f"The card has no SQL, since {why}."
+    log.warning(text)
+    return {"no_sql.txt": f"{text}\n".encode()}
