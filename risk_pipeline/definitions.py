@@ -2,4 +2,6 @@
 
 import dagster as dg
 
-defs = dg.Definitions()
+from risk_pipeline.assets.project import project_definitions
+
+defs = dg.Definitions.merge(project_definitions(), dg.Definitions(executor=dg.in_process_executor))

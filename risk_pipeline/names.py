@@ -11,6 +11,7 @@ KNOWN_AT = "_known_at"  # the instant from which the label may be seen
 GOOD_FROM = "_good_from"  # a bad row that is reported late passes for good from here until KNOWN_AT
 GRADE = "_grade"  # position in `label.grades`
 EXCLUDED = "_excluded"  # scored, but never trained or judged on
+ADDED = (TIME, LABEL, KNOWN_AT, GOOD_FROM, GRADE, EXCLUDED)
 
 
 def fold(name: str) -> str:

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 log = logging.getLogger("risk_pipeline")
+log.setLevel(logging.DEBUG)
+log.propagate = False
 QUIET_SECONDS = 3
 
 

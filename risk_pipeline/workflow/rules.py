@@ -19,6 +19,16 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
         yield ("id",), "this key is needed with `keep_latest` and `label.reports`. Name the unique key"
     if not re.fullmatch(r"[\w*/,-]+( +[\w*/,#-]+){4}", workflow.schedule):
         yield ("schedule",), "write a cron line of five fields, such as '0 2 * * *'"
+    if workflow.client_mean and not workflow.entities:
+        yield ("client_mean",), "this needs a client. Name one under `entities`"
+    if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:
+        yield ("evaluation", "costs"), "costs by share need `amount`. Name the money column"
+    history = workflow.history
+    for name in [n for each in history.aggregates for n in each.by] + [
+        n for each in history.links for n in each.between
+    ]:
+        if name not in workflow.entities:
+            yield ("history",), f"there is no entity '{name}'. {suggestion(name, workflow.entities)}"
     for name, key in workflow.entities.items():
         if not key or workflow.label.column in key:
             yield ("entities", name), "list the entity's key columns, of which the label cannot be one"
@@ -31,7 +41,7 @@ def _with_time(workflow: Workflow) -> Iterator[Conflict]:
     if known_after is None:
         yield ("label", "known_after"), "this key is needed with `time`. Say when a label is known, as in 30d"
     elif split.train and split.test and split.train.last:
-        gap = known_after if split.gap is None else split.gap
+        gap = workflow.gap
         if split.train.first + gap >= split.test.first or split.train.last >= split.test.first:
             wait = f" by more than the gap of {format_duration(gap)}" if gap > timedelta(0) else ""
             yield ("split", "train"), f"training must come before the test{wait}. Move one of them"
@@ -40,6 +50,11 @@ def _with_time(workflow: Workflow) -> Iterator[Conflict]:
 def _without_time(workflow: Workflow) -> Iterator[Conflict]:
     needs_time: dict[tuple[str | int, ...], object] = {
         ("months",): workflow.months,
+        ("client_mean",): workflow.client_mean,
+        **{
+            ("history", key): getattr(workflow.history, key) for key in ("aggregates", "links", "whole_table")
+        },
+        ("validation", "schemes"): set(workflow.validation.schemes) - {"folds"},
         ("label", "reports"): workflow.label.reports,
         **{("split", key): getattr(workflow.split, key) for key in ("train", "test", "gap", "warm_up")},
         **{("join", position, "as_of"): join.as_of for position, join in enumerate(workflow.join)},

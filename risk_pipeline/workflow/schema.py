@@ -1,5 +1,6 @@
 """The workflow file's keys."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
@@ -9,6 +10,7 @@ from risk_pipeline.workflow.sections.features import Encode, History
 from risk_pipeline.workflow.sections.rows import Join, Label, Sources, Split, Time
 from risk_pipeline.workflow.sections.scores import Points, Reasons
 from risk_pipeline.workflow.sections.sources import Publish
+from risk_pipeline.workflow.sections.validation import Validation
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
 from risk_pipeline.workflow.values import ColumnName, ColumnNames, Duration, Months, Section
 
@@ -86,9 +88,13 @@ class Workflow(Section):
     """The reasons that come with a score."""
     evaluation: Evaluation = Evaluation()
     """Review budgets, costs and comparisons."""
+    validation: Validation = Validation()
+    """Further splits, each with a refit of everything."""
     monitoring: Monitoring = Monitoring()
     """What is watched month by month."""
-    publish: Annotated[Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool)] = None
+    publish: Annotated[
+        Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool | str)
+    ] = None
     """The SQL database that results are written to; `true` for a SQLite file in the store."""
     schedule: str = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""
@@ -98,6 +104,19 @@ class Workflow(Section):
     @property
     def id_columns(self) -> list[str]:
         return self.id or ["row"]
+
+    @property
+    def gap(self) -> timedelta:
+        """The least time from a training row to a test row."""
+        return (self.label.known_after if self.split.gap is None else self.split.gap) or timedelta(0)
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.history.whole_table or self.client_mean == "whole_table"
+
+    @property
+    def runs_nightly(self) -> bool:
+        return bool(self.id) and not self.looks_ahead
 
     def settings(self, *keys: str) -> dict[str, Any]:
         """These sections (or all) as JSON values, for fingerprints and records."""

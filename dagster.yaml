@@ -1,0 +1,5 @@
+telemetry:
+  enabled: false
+storage:
+  sqlite:
+    base_dir: .dagster

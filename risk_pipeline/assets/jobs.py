@@ -1,0 +1,105 @@
+"""A workflow's assets, jobs and schedule as Dagster definitions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import dagster as dg
+import numpy as np
+
+from risk_pipeline.assets.nodes import NEVER_TRAINS, ONLY_STALE, asset, dagster_name, session_key
+from risk_pipeline.errors import UserError
+from risk_pipeline.pipeline import versions
+from risk_pipeline.pipeline.graph import graph
+from risk_pipeline.pipeline.night import stale_months
+from risk_pipeline.pipeline.session import Session
+
+
+def range_tags(session: Session, months: list[str]) -> dict[str, str]:
+    ends = {"dagster/asset_partition_range_start": months[0], "dagster/asset_partition_range_end": months[-1]}
+    return ends if session.workflow.time else {}
+
+
+def _partitions(session: Session) -> dg.PartitionsDefinition | None:
+    if not session.workflow.months:
+        return None
+    after_last = np.datetime64(session.months[-1]) + 1
+    is_open = session.workflow.months.last is None
+    return dg.MonthlyPartitionsDefinition(
+        session.months[0],
+        None if is_open else str(after_last),
+        fmt="%Y-%m",
+        timezone=session.clock.zone,
+        # Dagster lists finished months only, and this many more.
+        end_offset=1 if is_open else max(int(after_last - np.datetime64(datetime.now(), "M")) + 1, 1),
+    )
+
+
+def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[Any] = ()) -> dg.Definitions:
+    """Each run and tick gets a new session, since an open range of months grows while Dagster is up."""
+    session = new_session()
+    name, nodes, partitions = dagster_name(session.name), graph(session.workflow), _partitions(session)
+    assets = {
+        node.name: asset(session.name, node, partitions, () if node.after else upstream) for node in nodes
+    }
+
+    @dg.resource(description="The workflow's store, locked so that runs take turns.")
+    def store() -> Iterator[Session]:
+        with new_session().locked() as locked:
+            yield locked
+
+    def job(suffix: str, description: str, *runs: str) -> Any:
+        # In one process the steps share their imports and their training rows.
+        chosen = [assets[node.name] for node in nodes if node.runs in runs]
+        return dg.define_asset_job(
+            f"{name}_{suffix}",
+            chosen,
+            description=description,
+            executor_def=dg.in_process_executor,
+            run_tags={ONLY_STALE: "true", NEVER_TRAINS: str("training" not in runs).lower()},
+        )
+
+    whole = job("train_and_score", "Trains once, and scores every month chosen.", "nightly", "training")
+    rescore = job("rescore", "Rows, features and scores from the current model. It never trains.", "nightly")
+
+    @dg.schedule(
+        name=f"{name}_nightly",
+        job=rescore,
+        cron_schedule=session.workflow.schedule,
+        execution_timezone=session.clock.zone,
+        description="Rescores the months that changed inputs affect, and does nothing when there are none.",
+    )
+    def nightly() -> dg.RunRequest | dg.SkipReason:
+        tonight = new_session()
+        if not versions.versions(tonight):
+            return dg.SkipReason("There is no model yet.")
+        try:
+            with tonight.locked(wait=False):
+                months = stale_months(tonight)
+        except UserError:
+            months = tonight.months  # this run waits its turn, and then passes over what is up to date
+        if not months:
+            return dg.SkipReason("No input has changed.")
+        return dg.RunRequest(tags=range_tags(tonight, months) | {ONLY_STALE: "true"})
+
+    return dg.Definitions(
+        assets=list(assets.values()),
+        jobs=[whole, rescore],
+        schedules=[nightly] if session.workflow.runs_nightly else [],
+        resources={session_key(session.name): store},
+    )
+
+
+def broken_definitions(workflow: str, error: UserError) -> dg.Definitions:
+    """A broken file shows as one asset that says what is wrong, beside the workflows that load."""
+    name = dagster_name(workflow)
+
+    @dg.asset(
+        key=[name, "broken_workflow_file"],
+        group_name=name,
+        description=f"Mend this file and reload.\n\n```\n{str(error).replace('`', chr(39))}\n```",
+    )
+    def broken() -> None:
+        raise dg.Failure(str(error), allow_retries=False)
+
+    return dg.Definitions(assets=[broken])

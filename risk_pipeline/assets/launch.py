@@ -1,0 +1,47 @@
+"""Running a workflow's assets in this process, with the run kept in the project's Dagster history."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from risk_pipeline.assets.jobs import range_tags, workflow_definitions
+from risk_pipeline.assets.nodes import ACCEPT, ONLY_STALE, dagster_name, session_key
+from risk_pipeline.pipeline.session import Session
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def materialize(
+    session: Session,
+    home: Path,
+    job: str,
+    months: list[str],
+    assets: list[str] | None = None,
+    only_stale: bool = True,
+    accept: bool = False,
+) -> None:
+    """Run a job, or just these assets. The caller holds the session's lock. Raises what stopped the run."""
+    name = dagster_name(session.name)
+    definitions = workflow_definitions(lambda: session)
+    if assets:
+        keys = [dg.AssetKey([name, each]) for each in assets]
+        runnable = dg.Definitions.merge(
+            definitions, dg.Definitions(jobs=[dg.define_asset_job(f"{name}_{job}", keys)])
+        )
+    else:
+        runnable = definitions
+    tags = range_tags(session, months) | {ONLY_STALE: str(only_stale).lower(), ACCEPT: str(accept).lower()}
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        result = runnable.resolve_job_def(f"{name}_{job}").execute_in_process(
+            QUIET,
+            instance,
+            raise_on_error=False,
+            tags=tags,
+            resources={session_key(session.name): session},
+        )
+    if session.failure:
+        raise session.failure
+    if not result.success:
+        raise RuntimeError(
+            "\n".join(str(event.event_specific_data) for event in result.all_events if event.is_failure)
+        )

@@ -1,0 +1,24 @@
+"""The `risk-pipeline` command. Each command imports what it needs itself, so help and mistakes are instant."""
+
+from risk_pipeline.cli import records, running, scoring, setting_up
+from risk_pipeline.cli.common import Commands
+
+main = Commands(
+    "risk-pipeline",
+    commands=[
+        setting_up.init,
+        running.run,
+        running.rescore,
+        scoring.score,
+        setting_up.ui,
+        running.refit,
+        records.models,
+        scoring.explain,
+        records.erase,
+        records.keys,
+        setting_up.schema,
+    ],
+    help="Fraud and credit models that score in production as they did in the test.\n\n"
+    "Run it in a project: a folder with workflows/NAME.yaml. `init` makes one.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)

@@ -1,0 +1,86 @@
+"""What the commands share: finding workflows, and errors without tracebacks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import suggestion
+
+if TYPE_CHECKING:
+    from risk_pipeline.pipeline.session import Session
+    from risk_pipeline.workflow.schema import Workflow
+
+NO_TELEMETRY = "telemetry:\n  enabled: false\n"
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (UserError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Options that settle what a file leaves open."""
+    options = [
+        click.option("--sheet", help="The sheet of an Excel workbook."),
+        click.option("--encoding", help="The encoding of a file that is not Unicode, such as gbk."),
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal sign."),
+        click.option(
+            "--day-first/--month-first", default=None, help="The order in dates such as 01/02/2024."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def workflows(names: tuple[str, ...]) -> dict[str, "Workflow"]:
+    """These workflows, or all. Every mistake in them is reported before any work starts."""
+    from risk_pipeline.workflow.load import load, workflow_files
+
+    files = workflow_files(Path())
+    if not files:
+        raise UserError(
+            "There is no workflows/NAME.yaml here. Go to a project, or start one with `risk-pipeline init`."
+        )
+    found, mistakes = {}, []
+    for given in names or files:
+        name = given if given in files else Path(given).stem
+        try:
+            if name not in files:
+                raise UserError(f"There is no workflow '{given}'. {suggestion(name, files)}")
+            found[name] = load(files[name])
+        except UserError as error:
+            mistakes.append(str(error))
+    if mistakes:
+        raise UserError("\n".join(mistakes))
+    return found
+
+
+def open_session(name: str) -> "Session":
+    [(name, workflow)] = workflows((name,)).items()
+    from risk_pipeline.pipeline.session import Session
+
+    return Session(Path.cwd(), name, workflow)
+
+
+def dagster_home() -> Path:
+    """The team's own, or a folder in the project with telemetry off."""
+    if own := os.environ.get("DAGSTER_HOME"):
+        return Path(own).expanduser()
+    settings = Path.cwd() / ".dagster" / "dagster.yaml"
+    if not settings.exists() or not settings.stat().st_size:
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_text(NO_TELEMETRY)
+    return settings.parent

@@ -1,0 +1,94 @@
+"""The commands that set a project up: init, ui and schema."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from risk_pipeline.cli.common import NO_TELEMETRY, dagster_home, reading_options, workflows
+from risk_pipeline.errors import UserError
+
+PACKAGE = Path(__file__).parents[1]
+SCHEMA_FILE = "workflow.schema.json"
+PROJECT_FILES = {
+    "workspace.yaml": "load_from:\n  - python_module:\n      module_name: risk_pipeline.definitions\n      working_directory: .\n",
+    "dagster.yaml": f"{NO_TELEMETRY}storage:\n  sqlite:\n    base_dir: .dagster\n",
+    ".gitignore": ".dagster/\n.tmp_dagster_home*/\ndata/\n",
+}
+
+
+def _add(path: Path, text: str) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        click.echo(f"  {path}")
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("--label", help="The label's column, if the guess is wrong.")
+@click.option("--recipe", help="The recipe, if the guess is wrong.")
+@click.option("--name", help="The workflow's name; by default the file's.")
+@reading_options
+def init(file: str | None, label: str | None, recipe: str | None, name: str | None, **reading: Any) -> None:
+    """Start a project here from the examples, or draft a workflow from your own FILE. Nothing is overwritten."""
+    from risk_pipeline.workflow.json_schema import schema_text
+
+    if file:
+        from risk_pipeline.tables.draft import draft
+
+        name = re.sub(r"\W+", "_", name or Path(file).name.split(".")[0]).strip("_").lower() or "workflow"
+        path = Path("workflows") / f"{name}.yaml"
+        if path.exists():
+            raise UserError(f"{path} is already there. Give the new workflow another `--name`.")
+        given = {key: value for key, value in reading.items() if value is not None}
+        drafts = {
+            path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{draft(Path(file), Path.cwd(), label, recipe, **given)}"
+        }
+    else:
+        # A wheel has the examples inside the package, and a checkout beside it.
+        examples = PACKAGE / "examples" if (PACKAGE / "examples").is_dir() else PACKAGE.parent / "workflows"
+        drafts = {
+            "workflows" / path.relative_to(examples): path.read_text("utf-8")
+            for path in sorted(examples.rglob("*.yaml"))
+        }
+    for path, text in (
+        drafts | {Path(key): text for key, text in (PROJECT_FILES | {SCHEMA_FILE: schema_text()}).items()}
+    ).items():
+        _add(path, text)
+    Path("data/raw").mkdir(parents=True, exist_ok=True)
+    click.echo(
+        f"Read what was guessed in workflows/{name}.yaml, then: risk-pipeline run {name}"
+        if file
+        else "Next: risk-pipeline run"
+    )
+
+
+@click.command()
+@click.option("--port", default=3000, type=click.IntRange(1, 65535), show_default=True)
+def ui(port: int) -> None:
+    """Dagster's UI and daemon on this machine only, with run history kept and telemetry off."""
+    if not any(Path("workflows").glob("*.y*ml")):
+        workflows(())
+    place = (
+        ["-w", "workspace.yaml"] if Path("workspace.yaml").exists() else ["-m", "risk_pipeline.definitions"]
+    )
+    command = [sys.executable, "-m", "dagster", "dev", *place, "--host", "127.0.0.1", "--port", str(port)]
+    # A tick reads the inputs that changed, which can take longer than Dagster's one minute.
+    settings = {
+        "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "3600",
+        "PYTHONWARNINGS": "ignore:Function `dev_command`",
+    }
+    click.echo(f"Open http://127.0.0.1:{port}. Stop it with Ctrl-C.")
+    os.execve(sys.executable, command, settings | dict(os.environ) | {"DAGSTER_HOME": str(dagster_home())})
+
+
+@click.command()
+def schema() -> None:
+    """Print the workflow file's JSON schema, for editors."""
+    from risk_pipeline.workflow.json_schema import schema_text
+
+    click.echo(schema_text(), nl=False)

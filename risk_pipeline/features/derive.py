@@ -1,0 +1,136 @@
+"""SQL expressions over one row, evaluated by DuckDB."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import fold, suggestion
+
+# Functions whose value does not follow from the row: clocks, random numbers and the session's state.
+IMPURE = re.compile(
+    r"(get_)?current_\w+|now|today|ago|local_?time(stamp)?|transaction_timestamp|txid_current|random|setseed"
+    r"|uuid(v\d)?|gen_random_uuid|nextval|currval|setval|getenv|getvariable|error|stats|write_log|sleep_ms"
+    r"|version|in_search_path|session_user|pg_\w+"
+)
+NOT_ONE_ROW = {"SUBQUERY": "a subquery", "WINDOW": "a window", "STAR": "`*`", "PARAMETER": "a parameter"}
+
+
+@functools.cache
+def _database() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={
+            "enable_external_access": False,
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "ieee_floating_point_ops": False,
+        }
+    )
+    for name in (
+        "ln",
+        "log10",
+        "log2",
+        "sqrt",
+    ):  # an undefined step is missing, and `coalesce` can replace it
+        database.execute(f"create macro {name}(x) as try(system.main.{name}(x))")
+    return database
+
+
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+    for child in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
+        yield from _nodes(child)
+
+
+@functools.cache
+def inputs(expression: str, key: str) -> tuple[str, ...]:
+    """The columns that an expression reads, once it is known to depend on nothing but its row."""
+    try:
+        duckdb.SQLExpression(expression)  # one expression, so it cannot break out of the brackets below
+        [(text,)] = (
+            _database()
+            .cursor()
+            .execute("select json_serialize_sql(?)", [f"select ({expression}\n)"])
+            .fetchall()
+        )
+        tree = json.loads(text)
+    except (duckdb.Error, RecursionError) as error:
+        tree = {"error": True, "error_message": str(error).splitlines()[0]}
+    if tree["error"]:
+        raise UserError(f"{key}: not one SQL expression ({tree['error_message']}). Correct it.")
+    names = []
+    for node in _nodes(tree):
+        name = (
+            node["column_names"][-1] if node.get("class") == "COLUMN_REF" else node.get("function_name", "")
+        )
+        is_clock = re.fullmatch(r"current_(date|time|timestamp)|localtime(stamp)?", name.lower())
+        is_impure = "function_name" in node and IMPURE.fullmatch(name.lower())
+        is_age_today = (
+            node.get("function_name") == "age" and len(node.get("children", node.get("arguments", ()))) == 1
+        )
+        if is_clock or is_impure or is_age_today or node.get("class") in NOT_ONE_ROW:
+            what = NOT_ONE_ROW.get(node["class"], f"`{name}`")
+            raise UserError(
+                f"{key}: {what} is refused, as a row must score the same on any day. Use its columns only."
+            )
+        if node.get("class") == "COLUMN_REF":
+            names.append(name)
+    return tuple(dict.fromkeys(names))
+
+
+def columns_read(expression: str, key: str, columns: list[str]) -> dict[str, str]:
+    """Each name in the expression, with the column that it means."""
+    by_fold = {fold(column): column for column in columns}
+    for name in inputs(expression, key):
+        if fold(name) not in by_fold:
+            quoting = "Text takes 'single quotes', and names with spaces \"double quotes\"."
+            raise UserError(f"{key}: there is no column '{name}'. {suggestion(name, columns)} {quoting}")
+    return {name: name if name in columns else by_fold[fold(name)] for name in inputs(expression, key)}
+
+
+def evaluate(expression: str, key: str, rows: pa.Table) -> pa.ChunkedArray:
+    """A value for each row. Where there is none, as for ln(0) or 1/0, it is missing."""
+    read = columns_read(expression, key, rows.column_names)
+    given = {name.lower(): rows[column] for name, column in read.items()}
+    given |= {
+        name: values.cast(pa.float64()) for name, values in given.items() if values.type == pa.float32()
+    }
+    cursor = _database().cursor()
+    cursor.register("given", pa.table(given or {"_": pa.nulls(len(rows), pa.int8())}))
+    try:
+        values = pa.table(cursor.sql(f"select try(({_with_doubles(expression)}\n)) from given"))[0]
+    except duckdb.Error as error:
+        raise UserError(f"{key}: {str(error).splitlines()[0]} Correct the expression.") from None
+    if len(values) != len(rows) or pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
+        raise UserError(
+            f"{key}: it must give one number, text or date a row. For days between dates, use date_diff."
+        )
+    return _plain(values)
+
+
+def _with_doubles(expression: str) -> str:
+    """DuckDB reads 0.7 as a decimal and most databases as a double. Exported SQL must agree with us."""
+    text = expression.encode()
+    for start, token in reversed(duckdb.tokenize(expression)):
+        number = re.match(rb"[\d_]*\.[\d_]*(?![\deE_])", text[start:])
+        if token == duckdb.token_type.numeric_const and number:
+            text = text[: start + number.end()] + b"e0" + text[start + number.end() :]
+    return text.decode()
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
+        return values.cast(pa.int64())
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+        numbers = values.cast(pa.float64())
+        return pc.if_else(pc.is_finite(numbers), numbers, None)
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        return values.cast(pa.timestamp("us"), safe=False)
+    return values.cast(pa.string())

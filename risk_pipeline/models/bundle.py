@@ -1,0 +1,119 @@
+"""All that is fitted, and the one route from features to a score."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.outcomes import Model, Transform
+from risk_pipeline.core.sample import Origin
+from risk_pipeline.core.scale import Scale, logit
+from risk_pipeline.core.stored import Stored
+from risk_pipeline.core.types import Types
+from risk_pipeline.features.encodings import Encodings
+from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.workflow.sections.scores import Reasons
+
+# Default bands, each with the share of training rows that are at most so risky.
+BANDS = {"very low": 0.4, "low": 0.7, "medium": 0.9, "high": 0.98, "very high": 1.0}
+
+
+@dataclass(frozen=True)
+class Bundle(Stored):
+    types: Types  # of the columns that the transforms and the model read
+    origins: dict[str, Origin]
+    encodings: Encodings
+    transforms: list[Transform]
+    model: Model
+    calibration: Calibration | None
+    scale: Scale
+    cutoff: float
+    bands: dict[str, float]  # each one's lowest score
+
+    @property
+    def reads(self) -> list[str]:
+        """The columns of the features table that a score needs."""
+        encoded = self.encodings.origins
+        inputs = (encoded[name].inputs if name in encoded else [name] for name in self.types.levels)
+        return list(dict.fromkeys(column for columns in inputs for column in columns))
+
+    def typed(self, features: pd.DataFrame) -> pd.DataFrame:
+        encoded = self.encodings.apply(
+            features, [n for n in self.types.levels if n in self.encodings.origins]
+        )
+        return self.types.impose(features.assign(**encoded) if encoded else features)
+
+    def transformed(self, X: pd.DataFrame) -> pd.DataFrame:
+        for transform in self.transforms:
+            X = transform.apply(X)
+        return X
+
+    def predict(self, features: pd.DataFrame) -> np.ndarray:
+        return self._probability_and_points(self.transformed(self.typed(features)))[0]
+
+    def score(self, features: pd.DataFrame, reasons: Reasons) -> pd.DataFrame:
+        if not len(features):  # one blank row gives an empty month the right columns
+            return self.score(features.reset_index(drop=True).reindex([0]), reasons).iloc[:0]
+        return self.score_typed(self.typed(features), reasons)
+
+    def score_typed(self, X: pd.DataFrame, reasons: Reasons) -> pd.DataFrame:
+        X = self.transformed(X)
+        probability, points = self._probability_and_points(X)
+        flagged = probability >= self.cutoff
+        columns = {"probability": probability, "score": points, "band": self.band(points), "flagged": flagged}
+        explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
+        return pd.DataFrame(
+            columns | self.model.details(X) | self._reasons(X, explained, reasons), copy=False
+        )
+
+    def _probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        if (points := self.model.points(X)) is not None:
+            return self.scale.probability(points), points
+        probability = self.model.probability(X)
+        if self.calibration:
+            probability = self.calibration.apply(probability)
+        return probability, self.scale.points(logit(probability))
+
+    def band(self, points: np.ndarray) -> pd.Categorical:
+        """Ordered from the lowest risk to the highest. The first band also takes scores below it."""
+        names = sorted(self.bands, key=self.bands.__getitem__)
+        position = np.searchsorted([self.bands[name] for name in names[1:]], points, "right")
+        if self.scale.higher_is == "safer":
+            names, position = names[::-1], len(names) - 1 - position
+        return pd.Categorical.from_codes(position, names, ordered=True, validate=False)
+
+    def words(self, column: str, reasons: Reasons) -> str:
+        return reasons.wording.get(column) or self.origins[column].words or column
+
+    def _reasons(self, X: pd.DataFrame, explained: np.ndarray, reasons: Reasons) -> dict[str, Any]:
+        """The columns that push each row furthest towards bad. Columns worded alike count as one."""
+        rows = X if explained.all() else X[explained] if explained.any() else X.iloc[:1]
+        pushes = self.model.contributions(rows.reset_index(drop=True)) if reasons.count else None
+        if pushes is None:
+            return {}
+        wording, words = pd.factorize(
+            pd.Index([self.words(name, reasons) for name in self.model.columns], "str")
+        )
+        if len(words) < len(wording):
+            pushes = np.column_stack([pushes[:, wording == each].sum(axis=1) for each in range(len(words))])
+        pushes, found = np.array(pushes[: explained.sum()], order="C"), {}
+        every_row = np.arange(len(pushes))
+        for rank in range(1, reasons.count + 1):
+            codes = np.full(len(X), -1, np.int32)
+            if pushes.size:
+                largest = pushes.argmax(axis=1)
+                codes[explained] = np.where(pushes[every_row, largest] > 0, largest, -1)
+                pushes[every_row, largest] = 0
+            found[f"reason_{rank}"] = pd.Categorical.from_codes(codes, words, validate=False)
+        return found
+
+
+def default_bands(probability: np.ndarray, weight: np.ndarray, scale: Scale) -> dict[str, float]:
+    """Five bands at whole points, from the spread of held-out probabilities."""
+    cuts = np.quantile(probability, list(BANDS.values())[:-1], weights=weight, method="inverted_cdf")
+    edges = np.sort(np.round(scale.points(logit(cuts)))).tolist()
+    for position in range(1, len(edges)):
+        edges[position] = max(edges[position], edges[position - 1] + 1)
+    names = list(BANDS)[:: -1 if scale.higher_is == "safer" else 1]
+    return dict(zip(names, [min(0.0, edges[0] - 1), *edges], strict=True))

@@ -1,0 +1,101 @@
+"""What the data held: rows read and set aside, labels by month, and the split."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.exhibits import Exhibit, Note, Table
+from risk_pipeline.core.outcomes import Part
+from risk_pipeline.pipeline.rows import ROWS, accounts
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.split import Chosen, first_instant, split
+from risk_pipeline.workflow.values import format_duration
+
+MANY_SET_ASIDE = 0.01
+
+
+def coverage(session: Session) -> Part:
+    """Its state is the split in a few words."""
+    chosen, rows = split(session), accounts(session)
+    sides = {"train": _side(session, chosen.train), "test": _side(session, chosen.test)}
+    months = [_month(session, index, chosen.train, chosen.test) for index in range(len(session.months))]
+    fates = {"read": rows["read"], "scored": rows["kept"]} | {
+        f"set aside: {why}": n for why, n in rows["set_aside"].items()
+    }
+    exhibits: list[Exhibit] = [
+        Table(
+            "The split",
+            pd.DataFrame([{"side": name, **side} for name, side in sides.items()]),
+            percent=["bad rate"],
+        ),
+        Table("Rows", pd.DataFrame(fates.items(), columns=["fate", "rows"])),
+        Table("Label coverage", pd.DataFrame(months), percent=["labelled"]),
+    ]
+    if rows["kept"] < rows["read"] * (1 - MANY_SET_ASIDE):
+        reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
+        exhibits.append(Note(f"Of {rows['read']:,} rows read, these are set aside: {reasons}.", warning=True))
+    figures = {"input_rows": rows, "split": sides, "label_coverage": months}
+    if (share := _short_history(session, chosen.train)) is not None:
+        figures["short_history_share"] = share
+        text = f"{share:.0%} of training rows have a window that reaches back before the data begins."
+        exhibits.append(Note(text + " `split.warm_up` leaves the first of them out." * (share > 0)))
+    exhibits += _notes_on_the_gap(session)
+    words = (
+        f"{name} {side['first day']} to {side['last day']}"
+        if chosen.periods
+        else f"{side['rows']:,} {name} rows"
+        for name, side in sides.items()
+    )
+    return Part(", ".join(words), exhibits, figures)
+
+
+def _side(session: Session, rows: Chosen) -> dict[str, Any]:
+    side = {
+        "rows": len(rows),
+        "bad": int(rows.y.sum()),
+        "bad rate": float(np.average(rows.y, weights=rows.weight)),
+    }
+    if rows.time is None:
+        return side
+    first, last = session.clock.local(rows.time[[0, -1]]).astype("datetime64[D]")
+    return side | {"first day": str(first), "last day": str(last)}
+
+
+def _month(session: Session, index: int, train: Chosen, test: Chosen) -> dict[str, Any]:
+    stamp = ROWS.ensure(session, session.months[index])
+    return {
+        "month": session.months[index],
+        **{name: stamp[name] for name in ("rows", "good", "bad")},
+        "labelled": (stamp["good"] + stamp["bad"]) / stamp["rows"] if stamp["rows"] else np.nan,
+        "train": int((train.month == index).sum()),
+        "test": int((test.month == index).sum()),
+    }
+
+
+def _short_history(session: Session, train: Chosen) -> float | None:
+    plan = session.layout.history
+    if train.time is None or not plan.features:
+        return None
+    return (
+        1.0
+        if plan.reach is None
+        else float(np.mean(train.time - np.timedelta64(plan.reach) < first_instant(session)))
+    )
+
+
+def _notes_on_the_gap(session: Session) -> list[Note]:
+    workflow, periods, notes = session.workflow, split(session).periods, []
+    if periods and workflow.label.known_after and workflow.gap < workflow.label.known_after:
+        gap, wait = format_duration(workflow.gap), format_duration(workflow.label.known_after)
+        notes.append(
+            Note(f"The gap before the test is shortened to {gap}, though labels take {wait}.", warning=True)
+        )
+    if periods and workflow.split.train and periods.train[1] < session.clock.days(workflow.split.train)[1]:
+        notes.append(
+            Note(
+                f"Training ends before `split.train` does, to leave {format_duration(workflow.gap)} before the test.",
+                warning=True,
+            )
+        )
+    return notes

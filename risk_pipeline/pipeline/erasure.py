@@ -1,0 +1,54 @@
+"""Removing people's rows from the store, the log and the published tables."""
+
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import fold, suggestion
+from risk_pipeline.pipeline import log
+from risk_pipeline.pipeline.inputs import respelled
+from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.sources import refresh
+from risk_pipeline.tables.keys import among, key_codes, key_hashes
+from risk_pipeline.tables.sources import Hints, read_file
+
+
+def erase(session: Session, path: Path) -> int:
+    """List the people, and remove their rows from what no later run rewrites. Returns how many rows they had.
+
+    A rescore then makes the monthly tables, and all that comes from them, again without these rows.
+    """
+    workflow, known = session.workflow, session.layout.schema.names
+    if not workflow.id:
+        raise UserError(
+            f"{session.name} has no `id`, so its rows cannot be told apart later. Set `id` first."
+        )
+    refresh(
+        session
+    )  # a fault in the inputs must stop us here, since erasing resets what they are compared with
+    people = read_file(path, Hints({fold(name): "text" for name in known}, tuple(known)))
+    people = people.rename_columns(respelled(people.column_names, known))
+    for name in people.column_names:
+        if name not in known:
+            raise UserError(f"{path}: '{name}' is not a column of {session.name}. {suggestion(name, known)}")
+    people = people.filter(key_codes(people) >= 0)
+    wanted, ids = key_hashes(people), []
+    for month in session.months:
+        rows = ROWS.read(session, month, [*workflow.id, *people.column_names])
+        ids.append(
+            rows.select(workflow.id).filter(among(key_hashes(rows.select(people.column_names)), wanted))
+        )
+    theirs, erased = pa.concat_tables(ids), session.staging.erased
+    erased.add(theirs)  # by id too, for the tables that know a row but not its person
+    erased.add(people)
+    for file in log.files(session):
+        entries = pq.read_table(file)
+        if (mask := erased.mask(entries)).any():
+            session.store.write_table(file, entries.filter(~mask), durable=True)
+    shutil.rmtree(session.store / "fit", ignore_errors=True)
+    session.forget()
+    return len(theirs)

@@ -1,0 +1,194 @@
+"""A workflow's assets, in an order in which they can run."""
+
+import graphlib
+from collections.abc import Iterator
+from functools import partial
+
+from risk_pipeline.pipeline import nightly_steps as nightly
+from risk_pipeline.pipeline import training_steps as training
+from risk_pipeline.pipeline.node import Check, Node
+from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.step import StepSettings
+
+UNIQUE_IDS = Check("unique_ids", "No two different rows share an id.")
+ROW_COUNT = Check("no_row_vanishes", "Rows read equal rows kept plus rows set aside.")
+
+
+def graph(workflow: Workflow) -> list[Node]:
+    return [*_inputs(workflow), *_training(workflow), *_results(workflow)]
+
+
+def _described(settings: StepSettings) -> str:
+    return " ".join((type(settings).__doc__ or settings.kind).split())
+
+
+def _inputs(workflow: Workflow) -> Iterator[Node]:
+    monthly = partial(Node, runs="nightly", monthly=bool(workflow.time))
+    whole = Check(
+        "inputs_look_whole", "No file, column or row is lost, and no column is empty or in another unit."
+    )
+    yield Node(
+        "sources",
+        "Typed copies of the input tables. Only what changed is read.",
+        [],
+        nightly.sources,
+        "nightly",
+        checks=(whole, UNIQUE_IDS),
+    )
+    yield monthly(
+        "rows",
+        "One row for each id: joined, labelled and with its derived columns.",
+        ["sources"],
+        nightly.rows,
+        checks=(UNIQUE_IDS, ROW_COUNT),
+    )
+    yield monthly(
+        "features",
+        "Each row's own columns and its entities' history. Nothing here is fitted.",
+        ["rows"],
+        nightly.features,
+    )
+
+
+def _training(workflow: Workflow) -> Iterator[Node]:
+    months = Check(
+        "no_missing_months", "Every month that training and the test need has up-to-date features."
+    )
+    yield Node(
+        "split",
+        "The training and test rows, with a gap between them for labels to arrive.",
+        ["features"],
+        training.split,
+        checks=(months,),
+    )
+    last = "split"
+    for name, step in workflow.selection.items():
+        checks = {
+            "usable": (Check("safe_to_go_on", "Some column is left to learn from."),),
+            "leaks": (
+                Check("safe_to_go_on", "No column gives the label away."),
+                Check(
+                    "no_likely_leak",
+                    "No column alone predicts suspiciously far above the rest.",
+                    blocking=False,
+                ),
+            ),
+        }
+        yield Node(
+            f"columns_{name}",
+            _described(step),
+            [last],
+            partial(training.selection, name),
+            checks=checks.get(step.kind, ()),
+        )
+        last = f"columns_{name}"
+    order = graphlib.TopologicalSorter({name: each.builds_on() for name, each in workflow.models.items()})
+    for name in order.static_order():
+        model = workflow.models[name]
+        after = [
+            f"columns_{model.columns_from}" if model.columns_from else last,
+            *(f"model_{other}" for other in model.builds_on()),
+        ]
+        for part, description in model.parts().items():
+            yield Node(f"{name}_{part}", description, after, partial(training.part, name, part))
+            after = [f"{name}_{part}"]
+        blind = "" if model.history else " It sees no history, to show what history buys."
+        yield Node(f"model_{name}", _described(model) + blind, after, partial(training.model, name))
+        for study, description in model.studies().items():
+            yield Node(
+                f"{name}_{study}",
+                description,
+                [f"model_{name}"],
+                partial(training.part, name, study),
+                "on request",
+            )
+    judged = [*(f"model_{name}" for name in workflow.models), last]
+    for scheme in workflow.validation.schemes:
+        description = f"The validation scheme {scheme}. Each fold refits all that is fitted."
+        yield Node(
+            f"validation_{scheme}",
+            description,
+            [f"model_{workflow.model}"],
+            partial(training.validation, scheme),
+        )
+        judged.append(f"validation_{scheme}")
+    if workflow.history.whole_table:
+        yield Node(
+            "look_ahead_cost",
+            "The same model on the same rows, with features that see only the past.",
+            [f"model_{workflow.model}"],
+            training.look_ahead_cost,
+        )
+        judged.append("look_ahead_cost")
+    not_worse = Check(
+        "not_worse", "The new version is not clearly worse than the current one.", blocking=False
+    )
+    yield Node(
+        "evaluation",
+        "Every model on the test rows, the report, and the scoring model as a version.",
+        judged,
+        training.evaluation,
+        checks=(not_worse,),
+    )
+    if workflow.time and workflow.entities and not workflow.history.whole_table:
+        yield Node(
+            "label_delay_cost",
+            "What the model loses when history sees labels 7, 30, 60 or 120 days late.",
+            ["evaluation"],
+            training.label_delay_cost,
+            "on request",
+        )
+
+
+def _results(workflow: Workflow) -> Iterator[Node]:
+    monthly = partial(Node, runs="nightly", monthly=bool(workflow.time))
+    fits = Check("model_fits_features", "The features mean what they meant when the model was trained.")
+    yield monthly(
+        "scores",
+        "Each row's probability, points, band and reasons.",
+        ["features", "evaluation"],
+        nightly.scores,
+        checks=(fits, ROW_COUNT),
+    )
+    if workflow.time:
+        drift = Check(
+            "no_drift", "Volume, columns, scores and performance are within their limits.", blocking=False
+        )
+        yield monthly(
+            "monitoring",
+            "Each month's columns and first-issued scores against training.",
+            ["scores"],
+            nightly.monitoring,
+            checks=(drift,),
+        )
+        yield Node(
+            "monitoring_page",
+            "Plots of the monitored figures over time.",
+            ["monitoring"],
+            nightly.monitoring_page,
+            "nightly",
+        )
+    if workflow.time and workflow.entities and workflow.runs_nightly:
+        yield Node(
+            "review_queue",
+            "Each day's clients to review in the latest month, by expected loss.",
+            ["scores"],
+            nightly.review_queue,
+            "nightly",
+        )
+    if workflow.submission:
+        yield Node(
+            "submission",
+            "The id and probability of each row without a label.",
+            ["scores"],
+            nightly.submission,
+            "nightly",
+        )
+    if workflow.publish:
+        yield Node(
+            "published",
+            "The results as SQL tables, replaced all or nothing.",
+            ["scores"],
+            nightly.published,
+            "nightly",
+        )

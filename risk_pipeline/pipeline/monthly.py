@@ -1,0 +1,54 @@
+"""Tables kept a month a file. Each file is stamped with a signature of all that it was made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from risk_pipeline.pipeline.session import Session
+
+Stamp = dict[str, Any]
+
+
+class _StaleError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Monthly:
+    """A month is made when it is asked for and is missing or stale, so months can run in any order."""
+
+    name: str
+    signature: Callable[[Session, str], str]
+    build: Callable[[Session, str], tuple[pa.Table, Stamp]]
+
+    def is_fresh(self, session: Session, month: str) -> bool:
+        """Makes nothing, so a month counts as stale while the rows within its reach are."""
+        session.only_looking = True
+        try:
+            return session.store.stamp(self.name, month).get("inputs") == self.signature(session, month)
+        except _StaleError:
+            return False
+        finally:
+            session.only_looking = False
+
+    def ensure(self, session: Session, month: str, force: bool = False) -> Stamp:
+        """The month's stamp, with `rewritten` if this run made it."""
+
+        def checked() -> Stamp:
+            inputs, stamp = self.signature(session, month), session.store.stamp(self.name, month)
+            if stamp.get("inputs") == inputs and not force:
+                return stamp
+            if session.only_looking:
+                raise _StaleError
+            table, stamp = self.build(session, month)
+            stamp |= {"inputs": inputs, "rows": len(table)}
+            session.store.write_table(session.store.month_file(self.name, month), table, stamp)
+            return stamp | {"rewritten": True}
+
+        return session.remember((self.name, month), checked)
+
+    def read(self, session: Session, month: str, columns: list[str] | None = None) -> pa.Table:
+        self.ensure(session, month)
+        return session.store.read_month(self.name, month, columns)

@@ -1,0 +1,154 @@
+"""What the assets that run every night do, and what they show."""
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from risk_pipeline.core.exhibits import Note, Table
+from risk_pipeline.errors import CheckFailed
+from risk_pipeline.pipeline import outputs, versions
+from risk_pipeline.pipeline.features import FEATURES
+from risk_pipeline.pipeline.monitoring import MONITORING, write_page
+from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.pipeline.node import Request, Result
+from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.scores import SCORES
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.sources import refresh
+from risk_pipeline.progress import tracked
+
+
+def sources(request: Request) -> Result:
+    session = request.session
+    session.remember("refreshed", lambda: refresh(session, request.accept))
+    if request.never_trains:
+        versions.scoring(session)  # before any feature is rewritten out of step with the model
+    tables = session.manifest.tables.values()
+    pieces = [
+        (
+            table.name,
+            piece.name,
+            piece.rows,
+            len(piece.types),
+            ", ".join(f"{n} {why}" for why, n in (piece.skipped | piece.set_aside).items()),
+        )
+        for table in tables
+        for piece in table.pieces
+    ]
+    listing = Table(
+        "Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"])
+    )
+    rows = sum(piece.rows for piece in session.manifest.main.pieces)
+    return Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
+
+
+def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
+    session = request.session
+    stamps = {
+        m: table.ensure(session, m, force=not request.only_stale) for m in tracked(request.months, table.name)
+    }
+    written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
+    span = (
+        "up to date"
+        if not written
+        else f"wrote {written[0]}"
+        if len(written) == 1
+        else f"wrote {len(written)} months"
+    )
+    schema = pq.read_schema(session.store.month_file(table.name, request.months[-1]))
+    origins = session.layout.origins
+    result = Result(
+        f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {span if session.workflow.time or not written else 'written'}",
+        months={
+            month: {
+                "dagster/partition_row_count" if session.workflow.time else "dagster/row_count": stamp[
+                    "rows"
+                ],
+                "rewritten": month in written,
+            }
+            | {name: stamp[name] for name in shown if name in stamp}
+            for month, stamp in stamps.items()
+        },
+        schema={f.name: (str(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
+        path=session.store / table.name,
+    )
+    return result, stamps
+
+
+def _expect_rows(month: str, found: int, expected: int) -> None:
+    if found != expected:
+        raise CheckFailed(
+            "no_row_vanishes", f"{month} accounts for {found:,} of {expected:,} rows. Rescore that month."
+        )
+
+
+def _stored_rows(session: Session, table: Monthly, month: str) -> int:
+    return pq.read_metadata(session.store.month_file(table.name, month)).num_rows
+
+
+def rows(request: Request) -> Result:
+    session = request.session
+    sources(request)  # a backfill of rows alone must also see corrected files
+    result, stamps = _months(request, ROWS, ("good", "bad", "set_aside"))
+    for month, stamp in stamps.items():
+        _expect_rows(
+            month,
+            _stored_rows(session, ROWS, month) + sum(stamp["set_aside"].values()),
+            session.manifest.main.rows(month),
+        )
+    return result
+
+
+def features(request: Request) -> Result:
+    return _months(request, FEATURES)[0]
+
+
+def scores(request: Request) -> Result:
+    session = request.session
+    version = versions.scoring(session)[""]
+    result, stamps = _months(request, SCORES, ("model_version", "flagged"))
+    for month in stamps:
+        _expect_rows(month, _stored_rows(session, SCORES, month), ROWS.ensure(session, month)["rows"])
+    versions.show_chosen(session)
+    result.summary += f", by version {version.number}"
+    return result
+
+
+def monitoring(request: Request) -> Result:
+    result, stamps = _months(request, MONITORING, ("figures", "alarms"))
+    # An alarm is raised when its month is judged, and not again on every night that passes over it.
+    alarms = [
+        f"{month}: {alarm}"
+        for month, stamp in stamps.items()
+        if stamp.get("rewritten")
+        for alarm in stamp["alarms"]
+    ]
+    result.summary = f"{len(alarms) or 'no'} new alarm{'s' * (len(alarms) != 1)}"
+    if alarms:
+        result.problems["no_drift"] = "\n".join(alarms)
+        result.exhibits = [Note(alarm) for alarm in alarms]
+    return result
+
+
+def monitoring_page(request: Request) -> Result:
+    return Result(
+        "written", exhibits=write_page(request.session), path=request.session.store / "monitoring.html"
+    )
+
+
+def _listed(frame: pd.DataFrame, request: Request, file: str) -> Result:
+    figures = {"dagster/row_count": len(frame)}
+    return Result(f"{len(frame):,} lines", figures, path=request.session.store / file)
+
+
+def review_queue(request: Request) -> Result:
+    return _listed(outputs.write_queue(request.session), request, "queue.csv")
+
+
+def submission(request: Request) -> Result:
+    return _listed(outputs.write_submission(request.session), request, "submission.csv")
+
+
+def published(request: Request) -> Result:
+    tables = outputs.publish(request.session, outputs.publications(request.session))
+    summary = f"{tables['rows written'].sum():,} rows written to {tables['database'][0]}"
+    return Result(summary, {"dagster/row_count": int(tables["rows"].sum())}, [Table("Tables", tables)])

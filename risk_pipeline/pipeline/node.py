@@ -1,0 +1,47 @@
+"""One asset of the graph, described without Dagster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from risk_pipeline.core.exhibits import Exhibit
+from risk_pipeline.pipeline.session import Session
+
+
+@dataclass(frozen=True)
+class Request:
+    session: Session
+    months: list[str]
+    only_stale: bool = True  # otherwise the months are made again, whatever their stamps say
+    never_trains: bool = False
+    accept: bool = False  # take the inputs even if they look broken
+
+
+@dataclass
+class Result:
+    summary: str
+    figures: dict[str, Any] = field(default_factory=dict)
+    exhibits: list[Exhibit] = field(default_factory=list)
+    problems: dict[str, str] = field(default_factory=dict)  # by check; the other checks passed
+    months: dict[str, dict[str, Any]] = field(default_factory=dict)  # each month's own figures
+    schema: dict[str, tuple[str, str]] = field(default_factory=dict)  # each column's type and meaning
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    description: str
+    blocking: bool = True
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    description: str
+    after: list[str]
+    make: Callable[[Request], Result]
+    runs: Literal["nightly", "training", "on request"] = "training"  # nightly ones run with training too
+    monthly: bool = False
+    checks: tuple[Check, ...] = ()

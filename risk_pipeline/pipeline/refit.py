@@ -1,0 +1,33 @@
+"""An explicit refit on all mature rows. It is a version of its own, which says that it was not tested."""
+
+from dataclasses import replace
+
+from risk_pipeline.core.exhibits import Note
+from risk_pipeline.errors import UserError
+from risk_pipeline.pipeline.evaluation import evaluate
+from risk_pipeline.pipeline.fitting import Fitting
+from risk_pipeline.pipeline.registration import register
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.sources import refresh
+from risk_pipeline.pipeline.split import after_warm_up, labelled
+from risk_pipeline.pipeline.versions import Version
+
+
+def refit_on_all_rows(session: Session) -> Version:
+    refresh(session)
+    workflow, tested = session.workflow, evaluate(session)
+    if not tested.version.record["passed"]:
+        raise UserError(
+            f"Version {tested.version.number}, which these settings give, did not pass its checks. Mend that first."
+        )
+    rows = after_warm_up(session, labelled(session)).at_most(workflow.split.max_rows, workflow.seed)
+    fitting, number = Fitting(session, rows), tested.version.number
+    note = Note(
+        f"This version was refitted on all {len(rows):,} mature rows, the test rows too, so it has no test of its "
+        f"own. Every figure here is that of version {number}.",
+        warning=True,
+    )
+    report = replace(tested.report, sections=tested.report.sections | {"Refit": [note]})
+    return register(
+        fitting, fitting.bundle(workflow.model), report, True, tested.version.load("reference"), number
+    )

@@ -1,0 +1,99 @@
+"""Storing a fitted bundle as a numbered version, with all that an auditor asks for."""
+
+import hashlib
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from risk_pipeline import __version__
+from risk_pipeline.core import stored
+from risk_pipeline.evaluation.reference import Reference
+from risk_pipeline.models.bundle import Bundle
+from risk_pipeline.pipeline.fitting import Fitting
+from risk_pipeline.pipeline.report import Report
+from risk_pipeline.pipeline.store import as_record, signature, write_durably
+from risk_pipeline.pipeline.versions import Version, definitions, versions
+from risk_pipeline.tables.keys import key_hashes
+from risk_pipeline.workflow.schema import Workflow
+
+LIBRARIES = ("dagster", "duckdb", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+FIGURES = ("auc", "average_precision", "ks", "rows", "bad")
+
+
+def digest(workflow: Workflow, bundle: Bundle) -> str:
+    return signature(hashlib.sha256(stored.dumps(bundle)).hexdigest(), definitions(workflow))
+
+
+def register(
+    fitting: Fitting,
+    bundle: Bundle,
+    report: Report,
+    passed: bool,
+    reference: Reference,
+    refit_of: int | None = None,
+) -> Version:
+    """A model that equals the latest version keeps its number, and only its report is written again."""
+    session, store = fitting.session, fitting.session.store
+    earlier, same = versions(session), digest(session.workflow, bundle)
+    latest = [
+        each for each in earlier if each is earlier[-1] or each.number == earlier[-1].record["refit_of"]
+    ]
+    if version := next((each for each in latest if each.record["digest"] == same), None):
+        for name, text in report.files(version.number).items():
+            store.write(version.folder / name, text)
+        return version
+    number = earlier[-1].number + 1 if earlier else 1
+    ids = fitting.rows.read(session, [], session.workflow.id_columns)
+    record = {
+        "version": number,
+        "trained_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "model": session.workflow.model,
+        "passed": passed,
+        "refit_of": refit_of,
+        "training_rows": len(fitting.rows),
+        "figures": {name: report.metrics.get(name) for name in FIGURES},
+        "digest": same,
+        **_provenance(fitting),
+    }
+    files: dict[str, bytes | str] = {
+        "bundle.zip": stored.dumps(bundle),
+        "trained.zip": stored.dumps(np.sort(key_hashes(ids))),
+        "reference.zip": stored.dumps(reference),
+        "record.json": as_record(record),
+        **report.files(number),
+        **_card_files(session.workflow, bundle),
+    }
+    with store.replacing(store / "models" / str(number)) as folder:
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_durably(folder / name, data)
+    return Version(store / "models" / str(number))
+
+
+def _provenance(fitting: Fitting) -> dict[str, Any]:
+    pieces = [piece for table in fitting.session.manifest.tables.values() for piece in table.pieces]
+    return {
+        "definitions": definitions(fitting.workflow),
+        "settings": fitting.workflow.settings(),
+        "inputs": [
+            {
+                "name": piece.name,
+                "rows": piece.rows,
+                "fingerprint": signature([copy.digest for copy in piece.copies.values()]),
+            }
+            for piece in pieces
+        ],
+        "libraries": {"risk-pipeline": __version__}
+        | {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)},
+    }
+
+
+def _card_files(workflow: Workflow, bundle: Bundle) -> dict[str, bytes]:
+    if workflow.models[workflow.model].kind != "card":
+        return {}
+    from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
+
+    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands)
+    return {f"card/{name}": data for name, data in exported.items()}

@@ -1,0 +1,235 @@
+"""The `split` stage: choosing the training and test rows, and reading them as samples."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import Scale
+from risk_pipeline.core.types import Types
+from risk_pipeline.errors import UserError
+from risk_pipeline.evaluation import split as rules
+from risk_pipeline.features import encodings
+from risk_pipeline.names import EXCLUDED, GOOD_FROM, GRADE, KNOWN_AT, LABEL, TIME
+from risk_pipeline.pipeline.features import FEATURES
+from risk_pipeline.pipeline.layout import check_step_names
+from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.store import signature
+from risk_pipeline.tables.keys import key_codes, row_hashes, to_frame
+
+FEWEST_OF_A_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Some stored rows, in their stored order, with their labels."""
+
+    month: np.ndarray  # positions in `session.months`
+    position: np.ndarray  # within the month
+    y: np.ndarray
+    weight: np.ndarray
+    time: np.ndarray | None = None
+    known_at: np.ndarray | None = None
+    good_from: np.ndarray | None = None
+    grade: np.ndarray | None = None
+    group: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: np.ndarray | slice) -> "Chosen":
+        return replace(
+            self, **{name: values[rows] for name, values in vars(self).items() if values is not None}
+        )
+
+    def within(self, period: rules.Period) -> "Chosen":
+        assert self.time is not None
+        return self.take(slice(*np.searchsorted(self.time, period)))
+
+    def as_known_at(self, instant: np.datetime64) -> "Chosen":
+        """A row reported after `instant` still passed for good then, or had no label."""
+        if self.good_from is None or self.known_at is None:
+            return self
+        unreported = (self.y == 1) & (self.known_at > instant)
+        passing = replace(self, y=np.where(unreported, 0, self.y).astype(np.int8))
+        return passing.take(~unreported | ~np.isnat(self.good_from))
+
+    def at_most(self, limit: int, seed: int) -> "Chosen":
+        factor = rules.thinned(self.y, limit, seed)
+        return replace(self, weight=self.weight * factor).take(factor > 0)
+
+    def read(self, session: Session, features: list[str] | None, context: list[str]) -> pa.Table:
+        """These features (or all), and these columns of the rows."""
+        parts = []
+        for index in np.unique(self.month):
+            month, positions = session.months[index], self.position[self.month == index]
+            table = (
+                FEATURES.read(session, month, features).take(positions) if features != [] else pa.table({})
+            )
+            further = ROWS.read(session, month, [name for name in context if name not in table.column_names])
+            further = further.take(positions) if further.num_columns else further
+            parts.append(
+                pa.Table.from_arrays(
+                    table.columns + further.columns, table.column_names + further.column_names
+                )
+            )
+        return pa.concat_tables(parts)
+
+    def signature(self, session: Session) -> str:
+        months = [FEATURES.signature(session, session.months[index]) for index in np.unique(self.month)]
+        rows = pa.table({"month": self.month, "position": self.position, "y": self.y, "weight": self.weight})
+        return signature(months, int(row_hashes(rows).sum()))
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Chosen
+    test: Chosen
+    periods: rules.Periods | None
+
+
+def labelled(session: Session) -> Chosen:
+    """The rows that may be trained or judged on: labelled, mature, not excluded and of some weight."""
+    workflow, stored = session.workflow, session.layout.schema.names
+    fields = {"time": TIME, "grade": GRADE} | (
+        {"known_at": KNOWN_AT, "good_from": GOOD_FROM} if GOOD_FROM in stored else {}
+    )
+    fields = {field: column for field, column in fields.items() if column in stored}
+    columns = [LABEL, EXCLUDED, *fields.values(), *filter(None, [workflow.weight])]
+    parts = [ROWS.read(session, month, columns) for month in session.months]
+    rows, sizes = pa.concat_tables(parts), [len(part) for part in parts]
+    label = rows[LABEL].to_numpy()
+    weight = (
+        rows[workflow.weight].fill_null(0).to_numpy().astype(np.float64)
+        if workflow.weight
+        else np.ones(len(rows))
+    )
+    usable = ~np.isnan(label) & ~rows[EXCLUDED].to_numpy() & (weight > 0)
+    if workflow.time:
+        usable &= (
+            rows[TIME].to_numpy() + np.timedelta64(workflow.label.known_after or 0, "us") <= session.as_of
+        )
+    chosen = Chosen(
+        np.repeat(np.arange(len(sizes), dtype=np.int16), sizes),
+        np.concatenate([np.arange(size, dtype=np.int32) for size in sizes]),
+        (label == 1).astype(np.int8),
+        weight,
+        **{field: rows[column].to_numpy() for field, column in fields.items()},
+    ).take(usable)
+    if not 0 < chosen.y.sum() < len(chosen):
+        raise UserError(_no_labels(session, label, len(chosen)))
+    return chosen if workflow.time else replace(chosen, group=_groups(session, chosen))
+
+
+def _no_labels(session: Session, label: np.ndarray, usable: int) -> str:
+    column, main = session.workflow.label.column, session.manifest.main
+    if not len(label):
+        found = f"Its rows are in {main.months[0]}..{main.months[-1]}: set `months`." if main.months else ""
+        return f"{main.name} has no row to use. {found or f'Set aside: {dict(main.set_aside)}. Check `id` and `time`.'}"
+    if ((label == 1).any() and (label == 0).any()) or not column:
+        return (
+            f"Only {usable:,} rows have a label that is known, and they are not both bad and good. "
+            "Check `label.known_after`, `label.as_of`, `exclude` and `weight`."
+        )
+    values = pd.concat([ROWS.read(session, month, [column])[column].to_pandas() for month in session.months])
+    commonest = ", ".join(f"'{value}'" for value in values.value_counts().index[:10]) or "no value"
+    return (
+        f"label: no row of column '{column}' is {'good' if (label == 1).any() else 'bad'}. It holds {commonest}. "
+        "List the bad values under `label.bad`."
+    )
+
+
+def _groups(session: Session, chosen: Chosen) -> np.ndarray:
+    """Without time, an entity's rows and identical rows must not be on both sides of a split."""
+    keys, inputs = list(session.workflow.entities.values()), list(session.layout.origins)
+    rows = chosen.read(session, [], [*inputs, *(column for key in keys for column in key)])
+    client, *others = [key_codes(rows.select(key)) for key in keys] or [np.full(len(rows), -1)]
+    identical = pd.factorize(row_hashes(rows.select(inputs)))[0]
+    return rules.linked_groups([client, identical, *others], largest_share=0.1)
+
+
+def split(session: Session) -> Split:
+    def choose() -> Split:
+        workflow, rows = session.workflow, labelled(session)
+        share, periods = rules.test_share(workflow.split, rows.y), None
+        if rows.time is not None:
+            periods = rules.periods(workflow.split, workflow.gap, rows.time, share, session.clock)
+            train, test = rows.within(periods.train), rows.within(periods.test)
+            train = after_warm_up(session, train).as_known_at(periods.test[0])
+        else:
+            assert rows.group is not None
+            in_test = rules.stratified_test(
+                rows.y if rows.grade is None else rows.grade, rows.group, share, workflow.seed
+            )
+            train, test = rows.take(~in_test), rows.take(in_test)
+        for name, side, fewest in (("training", train, FEWEST_OF_A_CLASS), ("test", test, 1)):
+            if min(side.y.sum(), len(side) - side.y.sum()) < fewest:
+                remedy = "Check `split`, `months` and `label.known_after`" if periods else "Give more rows"
+                raise UserError(
+                    f"The {name} rows with a known label are {side.y.sum():,} bad and {len(side) - side.y.sum():,} good, "
+                    f"and each class needs at least {fewest}. {remedy}."
+                )
+        limit = workflow.split.max_rows
+        return Split(train.at_most(limit, workflow.seed), test.at_most(limit, workflow.seed), periods)
+
+    return session.remember("split", choose)
+
+
+def first_instant(session: Session) -> np.datetime64:
+    month = next(month for month in session.months if ROWS.ensure(session, month)["rows"])
+    return ROWS.read(session, month, [TIME])[TIME].to_numpy()[0]
+
+
+def after_warm_up(session: Session, rows: Chosen) -> Chosen:
+    if not session.workflow.split.warm_up or rows.time is None:
+        return rows
+    return rows.take(rows.time >= first_instant(session) + np.timedelta64(session.workflow.split.warm_up))
+
+
+@dataclass(frozen=True)
+class Typing:
+    """What is fitted before any step: encodings and category codes."""
+
+    encodings: encodings.Encodings
+    types: Types
+
+    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self.types.impose(frame.assign(**self.encodings.apply(frame, list(self.encodings.origins))))
+
+
+def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> tuple[Sample, Typing]:
+    """The rows with typed columns. Without `typing` they are training rows, and it is fitted on them."""
+    workflow, layout = session.workflow, session.layout
+    table = rows.read(session, None, layout.context)
+    client = key_codes(table.select(next(iter(workflow.entities.values())))) if workflow.entities else None
+    frame = to_frame(table)
+    del table
+    if not typing:
+        fitted = encodings.fit(frame, workflow, list(layout.origins))
+        allowed = {
+            name: o for name, o in fitted.origins.items() if not layout.off_limits.intersection(o.inputs)
+        }
+        fitted = replace(fitted, origins=allowed)
+        check_step_names(workflow, [*layout.schema.names, *frame.columns, *allowed])
+        typing = Typing(
+            fitted, Types.fit(frame[list(layout.origins)].assign(**fitted.apply(frame, list(allowed))))
+        )
+    origins, special = layout.origins | typing.encodings.origins, workflow.special_values
+    if isinstance(special, list):
+        special = {
+            name: special for name, origin in origins.items() if origin.kind in ("own", "derived") and special
+        }
+    fields: dict[str, Any] = {
+        "time": None if rows.time is None else session.clock.local(rows.time),
+        "grades": workflow.label.grades,
+        "scale": Scale(**workflow.points.model_dump(exclude={"bands"})),
+    }
+    sample = Sample(
+        typing.typed(frame), rows.y, rows.weight, origins, client=client, group=rows.group, grade=rows.grade,
+        context=frame[layout.context], special_values=special, stages=workflow.stages, seed=workflow.seed, **fields,
+    )  # fmt: skip
+    return sample, typing

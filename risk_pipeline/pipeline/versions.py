@@ -1,0 +1,149 @@
+"""The store's numbered models, and which of them scores."""
+
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from risk_pipeline.core import stored
+from risk_pipeline.errors import CheckFailed, UserError
+from risk_pipeline.models.bundle import Bundle
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.store import read_record
+from risk_pipeline.tables.keys import among, key_hashes
+from risk_pipeline.workflow.schema import Workflow
+
+SHOWN = ("report.html", "metrics.json")
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.folder.name)
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return read_record(self.folder / "record.json")
+
+    def load(self, name: str) -> Any:
+        path = self.folder / f"{name}.zip"
+        try:
+            return stored.loads(path.read_bytes())
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from None
+        except (OSError, zipfile.BadZipFile, KeyError, TypeError, ValueError, ImportError):
+            raise UserError(
+                f"{path} is missing or damaged. Restore it from a backup, or pin another version."
+            ) from None
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        return self.load("bundle")
+
+    @cached_property
+    def _trained(self) -> np.ndarray:
+        return self.load("trained")
+
+    def trained_on(self, ids: pa.Table) -> np.ndarray:
+        return among(key_hashes(ids), self._trained)
+
+    def misfit(self, session: Session) -> str | None:
+        """Why today's features are not those that this version learned from."""
+        if key := next(_changed(self.record["definitions"], definitions(session.workflow), ""), None):
+            return f"`{key}` has changed in the workflow file"
+        layout, bundle = session.layout, self.bundle
+        available = {*layout.origins, *layout.carried, *layout.context} - layout.off_limits
+        direct = [name for name in bundle.types.levels if name not in bundle.encodings.origins]
+        if lost := [
+            *(name for name in direct if name not in layout.origins),
+            *(set(bundle.reads) - available),
+        ]:
+            return f"its column '{lost[0]}' is gone or ignored"
+        return None
+
+
+def definitions(workflow: Workflow) -> dict[str, Any]:
+    """The settings that give features and the label their meaning."""
+    keys: dict[str, Any] = dict.fromkeys(
+        ("time", "amount", "categories", "derive", "entities", "history"), True
+    )
+    keys |= {"label": {"column", "bad", "good", "grades", "known_after", "history_delay"}, "join": True}
+    return workflow.model_dump(mode="json", include=keys, exclude={"join": {"__all__": {"table"}}})
+
+
+def _changed(old: Any, new: Any, key: str) -> Iterator[str]:
+    """Additions, such as a further entity, join or derived column, change nothing that was there."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old:
+            yield from _changed(old[name], new.get(name), f"{key}.{name}".lstrip("."))
+    elif key in ("join", "history.aggregates", "history.links") and len(new) >= len(old):
+        for before, after in zip(old, new, strict=False):
+            yield from _changed(before, after, key)
+    elif old != new:
+        yield key
+
+
+def versions(session: Session) -> list[Version]:
+    folders = (folder for folder in (session.store / "models").glob("*") if folder.name.isdigit())
+    return sorted(map(Version, folders), key=lambda version: version.number)
+
+
+def numbered(session: Session, number: int, key: str) -> Version:
+    stored_versions = {version.number: version for version in versions(session)}
+    if number not in stored_versions:
+        raise UserError(
+            f"{key}: there is no version {number}. `risk-pipeline models {session.name}` lists those stored."
+        )
+    return stored_versions[number]
+
+
+def newest_passed(session: Session) -> Version | None:
+    return next((version for version in reversed(versions(session)) if version.record["passed"]), None)
+
+
+def chosen(session: Session) -> Version:
+    """The pinned version, or else the newest that passed its checks."""
+    pinned = session.workflow.model_version
+    if version := numbered(session, pinned, "model_version") if pinned else newest_passed(session):
+        return version
+    raise UserError(f"{session.name} has no model yet. Train one with `risk-pipeline run {session.name}`.")
+
+
+def scoring(session: Session) -> dict[str, Version]:
+    """The version that scores, under the prefix '', and any challenger under its columns' prefix."""
+
+    def checked() -> dict[str, Version]:
+        found = {"": chosen(session)}
+        if number := session.workflow.challenger_version:
+            found["challenger_"] = numbered(session, number, "challenger_version")
+        for version in found.values():
+            if why := version.misfit(session):
+                raise CheckFailed(
+                    "model_fits_features",
+                    f"Version {version.number} of {session.name} cannot score, because {why}. Undo that change (its "
+                    f"settings are in {version.folder / 'record.json'}), or unpin it and train with `risk-pipeline run`.",
+                )
+        return found
+
+    return session.remember("scoring versions", checked)
+
+
+def show_chosen(session: Session) -> None:
+    """Make the report, metrics and card at the top of the store those of the version that scores."""
+    folder, store = chosen(session).folder, session.store
+    names = [*SHOWN, *(f"card/{path.name}" for path in (folder / "card").glob("*"))]
+    for name in names:
+        data = (folder / name).read_bytes()
+        if not (store / name).exists() or (store / name).read_bytes() != data:
+            store.write(store / name, data)
+    for path in (store / "card").glob("card.*"):
+        if f"card/{path.name}" not in names:
+            path.unlink()
