@@ -94,7 +94,7 @@ def crosses(rows=1_000_000, levels=700):
     train, test = sample.take(np.arange(rows * 9 // 10)), sample.take(np.arange(rows * 9 // 10, rows))
     settings = StagedLogistic(crosses=pairs)
     start = time.perf_counter()
-    model = fit_linear(train, ["crosses"], settings, Balance(1, 1), {})
+    model, *_ = fit_linear(train, ["crosses"], settings, Balance(1, 1), {})
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"\n{len(train):,} generated rows, 10 crosses, {len(model.hashed_columns):,} hashed columns in use")
     print(f"ours: {seconds:.1f} s, AUC {auc(test.y, model.probability(test.X)):.4f}, peak {peak:.2f} GiB")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from risk_pipeline.core.compiled import CORES, in_threads
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
@@ -38,9 +39,10 @@ def _run(trials: Trials, stages: list[int], before: Stage | None) -> Stage:
         return trials.run(number, stages, before.weights[number] if before else {})
 
     batches = np.array_split(np.arange(trials.count), -(-trials.count // (5 * CORES)))
-    results = [
-        each for batch in tracked(batches, "Batches of trials") for each in in_threads(one, batch.tolist())
-    ]
+    results = []
+    with threadpool_limits(1):  # the trials fill the cores already
+        for batch in tracked(batches, "Batches of trials"):
+            results += in_threads(one, batch.tolist())
     measures, weights, sizes = (list(each) for each in zip(*results, strict=True))
     return Stage(stages, pd.DataFrame(measures), weights, pd.DataFrame(sizes).abs().mean().to_dict())
 
@@ -115,7 +117,7 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
     def fitted(rows: Sample, stages: list[int], start: dict[str, float]) -> Linear:
         columns = with_stages(rows, first_columns(rows, settings), stages, settings)
         additions = [settings.additions[at - 1] for at in stages]
-        return fitting.fit_linear(rows.keep(columns), additions, settings, balance, start)
+        return fitting.fit_linear(rows.keep(columns), additions, settings, balance, start)[0]
 
     model = fitted(sample, last.kept, {})
     start = (

@@ -23,7 +23,7 @@ from risk_pipeline.workflow.steps.staged import StagedLogistic
 INTERCEPT = "(intercept)"
 LEVELS = 30  # a category's commonest levels get dense flags, and all of them a hashed column
 MOST_CROSSED = 5
-SHAPE_ROWS = 10_000  # enough for quantiles, means and deviations
+SHAPE_ROWS = 4000  # enough for quantiles, means and deviations
 MOST_VALUES = 100_000_000  # of the dense matrix; past it, rows are thinned and weighted up
 WIDEST_HESSIAN = 800
 
@@ -61,7 +61,7 @@ def listed_crosses(sample: Sample, settings: StagedLogistic) -> list[list[str]]:
 
 
 def fit_terms(sample: Sample, additions: list[str], settings: StagedLogistic) -> Terms:
-    few = thinned(replace(sample, grade=None), SHAPE_ROWS)
+    few = thinned(sample, max(SHAPE_ROWS, len(sample) // 10))
     # Where bad rows are rare they are the outliers, so the clipping stays well short of their share.
     design = Design.fit(few, LEVELS, tail=min(0.005, np.average(sample.y, weights=sample.weight) / 20))
     ranked: list[str] = []
@@ -76,35 +76,43 @@ def fit_terms(sample: Sample, additions: list[str], settings: StagedLogistic) ->
 
 def fit_linear(
     sample: Sample, additions: list[str], settings: StagedLogistic, balance: Balance, start: dict[str, float]
-) -> Linear:
-    """`sample` has its good rows thinned already, or weighted down. Weights start from `start`, by name."""
+) -> tuple[Linear, Sample, np.ndarray]:
+    """The model, the rows that it was fitted on, and their log-odds. Weights begin at `start`, by name.
+
+    `sample` has its good rows thinned already, or weighted down.
+    """
     terms = fit_terms(sample, additions, settings)
     sample = thinned(sample, MOST_VALUES // max(len(terms.names), 1))
     dense, y = terms.dense(sample.X), sample.y
     weight = sample.weight * np.where(y, balance.bad_weight, 1)
     first = np.array([start.get(name, 0.0) for name in (INTERCEPT, *terms.names)])
-    used, height = np.empty(0, dtype=np.int32), 0.5 / max(len(terms.crosses), 1) ** 0.25
+    used, effects, height = (
+        np.empty(0, np.int32),
+        np.empty((len(y), 0)),
+        0.5 / max(len(terms.crosses), 1) ** 0.25,
+    )
     if terms.crosses or dense.shape[1] > WIDEST_HESSIAN:
         used, flags = _flags(hashed(sample.X, terms.crosses, terms.hash_columns), terms.hash_columns, height)
         parameters = sparse_newton(
             dense, flags, y, weight, settings.penalty, np.r_[first, np.zeros(len(used))]
         )
+        effects = height * parameters[len(first) :][flags.indices].reshape(len(y), len(terms.crosses))
     elif settings.solver == "published":
         parameters = gradient_steps(dense, y, weight, first, settings.steps, settings.rate)
     else:
         parameters = fit_logistic(dense, y, weight, settings.penalty, first if start else None).parameters
-    weights, of_hashed = np.split(parameters[1:], [dense.shape[1]])
+    (intercept,), weights, of_hashed = np.split(parameters, [1, len(first)])
     columns = list(dict.fromkeys(itertools.chain(*terms.sources)))
-    some = slice(None, None, -(-len(sample) // SHAPE_ROWS))
-    deviations = dense[some].std(axis=0)
+    deviations = np.sqrt(np.r_[np.einsum("ij,ij->j", dense, dense) / len(y), effects.var(axis=0)])
     model = Linear(
-        columns, terms, parameters[0], balance.correction, weights, deviations, used, of_hashed * height
+        columns, terms, intercept, balance.correction, weights, deviations, used, of_hashed * height
     )
-    return replace(model, deviations=np.r_[deviations, model.cross_effects(sample.X.iloc[some]).std(axis=0)])
+    log_odds = dense @ weights + effects.sum(axis=1) + intercept + balance.correction
+    return model, sample, log_odds
 
 
 def in_rows(sample: Sample) -> Sample:
-    return replace(sample, weight=frequencies(sample.weight), context=None)
+    return replace(sample, weight=frequencies(sample.weight), context=None, grade=None)
 
 
 def by_name(model: Linear) -> dict[str, float]:

@@ -79,11 +79,9 @@ class Trials:
         train = thinned(rows.take(np.flatnonzero(left & ~is_test)), self.settings.trial_rows)
         test, left = rows.take(np.flatnonzero(is_test)), left[is_test]
         additions = [self.settings.additions[at - 1] for at in stages]
-        model = fit_linear(train, additions, self.settings, self.balance, start)
-
-        few = thinned(train, 10_000)
-        true_weight = few.weight / np.where(few.y, 1, self.balance.good_share)
-        cutoff = choose_cutoff(few.y, model.probability(few.X), true_weight, None, Evaluation())
+        model, train, fitted = fit_linear(train, additions, self.settings, self.balance, start)
+        true_weight = train.weight / np.where(train.y, 1, self.balance.good_share)
+        cutoff = choose_cutoff(train.y, expit(fitted), true_weight, None, Evaluation())
         log_odds = model.log_odds(test.X)
         p = expit(log_odds)
         whole = decision_rates(test.y, p >= cutoff, test.weight)

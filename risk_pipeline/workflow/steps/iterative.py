@@ -39,7 +39,7 @@ class RegressionOptions(Section):
     leave_above: float = Field(0.10, gt=0, lt=1)
     """A column leaves when its p-value is above this."""
     count_bins: bool = True
-    """Give a column a degree of freedom for each bin but one. With one in all, noise passes the tests."""
+    """Count a degree of freedom for each bin or level but one. With one a column, noise passes the tests."""
     max_columns: PositiveInt = 60
     """The selections consider this many columns, those with the most information value."""
     bins: Binning = Binning()

@@ -22,7 +22,7 @@ class StagedLogistic(ModelSettings):
     stages: list[ColumnNames] = []
     """The columns that each stage adds; by default the workflow's `stages`, or else proposed ones."""
     crosses: list[Annotated[ColumnNames, Field(min_length=1)]] = []
-    """Sets of categories whose combinations a last stage adds, hashed. Without `stages`, some are proposed."""
+    """Sets of categories whose combinations a last stage adds, hashed. Proposed without `stages`."""
     hash_columns: int = Field(2**20, ge=2, le=2**26)
     """How many columns the crosses are hashed into."""
     keep: Literal["gained", "significant", "all"] = "gained"
