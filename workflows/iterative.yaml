@@ -12,6 +12,9 @@ label:
   bad: [D-风险客户]
 ignore: [信用总评分, 额度, 卡类别]  # total points, limit and card type: the grade under other names
 models:
-  iterative:  # fewer trees than by default, for a quick first run
-    bagged: {max_trees: 10}
-    boosted: {rate: 0.3, max_trees: 60}
+  iterative:  # smaller than the defaults, for a quick first run
+    max_rounds: 2
+    bagged: {sizes: [[2, 1], [20, 5]], max_trees: 10}
+    boosted: {rate: 0.3, max_trees: 50}
+    network: {units: 8, penalties: [1]}
+  xgboost: {rate: 0.1}

@@ -15,4 +15,4 @@ stages:  # what each adds; a trial's stage 0 is a random half of the other colum
   - [hour]
   - [v1_v2, v3_v4, v1_square]
 models:
-  staged_logistic: {trials: 30}  # 100 by default
+  staged_logistic: {trials: 20}  # 100 by default

@@ -13,7 +13,7 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.members.tree_inputs import TreeInputs, joined
+from risk_pipeline.models.members.tree_inputs import TreeInputs, averaged, joined
 from risk_pipeline.models.trees import Trees
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import BaggedOptions
@@ -23,11 +23,12 @@ EXCESS = 0.025  # there are trees enough when endlessly many would remove only t
 
 
 @dataclass(frozen=True)
-class Forests(learner.Learner):
-    folds: list[tuple[TreeInputs, Trees]]
+class Forest(learner.Learner):
+    inputs: TreeInputs
+    trees: Trees
 
     def shares(self, X: pd.DataFrame) -> np.ndarray:
-        return np.mean([trees.predict(inputs.apply(X)) for inputs, trees in self.folds], axis=0)
+        return self.trees.predict(self.inputs.apply(X))
 
 
 class _Fold:
@@ -91,7 +92,9 @@ def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
     table["chosen"] = [trial is best for trial in trials]
     note = "Errors are out of fold, and worked out from the spread among a few trees of each size."
     figures = {"parent_rows": parent, "child_rows": child, "trees": count * len(folds)}
-    return learner.Member(Forests(forests), held_out, [Table("Sizes of bagged trees", table, note)], figures)
+    return learner.Member(
+        Forest(*averaged(forests)), held_out, [Table("Sizes of bagged trees", table, note)], figures
+    )
 
 
 def fit(sample: Sample, settings: BaggedOptions, earlier: dict[str, Any]) -> Fitted:

@@ -12,7 +12,7 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.members.tree_inputs import TreeInputs, joined
+from risk_pipeline.models.members.tree_inputs import TreeInputs, averaged, joined
 from risk_pipeline.models.trees import Trees
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import BoostedOptions
@@ -23,13 +23,13 @@ GAIN = 0.002  # the least share of the loss that counts as one
 
 
 @dataclass(frozen=True)
-class Boosters(learner.Learner):
-    folds: list[tuple[TreeInputs, Trees]]
+class Boosted(learner.Learner):
+    inputs: TreeInputs
+    trees: Trees
     start: np.ndarray  # the classes' log shares
 
     def shares(self, X: pd.DataFrame) -> np.ndarray:
-        scores = [trees.predict(inputs.apply(X)) for inputs, trees in self.folds]
-        return learner.softmax(self.start + np.mean(scores, axis=0))
+        return learner.softmax(self.start + self.trees.predict(self.inputs.apply(X)))
 
 
 def as_trees(booster: Any, classes: int) -> Trees:
@@ -101,10 +101,10 @@ def learn(sample: Sample, options: BoostedOptions) -> learner.Member:
             best, held_out = rounds.stop, shares
         elif rounds.stop - best >= PATIENCE * STEP:
             break
-    boosters = Boosters([(fold.inputs, as_trees(fold.booster[:best], len(start))) for fold in folds], start)
+    inputs, trees = averaged([(fold.inputs, as_trees(fold.booster[:best], len(start))) for fold in folds])
     curve = pd.DataFrame({"rounds": list(losses), "out-of-fold log loss": list(losses.values())})
     chart = Chart("Number of boosted trees", "line", curve, "rounds", [curve.columns[1]], f"Chosen: {best}.")
-    return learner.Member(boosters, held_out, [chart], {"rounds": best})
+    return learner.Member(Boosted(inputs, trees, start), held_out, [chart], {"rounds": best})
 
 
 def fit(sample: Sample, settings: BoostedOptions, earlier: dict[str, Any]) -> Fitted:

@@ -39,7 +39,7 @@ ANSWERS: dict[str, dict[str, tuple[float, int]]] = {
 }
 
 
-def generate(rows: int = 3000, seed: int = 0) -> dict[str, pd.DataFrame]:
+def generate(rows: int = 2000, seed: int = 0) -> dict[str, pd.DataFrame]:
     """`rows` applicants, of whom about six in ten get a card and a grade. The grade follows their points."""
     rng = np.random.default_rng(seed)
     age = np.minimum(18 + rng.gamma(2.5, 6, rows).astype(int), 80)
@@ -57,7 +57,7 @@ def generate(rows: int = 3000, seed: int = 0) -> dict[str, pd.DataFrame]:
     )
 
     approved = points >= 70
-    total = np.minimum((points[approved] - 70) * 3 // 2 + 60, 100)
+    total = np.minimum((points[approved] - 70) * 2 + 61, 100)
     grade = 3 - np.digitize(total, [70, 80, 90])
     records = applications[approved].drop(columns="信贷情况").reset_index(drop=True)
     records = records.rename(columns={"年龄": "年龄_连续", "个人年收入": "个人收入_连续"})

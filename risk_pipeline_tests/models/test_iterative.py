@@ -8,6 +8,7 @@ import pytest
 import xgboost
 from scipy.optimize import minimize
 from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 from risk_pipeline.core import stored
 from risk_pipeline.core.exhibits import Note
@@ -16,6 +17,8 @@ from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import bagged_trees, boosted_trees, iterative, k_means, network
 from risk_pipeline.models.members import learner, rounds
 from risk_pipeline.models.members.graded import Graded
+from risk_pipeline.models.members.tree_inputs import TreeInputs, averaged
+from risk_pipeline.models.trees import Trees
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.iterative import MEMBERS, BaggedTrees, Iterative, KMeans, Network
 
@@ -151,6 +154,18 @@ def test_stored_trees_and_networks_predict_as_their_libraries_do(classes):
     assert (ours if classes > 2 else ours[:, 1]) == pytest.approx(booster.predict(data), abs=1e-6)
 
 
+def test_the_folds_trees_average_into_one_sum():
+    folds = []
+    for seed in range(3):
+        sample = graded(100, seed)
+        inputs = TreeInputs.fit(sample, sample.y)
+        tree = DecisionTreeClassifier(random_state=0).fit(inputs.apply(sample.X), sample.y)
+        folds.append((inputs, Trees.of(tree)))
+    X, (inputs, trees) = graded(200, 9).X, averaged(folds)
+    expected = np.mean([each.predict(own.apply(X)) for own, each in folds], axis=0)
+    assert trees.predict(inputs.apply(X)) == pytest.approx(expected)
+
+
 def test_a_few_trees_foretell_the_error_of_many():
     rng = np.random.default_rng(0)
     sample = Sample.of(pd.DataFrame({"x": np.zeros(5000)}), rng.random(5000) < 0.3)
@@ -164,8 +179,7 @@ def test_pruning_and_sizes_shrink_the_trees():
     sample = replace(sample, y=np.random.default_rng(0).permutation(sample.y), grade=None)
 
     def nodes(**options):
-        forests = bagged_trees.learn(sample, BaggedTrees(max_trees=3, **options)).learner
-        return sum(len(trees.feature) for _, trees in forests.folds)
+        return len(bagged_trees.learn(sample, BaggedTrees(max_trees=3, **options)).learner.trees.feature)
 
     assert nodes(sizes=[(2, 1)], prune=0) > 2 * nodes(sizes=[(2, 1)], prune=3)
     assert bagged_trees.learn(sample, BaggedTrees(max_trees=3)).figures["child_rows"] >= 10  # on noise
