@@ -1,0 +1,89 @@
+"""AdaBoost, gentle or discrete."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.outcomes import Fitted, Model
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import expit
+from risk_pipeline.errors import UserError
+from risk_pipeline.models import xgboost
+from risk_pipeline.models.design import Design
+from risk_pipeline.models.trees import Trees
+from risk_pipeline.models.tuning import held_out
+from risk_pipeline.workflow.steps.boosting import XGBoost
+from risk_pipeline.workflow.steps.vote import AdaBoost
+
+# Small leaves would chase the few rows whose weights have grown large.
+GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5)
+
+
+@dataclass(frozen=True)
+class DiscreteVotes(Model):
+    columns: list[str]
+    design: Design
+    trees: Trees
+    shares: list[float]  # each column's importance
+
+    def probability(self, X: pd.DataFrame) -> np.ndarray:
+        return expit(self.trees.predict(self.design.apply(X))[:, 0])
+
+    def importances(self) -> dict[str, float]:
+        return dict(zip(self.columns, self.shares, strict=True))
+
+
+def fit(sample: Sample, settings: AdaBoost, earlier: Mapping[str, Any] | None = None) -> Fitted:
+    return Fitted(train(sample, settings), held_out(sample, settings))
+
+
+def train(sample: Sample, settings: AdaBoost) -> Model:
+    return _gentle(sample, settings) if settings.variant == "gentle" else _discrete(sample, settings)
+
+
+def _gentle(sample: Sample, settings: AdaBoost) -> Model:
+    """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
+    sign = 2.0 * sample.y - 1
+
+    def exponential_loss(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        attention = np.exp(-sign * log_odds / 2)
+        return -sign * attention / 2, attention / 4
+
+    trees = GENTLE_TREES.model_copy(update=settings.model_dump(include={"trees", "depth", "rate"}))
+    from xgboost import Booster
+
+    data = xgboost._Data(sample, trees)
+    booster = Booster(
+        data.parameters | {"base_score": np.average(sample.y, weights=sample.weight)}, [data.whole]
+    )
+    for done in range(trees.trees):
+        booster.update(
+            data.whole, done, lambda margin, _: tuple(data.weight * d for d in exponential_loss(margin))
+        )
+    return data.trees(booster)
+
+
+def _discrete(sample: Sample, settings: AdaBoost) -> DiscreteVotes:
+    from sklearn.ensemble import AdaBoostClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    design = Design.fit(sample, normal=True, tail=0)
+    tree = DecisionTreeClassifier(max_depth=settings.depth)
+    boost = AdaBoostClassifier(tree, n_estimators=settings.trees, learning_rate=settings.rate)
+    try:
+        boost.set_params(random_state=sample.seed % 2**32).fit(
+            design.apply(sample.X), sample.y, sample.weight
+        )
+    except ValueError as error:
+        raise UserError(
+            f"Discrete AdaBoost cannot learn from these rows. Write `variant: gentle`. {error}"
+        ) from None
+    says = 2 * boost.estimator_weights_ / boost.estimator_weights_.sum()  # scikit-learn's scale of log-odds
+    votes = [
+        say * (2 * each.tree_.value[:, 0].argmax(axis=1) - 1) for each, say in zip(boost, says, strict=False)
+    ]
+    shares = design.by_column(boost.feature_importances_).tolist()
+    return DiscreteVotes(sample.columns, design, Trees.summing(boost.estimators_, votes), shares)
