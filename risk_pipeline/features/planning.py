@@ -1,6 +1,7 @@
 """From a workflow's `entities` and `history` sections to the list of features."""
 
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from itertools import product
 
 from risk_pipeline.errors import UserError
@@ -29,15 +30,17 @@ def _entity(workflow: Workflow, name: str) -> Entity:
 
 
 def _automatic(workflow: Workflow, columns: Mapping[str, str]) -> Iterator[Feature]:
-    windows, label_windows = sorted(workflow.history.windows), sorted(workflow.history.label_windows)
+    ahead, label_windows = workflow.history.whole_table, sorted(workflow.history.label_windows)
+    windows: list[timedelta | None] = [None] if ahead else [*sorted(workflow.history.windows)]
     for name in workflow.entities:
         entity = _entity(workflow, name)
-        yield from (Feature(entity, "count", window) for window in windows)
-        yield Feature(entity, "since", windows[-1])
+        yield from (Feature(entity, "count", window, None, ahead) for window in windows)
+        if not ahead:
+            yield Feature(entity, "since", windows[-1])
         if workflow.amount in columns:
-            yield from (Feature(entity, "mean", window, workflow.amount) for window in windows)
+            yield from (Feature(entity, "mean", window, workflow.amount, ahead) for window in windows)
             for statistic in ("deviation", "ratio"):
-                yield Feature(entity, statistic, windows[-1], workflow.amount)
+                yield Feature(entity, statistic, windows[-1], workflow.amount, ahead)
         yield from (Feature(entity, "bad_rate", window) for window in label_windows)
         for window, statistic in product(label_windows[-1:], ("known", "bad", "since_bad", "since_good")):
             yield Feature(entity, statistic, window)

@@ -27,7 +27,6 @@ __all__ = ["PUBLISHED", "Trees", "fit", "parameters", "train"]
 
 FOLDS = 5
 FEW_ROWS = 20_000  # below this, one held-out fifth is too noisy to stop or calibrate on
-FEW_LEVELS = 32  # past this, splits on sets of levels learn noise
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ class _Data:
         self.parameters = parameters(sample, settings)
         self.weight = sample.weight / sample.weight.mean()
         self.kinds = [
-            "c" if is_category(column) and len(column.array.categories) <= FEW_LEVELS else "q"
+            "c" if is_category(column) and len(column.array.categories) <= settings.max_levels else "q"
             for _, column in sample.X.items()
         ]
         self.whole: xgboost.QuantileDMatrix = self._binned(slice(None), None)

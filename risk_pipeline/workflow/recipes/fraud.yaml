@@ -1,5 +1,29 @@
+selection:
+  - time_consistency
 models:
   xgboost: {}
   no_history: {kind: xgboost, history: false}
 model: xgboost
 reasons: {rows: flagged}
+
+published:
+  history: {whole_table: true, label_windows: []}
+  selection:
+    - time_consistency: {rule: published}
+  models:
+    xgboost: &competition
+      kind: month_folds
+      trees: 5000
+      depth: 12
+      rate: 0.02
+      row_share: 0.8
+      column_share: 0.4
+      min_leaf_weight: 1
+      l2: 1
+      patience: 200
+      stop_on: auc
+      max_levels: 0
+    no_history: {<<: *competition, history: false}
+    blend: {of: [xgboost, no_history]}
+  model: blend
+  client_mean: whole_table

@@ -73,8 +73,8 @@ class History(Section):
     links: list[Link] = []
     """Pairs of entities that get features of each other."""
     whole_table: bool = False
-    """For competitions: aggregates without `over`, and frequencies, see all rows, later ones too. Figures are
-    then marked as look-ahead, and there is no nightly schedule."""
+    """For competitions: automatic counts and amount statistics, aggregates without `over`, and frequencies
+    see all rows, later ones too. Figures are then marked as look-ahead, and there is no nightly schedule."""
 
 
 class Encode(Section):

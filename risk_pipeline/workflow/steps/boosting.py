@@ -25,6 +25,8 @@ class XGBoost(ModelSettings):
     """The least sum of p × (1 - p) over a leaf's rows."""
     l2: NonNegativeFloat = 5
     """The penalty on the squares of leaf values."""
+    max_levels: int = Field(32, ge=0)
+    """A category with more levels than this is split by its code, since sets of many levels learn noise."""
     patience: int = Field(30, ge=0)
     """Stop after this many rounds without gain on held-out training rows. With 0, every tree is grown."""
     stop_on: Literal["logloss", "auc", "aucpr"] = "logloss"
