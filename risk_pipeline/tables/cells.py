@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,6 +20,7 @@ _GAPS += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "(blank)"]
 GAPS = {"", *_GAPS, *map(str.lower, _GAPS), "Null", "NAN", "N/a"} - {"nat"}
 GAPS_AMONG_NUMBERS = {"NA", "na", "None", "none", "NONE", "-", ".", "nil", "missing", "Missing"}
 _PLACE = re.compile("country|nation|region|continent|origin|国|국가", re.I)
+_NUMBER_LIKE = r"(?i)((US|R)\$)?\W*\d[\W\d]*(e[-+]?\d+)?$|(true|false|-?inf)$"
 _FLOATED_CODE = r"^(-?(?:0|[1-9]\d*))\.0$"
 
 
@@ -56,6 +58,13 @@ class Cells:
         return f"{self.where}, row {self.row_number(position):,}, column '{name}'"
 
     def text(self, name: str, cells: Column) -> Column:
+        if len(cells) < 10_000 or len(pc.unique(cells[:2000])) > 1000:
+            return self._tidied(name, cells)
+        distinct = pc.unique(cells)  # a category: tidy each value once
+        tidied = self._tidied(name, distinct)
+        return cells if tidied.equals(distinct) else tidied.take(pc.index_in(cells, distinct))
+
+    def _tidied(self, name: str, cells: Column) -> Column:
         text = _composed(pc.utf8_trim_whitespace(cells))
         if self.source.missing is not None:
             text = without(text, {"", *self.source.missing})
@@ -80,30 +89,15 @@ class Cells:
             return self.text(name, cells)
         if not self.source.missing and (plain := self._plain(cells, kind)) is not None:
             return plain
-        values = without(
-            pc.utf8_trim_whitespace(cells), {*GAPS, *GAPS_AMONG_NUMBERS, *(self.source.missing or ())}
-        )
+        gaps = {*GAPS, *GAPS_AMONG_NUMBERS, *(self.source.missing or ())}
+        if not (likely := kind or _likely_kind(cells, gaps)):
+            return self.text(name, cells)
+        values = without(pc.utf8_trim_whitespace(cells), gaps)
         if values.null_count == len(values):
-            return pa.nulls(len(values)) if kind else self._only_gaps(name, cells)
-        if (plain := self._plain(values, kind)) is not None:
-            return plain
-        if kind == "time" or (not kind and self._mostly(values, times.DATE_LIKE)):
-            column = self._times(name, values, bool(kind))
-        elif kind or self._mostly(values, r"(?i)^(\PL*\pN\PL*(e[-+]?\d+)?|(US|R)\$.*|true|false)$"):
-            column = self._numbers(name, values, bool(kind))
-        else:
-            column = None
+            return values
+        if (column := self._plain(values, kind)) is None:
+            column = (self._times if likely == "time" else self._numbers)(name, values, bool(kind))
         return self.text(name, cells) if column is None else column
-
-    def _only_gaps(self, name: str, cells: Column) -> Column:
-        text = self.text(name, cells)
-        return text if text.null_count < len(text) else pa.nulls(len(text))
-
-    @staticmethod
-    def _mostly(values: Column, pattern: str) -> bool:
-        present = values.drop_null()
-        some = present.take(pa.array(range(0, len(present), 1 + len(present) // 500)))
-        return pc.mean(pc.match_substring_regex(some, pattern)).as_py() > 0.3
 
     def _plain(self, values: Column, kind: Kind | None) -> Column | None:
         """The fast path, for what programs write."""
@@ -163,11 +157,11 @@ class Cells:
         elif choice is None and (fewest or first.equals(second)):
             choice = fitting[0]
         elif choice is None:
-            choice = next(iter(self.shown[setting])) if len(self.shown[setting]) == 1 else None
-            if choice is None and (usual is None or not self.last_try):
+            shown = list(self.shown[setting])
+            choice = shown[0] if len(shown) == 1 else usual
+            if choice is None or not self.last_try:
                 position = pc.index(pc.not_equal(first, second).take(positions), True).as_py()
                 raise Ambiguous(f"{self.place(name, position)}: '{values[position]}' {_DOUBTS[setting]}")
-            choice = usual if choice is None else choice
         column = readings[choice].take(positions)
         if readings[choice].null_count:
             strays = pc.and_(pc.is_null(column), pc.is_valid(values))
@@ -178,6 +172,21 @@ class Cells:
             value = values[position].as_py()[:60]
             raise UserError(f"{self.place(name, position)}: '{value}' is not {what}{more}. {remedy}{codes}")
         return column
+
+
+def _likely_kind(cells: Column, gaps: set[str]) -> Kind | None:
+    """What a sample of the cells suggests trying. None means text."""
+    present = cells.drop_null()
+    sample = present.take(np.arange(0, len(present), 1 + len(present) // 500)).to_pylist()
+    values = [value for cell in sample if (value := cell.strip()) not in gaps]
+    if not values:  # the few values among the gaps were missed
+        rest = without(pc.utf8_trim_whitespace(present), gaps).drop_null()
+        values = rest[:500].to_pylist()
+
+    def mostly(pattern: str) -> bool:
+        return sum(bool(re.match(pattern, value[:100])) for value in values) > 0.3 * len(values)
+
+    return "time" if mostly(times.DATE_LIKE) else "number" if mostly(_NUMBER_LIKE) else None
 
 
 def _few_strays(reading: pa.Array, positions: Column) -> bool:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold
@@ -97,17 +99,19 @@ def typed(
     """With `infer`, text columns are untyped cells, which may turn out to be numbers or times."""
     check_width(table.num_columns, cells.where)
     raw = dict(zip(unique_names(table.column_names), table.columns, strict=True))
-    columns = {}
-    for name, column in raw.items():
-        try:
-            columns[name] = _as_kind(name, column, hints.kinds.get(fold(name)), cells, infer)
-        except Ambiguous:
-            continue
-    cells = replace(cells, last_try=True)
-    for name in [name for name in raw if name not in columns]:
-        columns[name] = _as_kind(name, raw[name], hints.kinds.get(fold(name)), cells, infer)
+
+    def attempt(name: str) -> Column | None:
+        with suppress(Ambiguous):
+            return _as_kind(name, raw[name], hints.kinds.get(fold(name)), cells, infer)
+        return None
+
+    columns = dict(zip(raw, (in_threads if len(table) > 10_000 else map)(attempt, raw), strict=True))
+    for name in [name for name, column in columns.items() if column is None]:
+        columns[name] = _as_kind(
+            name, raw[name], hints.kinds.get(fold(name)), replace(cells, last_try=True), infer
+        )
     counts = {reason: count for reason, count in (set_aside or {}).items() if count}
-    return pa.table({name: columns[name] for name in raw}, metadata={"set_aside": json.dumps(counts)})
+    return pa.table(columns, metadata={"set_aside": json.dumps(counts)})
 
 
 def conform(table: pa.Table, kinds: Mapping[str, Kind], where: str, zone: str = "UTC") -> pa.Table:

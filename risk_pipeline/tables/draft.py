@@ -133,7 +133,7 @@ def _leaks(frame: pd.DataFrame, y: np.ndarray) -> tuple[list[str], list[str]]:
 
 
 def _label_entry(guess: LabelGuess, y: np.ndarray, delay: timedelta | None) -> str:
-    why = f"The outcome to learn: {(y == 1).sum():,} bad rows, {(y == 0).sum():,} good, {np.isnan(y).sum():,} unlabelled."
+    why = f"The outcome to learn: {(y == 1).sum():,} bad rows and {(y == 0).sum():,} good."
     keys: dict[str, Any] = {"column": guess.column}
     if (guess.bad, guess.good) != (["1"], ["0"]):
         why += f" It holds: {'; '.join(guess.values)}."
@@ -218,9 +218,7 @@ def draft(
     joins = [{"table": {"path": source.path, "sheet": sheet}, "key": id} for sheet in sheets if id]
     settings = source.model_dump(exclude_defaults=True)
     entries = [
-        _comment(
-            f"Drafted from {len(table):,} rows of {table.num_columns:,} columns. Each key is a guess: check it."
-        ),
+        _comment(f"Drafted from {len(table):,} rows. Each key is a guess: check it."),
         _entry(f"One of: {', '.join(get_args(Recipe))}.", recipe=recipe or likely),
         _entry(
             "A file or glob, relative to the project.", table=settings if len(settings) > 1 else source.path

@@ -1,5 +1,7 @@
 """Excel workbooks."""
 
+import fnmatch
+import re
 import zipfile
 from collections import Counter
 from contextlib import suppress
@@ -15,6 +17,7 @@ from risk_pipeline.tables.cells import Cells
 from risk_pipeline.tables.kinds import Hints, check_expansion, check_width
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAX_CELLS = 100_000_000
 
 
 def _text(value: object, decimal: str) -> str:
@@ -24,6 +27,25 @@ def _text(value: object, decimal: str) -> str:
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else repr(value).replace(".", decimal)
     return str(value)
+
+
+def _check_size(path: Path, where: str) -> None:
+    """A sheet is read as one full rectangle, which a stray cell in a far corner makes larger than memory."""
+    with zipfile.ZipFile(path) as archive:
+        check_expansion(sum(each.file_size for each in archive.infolist()), path.stat().st_size, where)
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                corner = re.search(r'dimension ref="\w+:(([A-Z]+)(\d+))"', sheet.read(5000).decode("latin-1"))
+            width = (
+                sum((ord(letter) - 64) * 26**place for place, letter in enumerate(corner[2][::-1]))
+                if corner
+                else 0
+            )
+            if corner and width * int(corner[3]) > MAX_CELLS:
+                raise UserError(
+                    f"{where} has a sheet that reaches to {corner[1]}, past the limit of {MAX_CELLS:,} cells. "
+                    "Delete the rows and columns beyond the table, or save it as CSV."
+                )
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -46,7 +68,11 @@ def _sheet(path: Path, hints: Hints, cells: Cells) -> list[list[object]]:
             raise UserError(f"{cells.where}: there is no such sheet. {suggestion(wanted, book.sheet_names)}")
         else:
             names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-        sheets = {name: sheet for name in names if (sheet := book.get_sheet_by_name(name)).height}
+        sheets = {
+            name: sheet
+            for name in names
+            if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+        }
         if len(sheets) > 1:  # a cover or a page of notes is no rival to the table
             tops = {name: sheet.to_python(nrows=layout.TOP_ROWS) for name, sheet in sheets.items()}
             named = [n for n in tops if any(layout.known_names(list(map(str, r)), hints) for r in tops[n])]
@@ -68,10 +94,7 @@ def read_excel(path: Path, hints: Hints, cells: Cells) -> pa.Table:
 
     try:
         if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                check_expansion(
-                    sum(each.file_size for each in archive.infolist()), path.stat().st_size, cells.where
-                )
+            _check_size(path, cells.where)
         decimal = cells.source.decimal or "."
         rows = [[_text(value, decimal) for value in row] for row in _sheet(path, hints, cells)]
     except (CalamineError, zipfile.BadZipFile) as error:

@@ -12,7 +12,8 @@ from risk_pipeline.names import fold
 # Patterns over a name's words, as `_words` spaces them. Chinese and Korean have no spaces to go by.
 _OUTCOME = r"\b(fraud\w*|default\w*|bad|target|label|chargeback|y|illicit)\b|欺诈|违约|标签|우범|사기|부도"
 _STATUS = (
-    r"\b(class|outcome|status|result|flag|dlq\w*|delinq\w*|risk|performance)\b|逾期|风险|等级|是否|연체|여부"
+    r"\b(class|outcome|status|result|flag|dlq\w*|delinq\w*|risk|performance)\b"
+    r"|逾期|风险|等级|是否|연체|여부"
 )
 _BAD = (
     r"(?<!no[nt].)(?<!no.)\b(bad|fraud\w*|default\w*|charged? ?off|written off|late|high.risk)\b"

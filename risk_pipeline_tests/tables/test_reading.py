@@ -18,7 +18,9 @@ from risk_pipeline.tables import kinds, parquet
 from risk_pipeline.tables.sources import Hints, conform, pieces, read_file, table_name
 from risk_pipeline.workflow.sections.sources import Source
 
-CLEAN = "id,code,day,amount,city\n1,007,2024-01-31,1234.5,Zürich\n2,120,2024-02-01,,北京\n3,120,2024-02-02,-7.25,\n"
+HEADER = "id,code,day,amount,city\n"
+ROWS = ["1,007,2024-01-31,1234.5,Zürich\n", "2,120,2024-02-01,,北京\n", "3,120,2024-02-02,-7.25,\n"]
+CLEAN = HEADER + "".join(ROWS)
 TABLE = {
     "id": [1, 2, 3],
     "code": ["007", "120", "120"],
@@ -26,7 +28,6 @@ TABLE = {
     "amount": [1234.5, None, -7.25],
     "city": ["Zürich", "北京", None],
 }
-HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 
 
 @pytest.fixture
@@ -328,6 +329,22 @@ def test_excel(read, tmp_path):
         read(None, "a.xlsx")
     with pytest.raises(UserError, match="Did you mean 'Other'"):
         read(None, "a.xlsx", sheet="Othr")
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["CZ1000000"] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(UserError, match="reaches to CZ1000000"):
+        read(None, "a.xlsx")
+
+
+def test_a_long_file_reads_as_its_rows_do(read):
+    text = SPELLINGS["decimal commas"].replace("Zürich", " Zürich").replace(";\n", ";N/A\n")
+    header, rows = text.split("\n", 1)
+    assert read(f"{header}\n{rows * 4000}").to_pydict() == {
+        name: cells * 4000 for name, cells in TABLE.items()
+    }
 
 
 def test_parquet_types_narrow_to_ours(read, tmp_path):
