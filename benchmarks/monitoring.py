@@ -1,9 +1,10 @@
 """A month of generated rows watched against as many training rows, beside Evidently's drift report.
 
-    python benchmarks/monitoring.py [--rows N] [--evidently PYTHON]
+    python benchmarks/monitoring.py [--rows N] [--evidently PYTHON] [--every N]
 
 PYTHON is an interpreter that has Evidently, whose pins call for an environment of its own. Both sides get the
-same frames in memory and compute PSI. Imports are not timed.
+same frames in memory and compute PSI. Imports are not timed. Evidently takes minutes on all 100 columns, so by
+default it gets every fifth, while we get all; `--every 1` gives it all.
 """
 
 import argparse
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 NUMBERS, CATEGORIES = [f"n{i}" for i in range(80)], [f"c{i}" for i in range(20)]
-PLANTED = ["c0", "n1", "n2"]
+PLANTED = ["c0", "n5", "n10"]
 
 
 def generated(rows: int, later: bool) -> pd.DataFrame:
@@ -57,7 +58,10 @@ def evidently(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, list[st
     from evidently.presets import DataDriftPreset
 
     start = time.perf_counter()
-    definition = DataDefinition(numerical_columns=NUMBERS, categorical_columns=CATEGORIES)
+    definition = DataDefinition(
+        numerical_columns=[name for name in NUMBERS if name in before],
+        categorical_columns=[name for name in CATEGORIES if name in before],
+    )
     current, reference = (Dataset.from_pandas(frame, definition) for frame in (after, before))
     snapshot = Report([DataDriftPreset(method="psi")]).run(current, reference)
     seconds = time.perf_counter() - start
@@ -69,24 +73,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--evidently", metavar="PYTHON")
+    parser.add_argument("--every", type=int, default=5)
     parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
         side = {"ours": ours, "evidently": evidently}[options.side]
-        result = side(generated(options.rows, False), generated(options.rows, True))
+        result = side(*(generated(options.rows, later).iloc[:, :: options.every] for later in (False, True)))
         print(json.dumps([*result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20]))
         return
-    print(f"{options.rows:,} rows x 100 columns; drift planted in {', '.join(PLANTED)}")
-    print(f"{'':10} {'seconds':>8} {'ratio':>6} {'peak GiB':>9}  named")
+    print(f"{options.rows:,} rows; drift planted in {', '.join(PLANTED)}")
+    print(f"{'':10} {'columns':>7} {'seconds':>8} {'ratio':>6} {'peak GiB':>9}  named")
     times = []
-    for side, python in {"ours": sys.executable, "evidently": options.evidently}.items():
+    for side, python, every in [("ours", sys.executable, 1), ("evidently", options.evidently, options.every)]:
         if python:
-            command = [python, __file__, "--side", side, "--rows", str(options.rows)]
+            command = [python, __file__, "--side", side, "--rows", str(options.rows), "--every", str(every)]
             seconds, named, memory = json.loads(subprocess.check_output(command).splitlines()[-1])
             times.append(seconds)
-            print(
-                f"{side:10} {seconds:8.2f} {seconds / times[0]:6.1f} {memory:9.1f}  {', '.join(sorted(named))}"
-            )
+            figures = f"{len(range(0, 100, every)):7} {seconds:8.2f} {seconds / times[0]:6.1f} {memory:9.1f}"
+            print(f"{side:10} {figures} ", *sorted(named))
 
 
 if __name__ == "__main__":

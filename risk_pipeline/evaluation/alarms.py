@@ -78,7 +78,8 @@ class Rules:
             return ""
         at = int((shares - expected).argmax())
         place = baseline.histogram.labels()[at]
-        return f"has moved{since} (PSI {psi:.2f}): '{place}' went from {expected[at]:.1%} to {shares[at]:.1%} of rows."
+        change = f"from {expected[at]:.1%} to {shares[at]:.1%} of rows"
+        return f"has moved{since} (PSI {psi:.2f}): '{place}' went {change}."
 
     def volume(self, rows_a_day: float) -> str:
         limit = self.settings.volume_change
@@ -99,7 +100,7 @@ class Rules:
         was, drop = self.reference.auc, self.reference.auc - labelled.auc
         if not drop > self.settings.auc_drop:
             return ""
-        # A few bad rows can agree by luck, so their own spread is trusted only above what the test's AUC allows.
+        # A few bad rows can agree by luck, so the variance is at least the most that the test's AUC allows.
         scarcer = min(effective_rows(labelled.weight[rows]) for rows in (labelled.y, ~labelled.y))
         error = standard_error(labelled.influence("auc"), labelled.cluster)
         variance = max(error**2, (was * (1 - was) + drop / 3) / scarcer) + self.reference.auc_error**2
@@ -118,4 +119,6 @@ class Rules:
         rows = effective_rows(labelled.weight) / effect
         if share_surprise(predicted, self.reference.score.rows / effect, rate, rows) <= self.enough:
             return ""
-        return f"The bad rate is {rate:.2%} on {len(labelled.y):,} labelled rows, against {predicted:.2%} predicted."
+        return (
+            f"The bad rate is {rate:.2%} in {len(labelled.y):,} labelled rows; {predicted:.2%} was expected."
+        )

@@ -13,7 +13,8 @@ MOST_CURVES = 6
 
 
 def comparison(evidence: Evidence) -> Finding:
-    scorer, figures = evidence.workflow.model, {}
+    scorer = evidence.workflow.model
+    figures: dict[str, Record] = {}
     for name, ranking in evidence.rankings.items():
         cutoff = evidence.models[name].cutoff
         figures[name] = {

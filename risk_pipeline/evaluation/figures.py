@@ -73,8 +73,8 @@ def plain(value: Any) -> Any:
     """JSON values with None for NaN. Beside an `Estimate`'s value goes `intervals: {KEY: [low, high]}`."""
     if isinstance(value, dict):
         intervals = {key: list(item[1:]) for key, item in value.items() if isinstance(item, Estimate)}
-        items = value | {"intervals": intervals} if intervals else value
-        return {str(key): plain(item.value if key in intervals else item) for key, item in items.items()}
+        items = {str(key): plain(item.value if key in intervals else item) for key, item in value.items()}
+        return items | {"intervals": plain(intervals)} if intervals else items
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value

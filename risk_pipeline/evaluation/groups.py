@@ -60,7 +60,7 @@ def protected(evidence: Evidence) -> Finding:
     exhibits: list[Exhibit] = []
     metrics = {}
     for name in evidence.workflow.protected:
-        records = [
+        records: list[Record] = [
             {"group": group} | _treatment(evidence, rows) for group, rows in _groups(evidence.column(name))
         ]
         large = [record for record in records if record["rows"] >= ENOUGH_ROWS]

@@ -20,6 +20,7 @@ class Judgement(Stored):
 
 
 def judge(evidence: Evidence) -> Judgement:
+    columns = stability.column_records(evidence)
     findings = {
         "Performance": performance.performance(evidence),
         "Grades": comparison.grades(evidence),
@@ -27,11 +28,10 @@ def judge(evidence: Evidence) -> Judgement:
         "Calibration and bands": bands.calibration(evidence),
         "Decisions": decisions.decisions(evidence),
         "Review queue": queue.savings(evidence),
-        "Stability": stability.score_stability(evidence)
-        + groups.over_time(evidence)
-        + groups.clients(evidence),
+        "Time and clients": groups.over_time(evidence) + groups.clients(evidence),
         "Protected groups": groups.protected(evidence),
-        "Columns": stability.stability(evidence),
+        "Stability": stability.stability(evidence, columns),
+        "Columns": stability.columns(columns),
     }
     metrics: Record = {"model": evidence.workflow.model}
     for finding in findings.values():

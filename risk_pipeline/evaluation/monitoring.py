@@ -103,7 +103,7 @@ def watch(
 
 
 def _estimated_auc(probability: np.ndarray, weight: np.ndarray) -> float:
-    """The AUC to expect if probabilities are true: each row is bad by its probability, and good by the rest."""
+    """The AUC to expect if probabilities are true: each row counts as partly bad and partly good."""
     step = ((logit(probability) + 28) * 200).astype(np.int64)
     good, bad = np.bincount(step, weight * (1 - probability)), np.bincount(step, weight * probability)
     return ratio((bad * (good.cumsum() - good / 2)).sum(), bad.sum() * good.sum())

@@ -10,47 +10,53 @@ from risk_pipeline.core.exhibits import Chart, Exhibit
 from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, psi_of_shares
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, by, table, words
+from risk_pipeline.evaluation.metrics import ratio
 
 MOST_BARS = 12
 SHARES = ("importance", "missing_in_training", "missing_in_test", "new_categories")
 
 
-def stability(evidence: Evidence) -> Finding:
-    importances = evidence.scoring.importances
-    total = sum(map(abs, importances.values()))
-    shares = {name: abs(importances.get(name, 0)) / total if total else np.nan for name in evidence.columns}
+def column_records(evidence: Evidence) -> list[Record]:
+    """The most important first, or without importances the least stable."""
+    weights = {name: abs(evidence.scoring.importances.get(name, 0)) for name in evidence.columns}
+    total = sum(weights.values())
     moves = in_threads(lambda name: _move(evidence, name), evidence.columns)
-    records = [
-        {"column": name, "meaning": _meaning(evidence, name), "importance": shares[name]} | move
+    records: list[Record] = [
+        {"column": name, "meaning": _meaning(evidence, name), "importance": ratio(weights[name], total)}
+        | move
         for name, move in zip(evidence.columns, moves, strict=True)
     ]
-    records.sort(key=lambda record: -np.nan_to_num(record["importance" if total else "psi"]))
-    note = "PSI compares test rows with training rows: under 0.1 is a small move, and over 0.25 a large one."
-    if any(evidence.train.origins[name].is_history for name in evidence.columns):
-        note += " History features also move as the history lengthens."
-    shown = table("Columns of the model", records, note, SHARES)
+    return sorted(records, key=lambda record: -np.nan_to_num(record["importance" if total else "psi"]))
+
+
+def columns(records: list[Record]) -> Finding:
     exhibits: list[Exhibit] = []
-    if records:
-        if total:
-            first = shown.frame.head(MOST_BARS)
-            exhibits.append(
-                Chart(
-                    "Most important columns",
-                    "ranking",
-                    first,
-                    "column",
-                    ["importance"],
-                    percent=["importance"],
-                )
-            )
+    shown = table("Columns of the model", records, shares=SHARES)
+    idle = [name for name, column in shown.frame.items() if column.isin(["", 0, np.nan]).all()]
+    frame = shown.frame.drop(columns=idle)
+    if "importance" in frame:
+        first = frame.head(MOST_BARS)
         exhibits.append(
             Chart(
-                "Least stable columns", "ranking", shown.frame.nlargest(MOST_BARS, "PSI"), "column", ["PSI"]
+                "Most important columns", "ranking", first, "column", ["importance"], percent=["importance"]
             )
         )
-        idle = [name for name, column in shown.frame.items() if column.isin(["", 0, np.nan]).all()]
-        shown = replace(shown, frame=shown.frame.drop(columns=idle))
-    return Finding([*exhibits, shown], {"columns": by("column", records)})
+    if records:
+        exhibits.append(replace(shown, frame=frame))
+    return Finding(exhibits, {"columns": by("column", records)})
+
+
+def stability(evidence: Evidence, records: list[Record]) -> Finding:
+    note = "From training to test. A PSI under 0.1 is a small move, and over 0.25 a large one."
+    if any(evidence.train.origins[name].is_history for name in evidence.columns):
+        note += " History features also move as the history lengthens."
+    moves = pd.DataFrame([(r["column"], r["psi"]) for r in records], columns=["column", "PSI"]).astype(
+        {"PSI": float}
+    )
+    chart = Chart(
+        "Least stable columns", "ranking", moves.nlargest(MOST_BARS, "PSI"), "column", ["PSI"], note
+    )
+    return _score(evidence) + Finding([chart])
 
 
 def _meaning(evidence: Evidence, name: str) -> str:
@@ -68,7 +74,7 @@ def _move(evidence: Evidence, name: str) -> Record:
     }
 
 
-def score_stability(evidence: Evidence) -> Finding:
+def _score(evidence: Evidence) -> Finding:
     scores = evidence.train_scores["score"], evidence.scores["score"]
     weights = evidence.train.weight[evidence.train_rows], evidence.test.weight
     psi = Histogram.of(scores[0], weights[0]).psi(scores[1], weights[1])

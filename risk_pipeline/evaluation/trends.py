@@ -102,7 +102,7 @@ def _performance(months: dict[str, "Watched"], figures: pd.DataFrame, bands: pd.
         "in_training",
     ]
     records = figures.astype({"in_training": bool})[keys].to_dict("records")
-    note = "Predicted is for the labelled rows, and estimates for all. Months in training flatter, and raise no alarm."
+    note = "Predicted is for the labelled rows, and estimates for all. Months in training raise no alarm."
     return [
         *charts,
         Chart(

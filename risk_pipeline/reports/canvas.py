@@ -89,7 +89,7 @@ class Canvas:
             self._ticks(axis, np.arange(len(names)), labels, (count - 0.5, -0.5), title, grid=False)
             return
         room = WIDTH - self.left - self.right
-        shown = np.arange(0, len(names), -(-count * 13 // int(room)))
+        shown = range(0, len(names), -(-count * 13 // int(room)))
         labels = [shortened(names[at], 22) for at in shown]
         longest = max(map(width, labels), default=0) * LETTER
         slant = 0 if (longest + 2) * len(labels) < room else 35 if len(labels) <= 13 else 90
@@ -105,7 +105,7 @@ class Canvas:
     ) -> None:
         axis.set_label_text(shortened(title, 60 if axis is self.axes.xaxis else 32))
         if axis is self.axes.xaxis:
-            anchor = {"ha": "right", "va": "center"} if slant else {"ha": "center", "va": "top"}
+            anchor: Any = {"ha": "right", "va": "center"} if slant else {"ha": "center", "va": "top"}
             axis.set_ticks(at, labels, rotation=slant, rotation_mode="anchor", **anchor)
             self.axes.set_xlim(ends)
             self.bottom += LINE * bool(title)
