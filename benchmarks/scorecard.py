@@ -47,17 +47,20 @@ def timed(work, runs=1):
     return min(seconds), result
 
 
-def peer_binning(X, specials=()):
+def peer_binning(X, specials=(), rare=None):
     codes = {str(value): [value] for value in specials} or None
     text = list(X.select_dtypes(exclude="number"))
-    return BinningProcess(
-        list(X), max_n_bins=6, min_bin_size=0.05, categorical_variables=text, special_codes=codes
-    )
+    limits = {
+        "max_n_bins": 6,
+        "min_bin_size": 0.05,
+        "binning_fit_params": {name: {"cat_cutoff": rare} for name in text},
+    }
+    return BinningProcess(list(X), categorical_variables=text, special_codes=codes, **limits)
 
 
-def peer_card(X, y, specials=()):
+def peer_card(X, y, specials=(), rare=None):
     points = {"pdo": 20, "odds": 20, "scorecard_points": 650}
-    card = PeerCard(peer_binning(X, specials), LogisticRegression(max_iter=1000), "pdo_odds", points)
+    card = PeerCard(peer_binning(X, specials, rare), LogisticRegression(max_iter=1000), "pdo_odds", points)
     return card.fit(X, y, metric_missing="empirical", metric_special="empirical")
 
 
@@ -72,20 +75,20 @@ def toad_card(X, y):
 
 
 def auc():
+    """optbinning runs as it comes, and with categories under 1% pooled, which stops it overfitting them."""
     rows = {}
     for name in SETS:
         X, y, specials = read(name)
-        found = []
+        found, has_text = [], X.select_dtypes(exclude="number").size
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            cards = (
-                Scorecard(special_values=specials).fit(X.iloc[train], y[train]),
-                peer_card(X.iloc[train], y[train], specials),
-            )
+            given = X.iloc[train], y[train]
+            cards = [Scorecard(special_values=specials).fit(*given), peer_card(*given, specials)]
+            cards.append(peer_card(*given, specials, rare=0.01) if has_text else cards[1])
             found.append([roc_auc_score(y[test], card.predict_proba(X.iloc[test])[:, 1]) for card in cards])
         rows[name] = np.mean(found, axis=0)
-    table = pd.DataFrame(rows, ["ours", "optbinning"]).T
+    table = pd.DataFrame(rows, ["ours", "optbinning", "optbinning, pooled"]).T
     table.loc["mean"] = table.mean()
-    print(f"\n5-fold AUC\n{table.assign(lead=table.ours - table.optbinning).round(4)}")
+    print(f"\n5-fold AUC\n{table.round(4)}")
 
 
 def generated(rows, columns=30):

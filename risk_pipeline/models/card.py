@@ -12,7 +12,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
-from risk_pipeline.scorecard.evidence import AS_SET, bin_charts, held_out, override_costs
+from risk_pipeline.scorecard.evidence import AS_SET, bin_charts, held_out, override_costs, shortened
 from risk_pipeline.scorecard.fitting import filtered, pointed, stepwise
 from risk_pipeline.workflow.steps import card as step
 
@@ -55,7 +55,7 @@ def fit(sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Fitted:
     caveat = "The log-odds of bad on WOE, so all are negative. The errors take the bins as given."
     exhibits: list[Exhibit] = [
         *_warnings(card, sample, settings),
-        Table("The card", card.table(), rule, ["share", "bad_rate"]),
+        Table("The card", shortened(card.table()), rule, ["share", "bad_rate"]),
         Table("Coefficients", card.coefficients(), caveat),
         *([override_costs(sample, bins, settings, predictions)] if len(predictions) > 1 else []),
         *bin_charts(card),
@@ -71,7 +71,9 @@ def _bins_part(bins: Bins) -> Part:
     summary = pd.DataFrame(rows, columns=["column", "iv", "bins", "trend"])
     summary = summary.sort_values("iv", ascending=False, kind="stable", ignore_index=True)
     ranking = Chart("Information value", "ranking", summary.head(RANKED), "column", ["iv"])
-    return Part(bins, [ranking, Table("Bins of every column", bins.table(), percent=["share", "bad_rate"])])
+    return Part(
+        bins, [ranking, Table("Bins of every column", shortened(bins.table()), percent=["share", "bad_rate"])]
+    )
 
 
 def _warnings(card: Card, sample: Sample, settings: step.Card) -> list[Note]:

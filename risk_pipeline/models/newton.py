@@ -9,7 +9,8 @@ from risk_pipeline.core.stored import Stored
 
 BLOCK_VALUES = 1 << 17  # rows are taken in blocks that stay in the processor's cache
 MAX_STEPS = 100
-TOLERANCE = 1e-13  # of the gain that one more step promises, against the loss
+THINNING, THIN_FROM = 10, 5000  # with this many rows a parameter, a tenth of them gives the start
+TOLERANCE = 1e-10  # of the gain that one more step promises, against the loss
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,12 @@ def fit_logistic(
         pull = penalty * parameters
         return loss + pull @ parameters / 2, gradient + pull, hessian + np.diag(penalty)
 
-    if start is None:
+    if start is None and len(y) > THIN_FROM * len(sign) and 0.002 < y[::THINNING].mean() < 0.998:
+        some = slice(None, None, THINNING)
+        start = fit_logistic(
+            np.asfortranarray(X[some]), y[some], weight[some] + 1e-12, max(l2, 1e-3), None, signs
+        ).parameters
+    elif start is None:
         rate = np.clip(np.average(y, weights=weight), 1e-12, 1 - 1e-12)
         start = np.r_[np.log(rate / (1 - rate)), np.zeros(X.shape[1])]
     current = allowed(np.asarray(start, dtype=np.float64))
@@ -73,7 +79,7 @@ def fit_logistic(
     for _ in range(MAX_STEPS):
         step = _step(gradient, hessian, sign * (current == 0))
         if -gradient @ step <= TOLERANCE * max(loss, 1.0):
-            current = allowed(current + step)
+            current, loss = allowed(current + step), loss + gradient @ step / 2
             break
         for halvings in range(50):
             trial = allowed(current + step / 2**halvings)

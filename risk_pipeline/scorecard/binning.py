@@ -10,8 +10,8 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category, level_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
-from risk_pipeline.scorecard.bins import Bins, ColumnBins, Cuts
-from risk_pipeline.scorecard.cells import number_cells, shrunk_rates
+from risk_pipeline.scorecard.bins import Bins, ColumnBins, Cuts, written
+from risk_pipeline.scorecard.cells import Numbers, shrunk_rates
 from risk_pipeline.scorecard.optimal import optimal_cuts
 from risk_pipeline.scorecard.tree import tree_cuts
 from risk_pipeline.workflow.steps.card import Binning, Override
@@ -22,6 +22,7 @@ RARE_ROWS = 10  # a category with fewer goes with the unseen ones
 THIN_CLASS = 5  # a missing, special or other bin with fewer rows of a class has its WOE drawn to 0
 MANY_CATEGORIES = 20
 FOLDS = 5
+REFINEMENTS = (1.0, 0.2)  # how far each further search looks around an edge, in cells
 
 
 def fit_bins(sample: Sample, settings: Binning = DEFAULTS) -> Bins:
@@ -31,9 +32,10 @@ def fit_bins(sample: Sample, settings: Binning = DEFAULTS) -> Bins:
     def fit(name: str) -> ColumnBins:
         column, override = sample.X[name], settings.columns.get(name, NO_OVERRIDE)
         _check(name, column, override)
+        specials = sample.special_values.get(name, [])
         if not is_category(column):
-            return _number_bins(column, rows, sample.special_values.get(name, []), settings, override)
-        bins = _category_bins(column, rows, settings, override)
+            return _number_bins(column, rows, specials, settings, override)
+        bins = _category_bins(column, rows, specials, settings, override)
         if override.groups or override.order or sum(map(len, bins.cuts.groups or [])) <= MANY_CATEGORIES:
             return bins
         woe = _cross_fitted(sample, name, settings)
@@ -113,22 +115,37 @@ def _number_bins(
         values, aside = np.where(index == 0, values, np.nan), rows.by_class(index, cuts.missing + 1)[:, 1:-1]
     if rows.weight is not None:
         values = np.where(rows.weight > 0, values, np.nan)
-    wanted = settings.candidates if override.edges is None else override.edges
-    edges, good, bad = number_cells(values, rows.is_bad, rows.weight, wanted)
+    numbers = Numbers.of(values, rows.is_bad, rows.weight)
     if override.edges is None:
-        chosen, trend = _joined(good, bad, rows, settings, override.trend or settings.trend)
+        edges, trend = _best_edges(numbers, rows, settings, override.trend or settings.trend)
     else:
-        chosen, trend = list(range(1, len(edges) + 1)), "fixed"
-    counts = np.hstack([np.diff(np.array([good, bad])[:, [0, *chosen, -1]]), aside])
+        edges, trend = np.array(override.edges, dtype=np.float64), "fixed"
+    counts = np.hstack([np.diff(numbers.running(edges)), aside])
     counts = np.column_stack([counts, rows.totals - counts.sum(axis=1)])
-    cuts = replace(cuts, edges=[float(edges[at - 1]) for at in chosen])
+    cuts = replace(cuts, edges=edges.tolist())
     return _weighed(cuts, counts, trend, settings)
 
 
-def _category_bins(column: pd.Series, rows: _Rows, settings: Binning, override: Override) -> ColumnBins:
+def _best_edges(numbers: Numbers, rows: _Rows, settings: Binning, trend: str) -> tuple[np.ndarray, str]:
+    def best_of(edges: np.ndarray) -> tuple[np.ndarray, str]:
+        good, bad = numbers.running(edges)
+        chosen, shape = _joined(good, bad, rows, settings, trend)
+        return edges[np.array(chosen, dtype=int) - 1], shape
+
+    edges, shape = best_of(numbers.spread_edges(settings.candidates))
+    # Finer edges add IV on the training rows and hardly any on others, so only those who ask get them.
+    for reach in REFINEMENTS if settings.caution == 0 and len(edges) else ():
+        edges, shape = best_of(numbers.edges_near(edges, reach / settings.candidates))
+    return edges, shape
+
+
+def _category_bins(
+    column: pd.Series, rows: _Rows, specials: list[float], settings: Binning, override: Override
+) -> ColumnBins:
     groups, trend = override.groups, "fixed"
     if groups is None:
-        levels, good, bad = _ordered_levels(column, rows, override.order)
+        apart = [code for code in sorted(set(map(written, specials))) if code in column.cat.categories]
+        levels, good, bad = _ordered_levels(column, rows, override.order, apart)
         good, bad = np.r_[0, np.cumsum(good)], np.r_[0, np.cumsum(bad)]
         ends = np.arange(len(good))
         if len(levels) > settings.candidates:
@@ -138,22 +155,22 @@ def _category_bins(column: pd.Series, rows: _Rows, settings: Binning, override: 
         trend = (override.trend or settings.trend) if override.order else "rising"
         chosen, trend = _joined(good[ends], bad[ends], rows, settings, trend)
         runs = np.split(np.array(levels, dtype=object), ends[chosen]) if levels else []
-        groups = [list(run) if override.order else sorted(run) for run in runs]
+        groups = [list(run) if override.order else sorted(run) for run in runs] + [[code] for code in apart]
     cuts = Cuts(groups=groups)
     return _weighed(cuts, rows.by_class(cuts.index(column), cuts.missing + 1), trend, settings)
 
 
 def _ordered_levels(
-    column: pd.Series, rows: _Rows, order: list[str] | None
+    column: pd.Series, rows: _Rows, order: list[str] | None, apart: list[str]
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
     """The categories that are not rare, from the safest, with their good and bad weights."""
-    if order:
+    if order := [level for level in order or [] if level not in apart]:
         each = Cuts(groups=[[level] for level in order])
         good, bad = rows.by_class(each.index(column), each.missing + 1)[:, : len(order)]
         return order, good, bad
     levels = column.cat.categories
     good, bad = rows.by_class(column.array.codes.astype(np.intp) + 1, len(levels) + 1)[:, 1:]
-    common = np.flatnonzero(good + bad >= min(RARE_ROWS, 0.05 * sum(rows.totals)))
+    common = np.flatnonzero((good + bad >= min(RARE_ROWS, 0.05 * sum(rows.totals))) & ~levels.isin(apart))
     good, bad = good[common], bad[common]
     size = good + bad
     rate = shrunk_rates(good, bad) if len(common) > MANY_CATEGORIES else bad / size
@@ -181,6 +198,7 @@ def _cross_fitted(sample: Sample, name: str, settings: Binning) -> np.ndarray:
     for held in (fold == each for each in range(FOLDS)):
         weight = sample.weight * ~held
         if np.count_nonzero(np.bincount(sample.y, weight)) == 2:
-            bins = _category_bins(column, _Rows.of(replace(sample, weight=weight)), settings, NO_OVERRIDE)
+            rows = _Rows.of(replace(sample, weight=weight))
+            bins = _category_bins(column, rows, sample.special_values.get(name, []), settings, NO_OVERRIDE)
             woe[held] = bins.woe[bins.cuts.index(column)[held]]
     return woe

@@ -1,5 +1,6 @@
 """Fitted bins, and the one rule that puts a value in a bin."""
 
+import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -22,13 +23,20 @@ def twins(numbers: np.ndarray | list[float]) -> np.ndarray:
     numbers = np.asarray(numbers, dtype=np.float64)
     with np.errstate(over="ignore"):
         narrow = numbers.astype(np.float32)
-    prints_the_same = narrow.astype(str).astype(np.float64) == numbers
-    return np.where(prints_the_same, narrow, numbers)
+    rounded = np.flatnonzero(narrow != numbers)
+    too_long = rounded[narrow[rounded].astype(str).astype(np.float64) != numbers[rounded]]
+    found = narrow.astype(np.float64)
+    found[too_long] = numbers[too_long]
+    return found
 
 
 def written(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
     return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def _quoted(level: str) -> str:
+    return json.dumps(level, ensure_ascii=False) if set(level) & set(',{}"') else level
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ class Cuts(Stored):
 
     def labels(self) -> list[str]:
         if self.groups is not None:
-            return [*(f"{{{', '.join(group)}}}" for group in self.groups), OTHER, MISSING]
+            return [*(f"{{{', '.join(map(_quoted, group))}}}" for group in self.groups), OTHER, MISSING]
         ends = pairwise(["-inf", *map(written, self.edges), "inf"])
         intervals = [f"{'(' if low == '-inf' else '['}{low}, {high})" for low, high in ends]
         return [*intervals, *(f"Special {written(value)}" for value in self.specials), MISSING]

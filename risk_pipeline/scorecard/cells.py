@@ -9,6 +9,8 @@ from risk_pipeline.scorecard.bins import twins
 # Steps of 1 and 5 times a power of ten, from the width of a window down.
 POWERS = np.array([1, 0, 0, -1, -1])
 MULTIPLES = np.array([1, 5, 1, 5, 1])
+NEAR = np.linspace(-1, 1, 13)
+TAILS = np.array([0.5, 0.7, 1.4])  # further quantiles near each end, where a rare class often gathers
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,18 @@ class Sorted:
         on_edge = (self.under(their_twins, "right") - self.under(their_twins)) * (their_twins < edges)
         return np.concatenate([[0], self.under(edges) - on_edge, self.under(np.array([np.inf]))])
 
-    def round_edges(self, count: int) -> np.ndarray:
+    def round_edges(self, shares: np.ndarray, heavy_share: float) -> np.ndarray:
         """The roundest number between each pair of quantiles, and on each side of a much repeated value."""
         values = self.values[: self.values.searchsorted(np.inf)]
         if not len(values):
             return values
         total = self.under(np.array([np.inf]))[0]
-        shares = total * np.arange(count + 1) / count
-        ranks = shares.astype(int) if self.running is None else self.running.searchsorted(shares, "right") - 1
+        below = shares.clip(0, 1) * total
+        ranks = below.astype(int) if self.running is None else self.running.searchsorted(below, "right") - 1
         marks = np.unique(values.take(ranks, mode="clip"))
-        first, past = values.searchsorted(marks), values.searchsorted(marks, "right")
-        heavy = self.under(marks, "right") - self.under(marks) >= total / count
-        beside = values.take(np.concatenate([first[heavy] - 1, past[heavy]]), mode="clip")
-        marks = np.union1d(marks, beside)
+        heavy = marks[self.under(marks, "right") - self.under(marks) >= total * heavy_share]
+        beside = np.concatenate([values.searchsorted(heavy) - 1, values.searchsorted(heavy, "right")])
+        marks = np.union1d(marks, values.take(beside, mode="clip"))
         narrow = marks.clip(-1e38, 1e38).astype(np.float32)
         if (narrow == marks).all() and (
             marks % 1
@@ -68,17 +69,33 @@ def roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return options[np.arange(len(options)), inside.argmax(axis=1)] + 0.0
 
 
-def number_cells(
-    values: np.ndarray, is_bad: np.ndarray, weight: np.ndarray | None, edges: list[float] | int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Edges (given, or about so many), and running weights of good and bad rows. NaN is left out."""
-    everyone = Sorted.of(values, weight)
-    bad_rows = Sorted.of(values.compress(is_bad), None if weight is None else weight.compress(is_bad))
-    found = everyone.round_edges(edges) if isinstance(edges, int) else edges
-    chosen = np.asarray(found, dtype=np.float64)
-    their_twins = twins(chosen)
-    bad = bad_rows.under_edges(chosen, their_twins)
-    return chosen, everyone.under_edges(chosen, their_twins) - bad, bad
+@dataclass(frozen=True)
+class Numbers:
+    """A column sorted once, from which any edges can be counted. NaN is left out."""
+
+    everyone: Sorted
+    bad_rows: Sorted
+
+    @classmethod
+    def of(cls, values: np.ndarray, is_bad: np.ndarray, weight: np.ndarray | None) -> "Numbers":
+        bad_weight = None if weight is None else weight.compress(is_bad)
+        return cls(Sorted.of(values, weight), Sorted.of(values.compress(is_bad), bad_weight))
+
+    def running(self, edges: np.ndarray) -> np.ndarray:
+        """The good and the bad weight under each edge, between 0 and their totals."""
+        their_twins = twins(edges)
+        bad = self.bad_rows.under_edges(edges, their_twins)
+        return np.array([self.everyone.under_edges(edges, their_twins) - bad, bad])
+
+    def spread_edges(self, count: int) -> np.ndarray:
+        shares = np.concatenate([np.arange(count + 1), TAILS, count - TAILS]) / count
+        return self.everyone.round_edges(shares, 1 / count)
+
+    def edges_near(self, edges: np.ndarray, reach: float) -> np.ndarray:
+        """These edges, and finer ones within a share of the rows on each side."""
+        *under, total = self.everyone.under(np.append(edges, np.inf))
+        shares = np.array(under)[:, None] / total + NEAR * reach
+        return np.union1d(edges, self.everyone.round_edges(shares.ravel(), reach))
 
 
 def shrunk_rates(good: np.ndarray, bad: np.ndarray) -> np.ndarray:

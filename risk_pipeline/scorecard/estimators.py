@@ -90,7 +90,14 @@ class _Tabular(BaseEstimator):
         return Sample(self.types_.impose(frame), is_bad, weight, origins, special_values=specials, **fields)
 
     def _typed(self, X: Any, columns: list[str]) -> pd.DataFrame:
-        return self.types_.impose(self._frame(X, fitting=False), columns)
+        frame = self._frame(X, fitting=False).reset_index(drop=True)
+        # Bins read plain numbers as they are, which saves a pass over the rows.
+        numbers = frame.select_dtypes([np.integer, np.floating])
+        plain = {
+            name: numbers[name] for name in columns if name in numbers and self.types_.levels[name] is None
+        }
+        typed = self.types_.impose(frame, [name for name in columns if name not in plain])
+        return pd.DataFrame(plain | dict(typed.items()), frame.index, copy=False)
 
     def _settings(self, kind: type[Parsed], **given: Any) -> Parsed:
         own = {key: value for key, value in self.get_params().items() if key in kind.model_fields}
@@ -154,7 +161,7 @@ class Scorecard(ClassifierMixin, _Tabular):
         min_iv: float = CARD.min_iv,
         max_correlation: float = CARD.max_correlation,
         max_inflation: float = CARD.max_inflation,
-        stepwise: str = CARD.stepwise,
+        stepwise: float | str = CARD.stepwise,
         max_columns: int | None = None,
         force_in: list[str] | None = None,
         force_out: list[str] | None = None,

@@ -21,13 +21,19 @@ AS_SET, NO_OVERRIDES = ("", "as set"), ("(all)", "every override")
 Decision = tuple[str, str]  # a column, and what the modeller decided about it
 
 
+def shortened(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
+    """For a page. The card's files name every category."""
+    cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
+    return table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
+
+
 def bin_charts(card: Card) -> Iterator[Chart]:
     for name, column in card.bins.by_column.items():
         table = column.table().assign(points=card.bin_points[name]).query("rows > 0").reset_index(drop=True)
         shape = f"Trend: {column.trend}." if column.cuts.groups is None else ""
         held_out = " on held-out rows" * (column.held_out_iv is not None)
         note, shares = f"IV {column.iv:.3f}{held_out}. {shape}".strip(), ["share", "bad_rate"]
-        yield Chart(f"Bins of {name}", "bins", table, "bin", shares, note, percent=shares)
+        yield Chart(f"Bins of {name}", "bins", shortened(table, 60), "bin", shares, note, percent=shares)
 
 
 def held_out(sample: Sample, settings: step.Card) -> dict[Decision, np.ndarray]:

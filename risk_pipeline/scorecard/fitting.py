@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -71,7 +72,10 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
     if balanced:
         weight = weight * ((good + bad) / 2 / np.array([good, bad]))[sample.y]
     regression = Regression(training_woe(sample, bins, settings.bins), sample.y, weight, settings.l2)
-    cost = {"aic": 2.0, "bic": math.log(good + bad), "none": 0.0}[settings.stepwise]
+    if isinstance(settings.stepwise, str):
+        cost = 2.0 if settings.stepwise == "aic" else math.log(good + bad)
+    else:
+        cost = NormalDist().inv_cdf(settings.stepwise / 2) ** 2
     found = search(
         regression, cost, [names.index(name) for name in set(settings.force_in)], settings.max_columns
     )

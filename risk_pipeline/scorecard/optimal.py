@@ -6,8 +6,8 @@ from risk_pipeline.core.compiled import compiled
 
 SHAPES = ("rising", "falling", "peak", "valley")
 ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
-# In units of chi-square. The best of many edges gains a few units on noise alone, and a turn more.
-BIN_COST, TURN_COST = 2.0, 8.0
+# In units of chi-square. A needless bin does little harm to a model, and a needless turn much.
+BIN_COST, TURN_COST = 0.5, 10.0
 CLEAR = 10.83  # p = 0.001
 
 

@@ -42,8 +42,21 @@ def workbook(card: Card, table: pd.DataFrame, bands: dict[str, float]) -> bytes:
         }
         sheet.conditional_format(2, at, len(table), at, {"type": "3_color_scale", **colours})
         _sheet(book, "Coefficients", card.coefficients())
+        if len(categories := _categories(card)):
+            _sheet(book, "Categories", categories)
         _sheet(book, "Scale", pd.DataFrame(settings.items(), columns=["setting", "value"]))
     return buffer.getvalue()
+
+
+def _categories(card: Card) -> pd.DataFrame:
+    """A row each, since a bin can hold more of them than a cell can show."""
+    rows = [
+        (name, level, points)
+        for name, bins in card.bins.by_column.items()
+        for group, points in zip(bins.cuts.groups or [], card.bin_points[name].tolist(), strict=False)
+        for level in group
+    ]
+    return pd.DataFrame(rows, columns=["column", "category", "points"])
 
 
 def _sheet(book: Any, title: str, frame: pd.DataFrame) -> Any:

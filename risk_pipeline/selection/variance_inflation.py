@@ -21,12 +21,11 @@ def select(sample: Sample, settings: VarianceInflation) -> Selection:
 
 
 def correlations(values: np.ndarray, weight: np.ndarray, names: list[str]) -> pd.DataFrame:
-    """Signed, weighted correlations of columns without gaps. A constant column is like no other."""
-    share = weight / weight.sum()
-    centred = values - share @ values
-    centred *= np.sqrt(share)[:, None]
-    covariance = centred.T @ centred
-    deviation = np.sqrt(np.where(np.diag(covariance) > 1e-20, np.diag(covariance), np.inf))
+    """Signed, weighted correlations of WOE columns. A constant column is like no other."""
+    weighted = values * (weight / weight.mean())[:, None] if np.ptp(weight) else values
+    means = weighted.mean(axis=0)
+    covariance = weighted.T @ values / len(values) - np.outer(means, means)
+    deviation = np.sqrt(np.where(np.diag(covariance) > 1e-12, np.diag(covariance), np.inf))
     alike = covariance / np.outer(deviation, deviation)
     np.fill_diagonal(alike, 1)
     return pd.DataFrame(alike, names, names)

@@ -113,6 +113,13 @@ def test_bins_fall_under_five_percent_only_with_rows_enough():
     assert 0.98 in binned(x, y).cuts.edges
 
 
+def test_without_caution_an_edge_between_the_candidates_is_found():
+    x = np.random.default_rng(0).random(20_000)
+    y = draw(8 * (x > 0.43721) - 4)
+    [edge] = binned(x, y, max_bins=2, caution=0).cuts.edges
+    assert edge == pytest.approx(0.43721, abs=4e-4)
+
+
 def test_edges_are_round():
     low, high = np.array(
         [[0.6, 1, 2, 987.3, -0.02, 1.2e9, 1e-9, 1 / 3], [0.7, 2, 3, 1013, 0.013, 1.31e9, 3e-9, 0.334]]
@@ -207,6 +214,15 @@ def test_published_method_matches_a_tree_merged_by_scipy():
         counts = pd.crosstab(np.digitize(x, edges), y).to_numpy()
         del edges[np.argmax([chi2_contingency(counts[i : i + 2], False).pvalue for i in range(len(edges))])]
     assert binned(x, y, method="tree", max_bins=5, min_share=0.05, trend="monotone").cuts.edges == edges
+
+
+def test_a_special_code_among_categories_has_its_own_bin():
+    x = pd.Categorical([1, 2, -9] * 200)
+    assert binned(x, np.arange(600) % 4 == 0, specials=[-9, -8]).cuts.groups == [["1", "2"], ["-9"]]
+
+
+def test_a_comma_in_a_category_is_not_read_as_two():
+    assert Cuts(groups=[["a, b", "c"]]).labels()[0] == '{"a, b", c}'
 
 
 def test_overrides():

@@ -34,6 +34,14 @@ def test_the_label_that_is_named_bad_is_bad():
     pd.testing.assert_frame_equal(named.table(), plain.table())
 
 
+def test_nullable_columns_score_like_plain_ones():
+    card = Scorecard().fit(LOANS, Y)
+    fancy = LOANS.astype(
+        {"DEROG": "Int64", "DEBTINC": "Float64", "NINQ": "double[pyarrow]", "JOB": "category"}
+    )
+    pd.testing.assert_series_equal(card.points(fancy), card.points(LOANS))
+
+
 def test_they_display_as_tables_with_text_escaped():
     html = Scorecard().fit(LOANS.rename(columns={"DELINQ": "<b>"}), Y)._repr_mimebundle_()["text/html"]
     assert "<th>points</th>" in html and "&lt;b&gt;" in html

@@ -20,6 +20,7 @@ published:
     card:
       bins: {method: tree, leaves: 8, max_bins: 5, min_share: 0.05, trend: monotone}
       min_iv: 0.1
-      stepwise: none
+      stepwise: 1
+      l2: 1
       class_weight: balanced
   points: {base: 650, odds: 20, double: 20, higher_is: riskier}

@@ -1,6 +1,6 @@
 """The scorecard and its bins."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -46,7 +46,7 @@ class Binning(Section):
     trend: Trend = "auto"
     """How the bad rate runs over a column of numbers. `auto` takes a peak or valley only on evidence."""
     caution: NonNegativeFloat = 1.0
-    """How much evidence a further bin or a turn in the trend needs. 0 gives the most IV on training rows."""
+    """How much evidence a further bin or a turn needs. 0 gives the most IV, with less round edges."""
     candidates: int = Field(100, ge=4, le=500)
     """About how many round numbers, spread evenly over the rows, are tried as edges."""
     leaves: int = Field(8, ge=2, le=100)
@@ -71,15 +71,15 @@ class Card(ModelSettings):
     """The greatest variance inflation factor of a column's WOE."""
     max_psi: float = Field(0.25, gt=0)
     """With `time`: the greatest PSI of a column between the last two thirds of the training rows."""
-    stepwise: Literal["aic", "bic", "none"] = "aic"
-    """The criterion by which columns enter and leave."""
+    stepwise: Annotated[float, Field(gt=0, le=1)] | Literal["aic", "bic"] = 0.5
+    """The p-value at which columns enter and leave, or a stricter criterion. 1 only enforces the signs."""
     max_columns: int | None = Field(None, ge=1)
     """The most columns on the card."""
     force_in: ColumnNames = []
     """Columns that are on the card whatever its filters and the stepwise search say."""
     force_out: ColumnNames = []
     """Columns that are never on the card."""
-    l2: NonNegativeFloat = 1.0
+    l2: NonNegativeFloat = 10.0
     """The strength of the penalty on squared coefficients; scikit-learn's 1 / C."""
     class_weight: Literal["none", "balanced"] = "none"
     """`balanced` gives both classes equal weight in the fit. The intercept undoes it."""
