@@ -39,7 +39,7 @@ def _rows(
     for name, shares in (outputs | {"combination": combined(last, outputs)}).items():
         figures = members[name].figures if name in members else {}
         size = ", ".join(
-            f"{key} {value:.3g}" for key, value in figures.items() if not isinstance(value, list)
+            f"{key} {round(value, 3):g}" for key, value in figures.items() if not isinstance(value, list)
         )
         row = {"round": len(rounds.rounds), "member": name, "weight": last.weights.get(name, 1.0)}
         rows.append(row | _measures(shares, sample) | {"size": size.replace("_", " ")})

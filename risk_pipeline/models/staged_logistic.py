@@ -15,11 +15,10 @@ from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
 from risk_pipeline.models.stages import fitting
 from risk_pipeline.models.stages.linear import Linear
-from risk_pipeline.models.stages.trials import RATES, Trials, first_columns, paired_gain, with_stages
+from risk_pipeline.models.stages.trials import GAINS, RATES, Trials, first_columns, paired_gain, with_stages
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.staged import StagedLogistic
 
-GAINS = {"log loss": -1, "AUC": 1, "F1": 1}  # the sign of a change for the better
 LEAST_GAIN = 1e-9  # below this it is rounding
 SHOWN = 25
 
@@ -85,7 +84,7 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
         )
     stage = _run(trials, [*before.kept, number], before)
     changes = stage.measures - before.measures
-    gains = {measure: paired_gain(sign * changes[measure].to_numpy()) for measure, sign in GAINS.items()}
+    gains = {key: paired_gain(sign * changes[key], changes[f"{key} noise"]) for key, sign in GAINS.items()}
     evidence = {"gained": gains["log loss"].value, "significant": gains["log loss"].low, "all": 1}[
         settings.keep
     ]
@@ -103,7 +102,7 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
 
 def _means(stage: Stage) -> dict[str, float]:
     """A trial that flags nothing has no precision, and is left out of that mean."""
-    return stage.measures.mean().to_dict()
+    return stage.measures.filter(regex="(?<! noise)$").mean().to_dict()
 
 
 def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fitted:

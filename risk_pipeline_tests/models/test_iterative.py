@@ -88,11 +88,12 @@ def test_two_rounds_score_a_row_the_same_alone_and_after_a_reload(trained):
         assert len(model.probability(sample.X[:0])) == 0
 
 
-def test_reasons_are_the_change_from_a_typical_value(trained):
+def test_reasons_are_the_change_from_a_good_rows_value(trained):
     sample, _, fitted = trained
     model, X = fitted.rivals["network"], sample.X[:20]
-    p, q = model.probability(X), model.probability(X.assign(x=sample.X.x.median()))
+    p, q = model.probability(X), model.probability(X.assign(x=sample.X.x[sample.y == 0].median()))
     assert model.contributions(X)[:, 0] == pytest.approx(np.log(p / (1 - p)) - np.log(q / (1 - q)), abs=1e-3)
+    assert (model.contributions(X)[X.kind == "a", 2] > 0).all()
 
 
 @pytest.mark.parametrize("name", MEMBERS)

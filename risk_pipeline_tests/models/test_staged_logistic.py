@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from risk_pipeline.core import stored
@@ -134,11 +134,18 @@ def test_the_solvers_reach_the_answers_of_scikit_learn():
     )
 
 
-def test_the_interval_is_a_t_interval_widened_for_shared_rows():
-    gains = np.random.default_rng(0).normal(size=12)
-    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
-    found = paired_gain(gains)
-    assert found.high - found.low == pytest.approx((high - low) * (1 + 12 / 4) ** 0.5)
+def test_the_interval_covers_the_true_gain_although_trials_share_rows():
+    rng, covered, widths = np.random.default_rng(0), [], []
+    for _ in range(200):
+        by_row = rng.normal(size=500)  # the true gain is 0
+        tests = by_row[rng.random((40, 500)).argsort()[:, :100]]
+        by_columns = rng.normal(0, 0.2, 40)
+        noise = (tests[:, ::2].mean(axis=1) - tests[:, 1::2].mean(axis=1)) / 2
+        found = paired_gain(pd.Series(tests.mean(axis=1) + by_columns), pd.Series(noise))
+        covered.append(found.low < 0 < found.high)
+        widths.append(found.high - found.low)
+    assert 0.92 <= np.mean(covered) < 1
+    assert np.mean(widths) == pytest.approx(2 * 1.96 * (1 / 500 + (0.01 + 0.04) / 40) ** 0.5, rel=0.15)
 
 
 def test_the_published_settings_are_one_line_away():

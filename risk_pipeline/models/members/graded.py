@@ -12,13 +12,21 @@ from risk_pipeline.core.scale import logit
 from risk_pipeline.core.types import is_category
 from risk_pipeline.models.members.learner import Learner, Member, bad_classes
 
+COMMON = 0.05  # the share of rows that a level needs to be the one that others are compared with
 
-def typical_row(X: pd.DataFrame) -> dict[str, float]:
-    """Each number's median and each category's commonest code."""
-    return {
-        str(name): float(np.bincount(c.array.codes + 1).argmax() - 1 if is_category(c) else c.median())
-        for name, c in X.items()
-    }
+
+def reference_row(sample: Sample) -> dict[str, float]:
+    """What reasons compare with: each number's median among good rows, each category's safest common code."""
+    row = {}
+    for name, column in sample.X.items():
+        if is_category(column):
+            codes = column.array.codes.astype(np.intp) + 1
+            weight, bad = np.bincount(codes, sample.weight), np.bincount(codes, sample.weight * sample.y)
+            common = np.flatnonzero(weight >= min(COMMON * weight.sum(), weight.max()))
+            row[str(name)] = float(common[(bad[common] / weight[common]).argmin()] - 1)
+        else:
+            row[str(name)] = float(column[sample.y == 0].median())
+    return row
 
 
 @dataclass(frozen=True)
@@ -29,13 +37,13 @@ class Graded(Model):
     learner: Learner
     bad: np.ndarray  # a mask of the classes
     grades: list[str]
-    typical: dict[str, float]
+    reference: dict[str, float]
     factors: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, learner: Learner, sample: Sample) -> "Graded":
         grades = [] if sample.grade is None else sample.grades
-        return cls(sample.columns, learner, bad_classes(sample), grades, typical_row(sample.X))
+        return cls(sample.columns, learner, bad_classes(sample), grades, reference_row(sample))
 
     @property
     def calibrated(self) -> bool:
@@ -53,8 +61,8 @@ class Graded(Model):
         return each | {"grade": pd.array(self.grades, dtype="str")[shares.argmax(axis=1)]}
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
-        """How far the log-odds of bad would fall if the value were the typical one."""
-        log_odds = logit(bad_share(self.each_replaced(X, self._typical_like(X)), self.bad))
+        """How far the log-odds of bad would fall if the value were the reference row's."""
+        log_odds = logit(bad_share(self.each_replaced(X, self._reference_like(X)), self.bad))
         return (log_odds[-1] - log_odds[:-1]).T
 
     def importances(self) -> dict[str, float]:
@@ -83,9 +91,9 @@ class Graded(Model):
             shares[:, rows] = self.learner.shares(pd.DataFrame(copies)).reshape(len(turns), len(rows), -1)
         return shares
 
-    def _typical_like(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _reference_like(self, X: pd.DataFrame) -> pd.DataFrame:
         columns = {}
-        for name, value in self.typical.items():
+        for name, value in self.reference.items():
             values, dtype = np.full(len(X), value), X[name].dtype
             category = is_category(X[name])
             columns[name] = pd.Categorical.from_codes(values.astype(int), dtype=dtype) if category else values

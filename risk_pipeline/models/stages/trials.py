@@ -10,13 +10,14 @@ from scipy.special import stdtrit
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.evaluation.cutoff import choose_cutoff
-from risk_pipeline.evaluation.metrics import Estimate, auc, decision_rates, log_loss
+from risk_pipeline.evaluation.metrics import UNKNOWN, Estimate, auc, decision_rates, log_loss
 from risk_pipeline.models.members.learner import thinned
 from risk_pipeline.models.stages.fitting import Balance, by_name, fit_linear
 from risk_pipeline.workflow.sections.evaluation import Evaluation
 from risk_pipeline.workflow.steps.staged import StagedLogistic
 
 TEST_SHARE = 0.2
+GAINS = {"log loss": -1, "AUC": 1, "F1": 1}  # the sign of a change for the better
 RATES = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "f1": "F1"}
 
 
@@ -84,20 +85,31 @@ class Trials:
         cutoff = choose_cutoff(train.y, expit(fitted), true_weight, None, Evaluation())
         log_odds = model.log_odds(test.X)
         p = expit(log_odds)
-        whole = decision_rates(test.y, p >= cutoff, test.weight)
+        odd = self.group[is_test] % 2 == 1
+        measures, one, other = (_measures(test, p, cutoff, rows) for rows in (slice(None), odd, ~odd))
+        measures |= {f"{name} noise": (one[name] - other[name]) / 2 for name in GAINS}
         published = decision_rates(test.y[left], log_odds[left] >= model.correction, test.weight[left])
-        measures = {"log loss": log_loss(test.y, p, test.weight), "AUC": auc(test.y, p, test.weight)}
-        measures |= {name: whole[key] for key, name in RATES.items()}
         measures |= {f"thinned {name}": published[key] for key, name in RATES.items()}
         sizes = model.weights * model.deviations[: len(model.weights)]
         return measures, by_name(model), dict(zip(model.terms.names, sizes.tolist(), strict=True))
 
 
-def paired_gain(gains: np.ndarray) -> Estimate:
-    """The mean, with Nadeau and Bengio's interval: trials share rows, so more narrow it only so far."""
-    gains = gains[~np.isnan(gains)]
-    if len(gains) < 2:
-        return Estimate(math.nan, math.nan, math.nan)
-    error = math.sqrt(gains.var(ddof=1) * (1 / len(gains) + TEST_SHARE / (1 - TEST_SHARE)))
-    middle, reach = float(gains.mean()), float(stdtrit(len(gains) - 1, 0.975)) * error
+def _measures(test: Sample, p: np.ndarray, cutoff: float, rows: np.ndarray | slice) -> dict[str, float]:
+    y, p, weight = test.y[rows], p[rows], test.weight[rows]
+    rates = decision_rates(y, p >= cutoff, weight)
+    ranking = {"log loss": log_loss(y, p, weight), "AUC": auc(y, p, weight)}
+    return ranking | {name: rates[key] for key, name in RATES.items()}
+
+
+def paired_gain(gains: pd.Series, noise: pd.Series) -> Estimate:
+    """The trials' mean gain with a 95% interval. `noise` is half the gap between the halves of a test.
+
+    Trials share their rows, so the variance that comes from the rows does not average away as that from the
+    drawn columns does. It is added as in Nadeau and Bengio's corrected t-test.
+    """
+    if gains.count() < 2:
+        return UNKNOWN
+    of_rows = np.fmin(gains.var(), np.square(noise).mean())
+    error = math.sqrt(gains.var() / gains.count() + of_rows * TEST_SHARE / (1 - TEST_SHARE))
+    middle, reach = float(gains.mean()), float(stdtrit(gains.count() - 1, 0.975)) * error
     return Estimate(middle, middle - reach, middle + reach)
