@@ -12,7 +12,7 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold
-from risk_pipeline.tables.cells import Ambiguous, Cells
+from risk_pipeline.tables.cells import Ambiguous, Cells, without
 from risk_pipeline.tables.kinds import MAX_CELL_BYTES, Column, Hints, Kind, check_width, kind_of
 from risk_pipeline.tables.numbers import try_cast
 from risk_pipeline.tables.times import INSTANT, WALL
@@ -83,9 +83,11 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells, infer: 
     elif kind == "text" and own == "time":
         column = pc.replace_substring_regex(column.cast(pa.string()), r"( 00:00:00)?\.000000", "")
     elif kind == "text":
-        column = as_text(column)
+        column = without(as_text(column), set(cells.source.missing or ()))
     elif kind and (kind == "time") != (own == "time"):
         column = cells.read(name, as_text(column), kind)
+    if cells.source.missing and kind_of(column.type) in ("integer", "number"):
+        column = pc.if_else(pc.is_valid(without(as_text(column), set(cells.source.missing))), column, None)
     return pa.nulls(len(column)) if column.null_count == len(column) else column
 
 
@@ -114,6 +116,16 @@ def typed(
     return pa.table(columns, metadata={"set_aside": json.dumps(counts)})
 
 
+def _exact_floats(name: str, whole: Column, cells: Cells) -> Column:
+    floats = whole.cast(pa.float64(), safe=False)
+    if (position := pc.index(pc.not_equal(floats.cast(whole.type, safe=False), whole), True).as_py()) >= 0:
+        raise UserError(
+            f"{cells.place(name, position)}: {whole[position]} would lose digits beside fractions. "
+            "If the column holds codes, list it under `categories`."
+        )
+    return floats
+
+
 def conform(table: pa.Table, kinds: Mapping[str, Kind], where: str, zone: str = "UTC") -> pa.Table:
     """Cast the named columns that the table has. An `integer` column with fractions stays float64."""
     cells = Cells(where, Source(path=where), zone, last_try=True)
@@ -128,6 +140,6 @@ def conform(table: pa.Table, kinds: Mapping[str, Kind], where: str, zone: str = 
         elif kind == "integer" and (whole := try_cast(column, pa.int64())) is not None:
             column = whole
         elif kind == "number" and pa.types.is_integer(column.type):
-            column = column.cast(pa.float64(), safe=False)
+            column = _exact_floats(name, column, cells)
         columns[name] = column
     return pa.table(columns, metadata=table.schema.metadata)

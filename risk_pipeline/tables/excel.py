@@ -36,11 +36,8 @@ def _check_size(path: Path, where: str) -> None:
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
             with archive.open(name) as sheet:
                 corner = re.search(r'dimension ref="\w+:(([A-Z]+)(\d+))"', sheet.read(5000).decode("latin-1"))
-            width = (
-                sum((ord(letter) - 64) * 26**place for place, letter in enumerate(corner[2][::-1]))
-                if corner
-                else 0
-            )
+            letters = reversed(corner[2]) if corner else ()
+            width = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters))
             if corner and width * int(corner[3]) > MAX_CELLS:
                 raise UserError(
                     f"{where} has a sheet that reaches to {corner[1]}, past the limit of {MAX_CELLS:,} cells. "

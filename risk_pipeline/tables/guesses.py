@@ -26,7 +26,8 @@ _YES, _NO = {"yes", "y", "t", "是"}, {"no", "n", "f", "否"}
 _ID = r"\b(id|key|no|number|ref|reference|uuid|unnamed)\b|[号號]$|번호"
 _CODE = (
     _ID
-    + r"|\b(code|type|zip|postcode|mcc|category|mode|region|channel|branch|education|addr)\b|代码|类别|코드|부호"
+    + r"|\b(code|type|zip|postcode|mcc|category|mode|region|channel|branch|education|addr)\b"
+    + r"|代码|类别|코드|부호"
 )
 _COUNT = (
     r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"

@@ -138,7 +138,9 @@ class _Update:
         """The row counts of the parts that are up to date. Counting finds rows that someone deleted."""
         if not old.parts:
             return {}
-        counting = sa.select(sa.column(PART), sa.func.count()).select_from(sa.table(self.name)).group_by(PART)
+        counting: sa.Select = (
+            sa.select(sa.column(PART), sa.func.count()).select_from(sa.table(self.name)).group_by(PART)
+        )
         counts = {part: count for part, count in self.connection.execute(counting)}  # noqa: C416
         now = {part: (digest, counts.get(part, 0)) for part, (digest, _) in self.parts.items()}
         return {part: state[1] for part, state in now.items() if old.parts.get(part) == state}

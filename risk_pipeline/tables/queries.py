@@ -106,7 +106,7 @@ class _Query:
         if month is None:
             return self._select(time.is_(None))
         day = "" if isinstance(example, str) else "-01"
-        first, after = (sa.literal_column(f"'{pd.Period(month, 'M') + step}{day}'") for step in (0, 1))
+        first, after = (sa.text(f"'{pd.Period(month, 'M') + step}{day}'") for step in (0, 1))
         return self._select(time >= first, time < after)
 
     def fetch(self, statement: sa.Executable) -> pa.Table:

@@ -76,12 +76,17 @@ def _files(pattern: str, project: Path) -> list[Path]:
     for folder in [path for path in files if path.is_dir()]:
         inside = (Path(each) for each in _globbed("**", folder))
         visible = (each for each in inside if not any(part.startswith(_NOT_DATA) for part in each.parts))
-        files |= {folder / each for each in visible if each.suffix.lower() in ("", *_READABLE)}
+        files |= {folder / each for each in visible if _is_table(each)}
     if found := [path for path in files if path.is_file()]:
         return sorted(found, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)), path))
     beside = [path.name for path in whole.parent.glob("*")]
     remedy = suggestion(whole.name, beside) if beside else "Paths are relative to the project's folder."
     raise UserError(f"No file matches {pattern}. {remedy}")
+
+
+def _is_table(path: Path) -> bool:
+    """Hive names its files 000000_0. A LICENSE has no suffix either."""
+    return path.suffix.lower() in _READABLE if path.suffix else bool(re.search(r"\d", path.name))
 
 
 def _globbed(pattern: str, folder: Path) -> list[str]:

@@ -162,7 +162,7 @@ def test_hints_and_settings_decide_what_one_row_cannot(column):
     assert column("007", kind="integer") == [7]
     assert column("NA", name="country") == ["NA"]
     assert column("NA", "unknown", "N/A", "x", missing=["unknown"]) == ["NA", None, "N/A", "x"]
-    assert column("-999", "5", missing=["-999"]) == [None, 5]
+    assert column("-999", "5", "-999.0", missing=["-999"]) == [None, 5, None]
     assert column("14.47%", percent="fraction") == [0.1447]
     assert column("45322.5", kind="time", date_format="serial") == [datetime(2024, 1, 31, 12)]
     assert column("01022024", kind="time", date_format="%d%m%Y") == [datetime(2024, 2, 1)]
@@ -375,6 +375,7 @@ def test_a_hive_folder_gives_its_keys_as_columns(tmp_path):
     rows = pa.table({"n": [1, 2, 3], "month": [2, 10, 10], "city": ["北 京", "a/b", None]})
     pq.write_to_dataset(rows, tmp_path / "t", partition_cols=["month", "city"])
     (tmp_path / "t" / "_SUCCESS").touch()
+    (tmp_path / "t" / "LICENSE").touch()
     read = [piece.read(Hints()).to_pylist()[0] for piece in pieces(Source(path="t"), tmp_path)]
     assert (read[0], sorted(read, key=lambda row: row["n"])) == (rows.to_pylist()[0], rows.to_pylist())
 
@@ -438,6 +439,8 @@ def test_conform_loses_nothing():
     assert list(map(str, result.schema.types)) == ["string", "double", "timestamp[us]", "double", "int64"]
     with pytest.raises(UserError, match="f, row 2, column 'x': 'ten' is not a number"):
         conform(pa.table({"x": ["1", "ten"]}), {"x": "number"}, "f")
+    with pytest.raises(UserError, match="row 2, column 'x': 9007199254740993 would lose digits"):
+        conform(pa.table({"x": [1, 2**53 + 1]}), {"x": "number"}, "f")
 
 
 def test_real_files_as_people_saved_them(outside_data):
