@@ -34,16 +34,17 @@ class StagedTable(BaseModel):
     origin: str  # a signature of where the workflow says that the table is
     reading: str  # and of how it is read
     erased: str  # and of who was left out
+    columns: list[str]  # in the order first seen, which a new or reordered file leaves alone
     pieces: list[StagedPiece]
 
     @property
     def types(self) -> dict[str, str]:
         """For each column, the type that holds its values in every piece."""
         widest = ("null", "int64", "float", "double", "timestamp[us]", "timestamp[us, tz=UTC]", "string")
-        seen: dict[str, set[str]] = {}
+        seen: dict[str, set[str]] = {column: set() for column in self.columns}
         for piece in self.pieces:
             for column, name in piece.types.items():
-                seen.setdefault(column, set()).add(name)
+                seen[column].add(name)
         return {
             column: "double"
             if names - {"null"} in (set(), {"int64", "float"})

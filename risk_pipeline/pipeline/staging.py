@@ -86,7 +86,8 @@ class Staging:
                 old = self._staged(piece, table, piece.read(hints), names)
             staged.append(old)
             names += [name for name in old.types if name not in names]
-        return StagedTable(name=table.name, pieces=staged, **state)
+        columns = [name for name in names if any(name in piece.types for piece in staged)]
+        return StagedTable(name=table.name, columns=columns, pieces=staged, **state)
 
     def current(self, table: Input, known: StagedTable) -> pa.Table:
         """A joined table as it is now, in its known types, with nothing staged or accepted."""

@@ -1,0 +1,166 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from risk_pipeline.errors import CheckFailed, UserError
+from risk_pipeline.pipeline.night import stale_months
+from risk_pipeline.pipeline.store import Store
+from risk_pipeline.pipeline.webhook import notify
+from risk_pipeline_tests.projects import Project, payments
+
+
+def new_day(at="2024-06-30 23:30", rows=100):
+    return payments(rows, seed=5).assign(id=np.arange(rows) + 50_000, at=pd.Timestamp(at))
+
+
+def test_nothing_changed_means_nothing_to_do(trained):
+    assert stale_months(trained.session()) == []
+    trained.write(payments())  # saved again, with the same rows
+    assert stale_months(trained.session()) == []
+
+
+def test_a_new_day_reads_and_rewrites_only_what_it_must(trained, monkeypatch):
+    read, read_month = set(), Store.read_month
+
+    def spy(store, table, month, columns=None):
+        read.add((table, month))
+        return read_month(store, table, month, columns)
+
+    monkeypatch.setattr(Store, "read_month", spy)
+    assert trained.write(new_day(), "payments_new.csv").rescore() == ["2024-06"]
+    assert {month for table, month in read if table != "monitoring"} == {"2024-05", "2024-06"}
+    assert len(list((trained.store / "models").iterdir())) == 1
+
+
+@pytest.mark.parametrize(
+    ("at", "months"), [("2024-03-02", ["2024-03"]), ("2024-03-20", ["2024-03", "2024-04"])]
+)
+def test_late_rows_refresh_the_months_that_their_windows_reach(trained, at, months):
+    assert trained.write(pd.concat([payments(), new_day(at, 5)])).rescore() == months
+
+
+def test_a_late_label_refreshes_the_months_that_see_it(original, trained):
+    rows = payments()
+    late = rows.query("at > '2024-04-28' and card > 0").index[0]
+    rows.loc[late, "fraud"] ^= 1
+    assert trained.write(rows).rescore() == ["2024-04", "2024-05"]
+    assert not trained.table("features").equals(original.table("features"))
+
+
+def test_a_changed_joined_row_refreshes_its_month_alone(tmp_path):
+    rows = payments()
+    devices = rows[["id"]].assign(risk=rows["signal"] * 2)
+    project = (
+        Project(tmp_path, rows, join=[{"table": "data/raw/devices.csv", "key": "id"}])
+        .write(devices, "devices.csv")
+        .run()
+    )
+    devices.loc[rows["at"].dt.month == 2, "risk"] += 0.5
+    assert project.write(devices, "devices.csv").rescore() == ["2024-02"]
+    day = new_day()
+    project.write(pd.concat([devices, day[["id"]].assign(risk=3.0)]), "devices.csv")
+    ahead = project.score(day)["probability"].tolist()
+    assert project.write(day, "payments_new.csv").rescore() == ["2024-06"]
+    assert project.table("scores").loc[day["id"], "probability"].tolist() == ahead
+
+
+BAD_NIGHTS = {
+    r"lost 1,000 rows, such as id = 6000": lambda p: p.write(payments()[:5000]),
+    r"payments.csv has vanished": lambda p: (
+        p.write(new_day(), "payments_new.csv"),
+        p.raw("payments.csv").unlink(),
+    ),
+    r"payments_new.csv has lost the column 'signal'": lambda p: p.write(
+        new_day().drop(columns="signal"), "payments_new.csv"
+    ),
+    r"column 'signal' is empty": lambda p: p.write(pd.concat([payments(), new_day().assign(signal=None)])),
+    r"column 'amount' seems to have changed unit": lambda p: p.write(
+        new_day().eval("amount = amount * 100"), "payments_new.csv"
+    ),
+}
+
+
+@pytest.mark.parametrize("message", BAD_NIGHTS)
+def test_a_bad_night_leaves_the_results_until_it_is_accepted(original, trained, message):
+    BAD_NIGHTS[message](trained)
+    for _ in range(2):
+        with pytest.raises(CheckFailed, match=rf"(?s){message}.*--accept"):
+            trained.rescore()
+    assert_frame_equal(trained.table("scores"), original.table("scores"))
+    trained.rescore(trained.session().months, accept=True)
+    assert len(trained.table("scores")) != 6000
+    assert trained.rescore() == []
+
+
+def test_a_renamed_file_and_rows_without_labels_are_no_fault(trained):
+    trained.raw("payments.csv").rename(trained.raw("payments_old.csv"))
+    assert trained.write(new_day().drop(columns="fraud"), "payments_new.csv").rescore() == ["2024-06"]
+
+
+def test_a_stray_word_in_a_new_file_does_not_turn_a_column_into_text(trained):
+    with pytest.raises(UserError, match=r"payments_new.csv.*'signal'"):
+        trained.write(new_day(rows=1).assign(signal="oops"), "payments_new.csv").rescore()
+
+
+@pytest.mark.parametrize(
+    "edit", [{"derive": {"cents": "amount * 2"}}, {"label": {"known_after": "3d"}}, {"ignore": ["signal"]}]
+)
+def test_an_edit_that_changes_features_stops_the_night(original, trained, edit):
+    with pytest.raises(CheckFailed, match="Version 1 of pay cannot score"):
+        trained.set(**edit).rescore()
+    assert_frame_equal(trained.table("features"), original.table("features"))
+
+
+def test_an_added_column_is_stored_and_changes_no_score(original, trained):
+    trained.set(derive={"double": "amount * 2"}).rescore()
+    assert "double" in trained.table("features")
+    assert_frame_equal(trained.table("scores"), original.table("scores"))
+
+
+def test_a_night_that_died_before_publishing_is_taken_up_again(trained):
+    def published():
+        return pd.read_sql("select * from pay_scores", f"sqlite:///{trained.store / 'results.sqlite'}")
+
+    trained.set(publish=True).rescore()
+    trained.write(new_day(), "payments_new.csv").run("sources", "rows", "features", "scores", "monitoring")
+    assert len(published()) == 6000
+    trained.rescore()
+    assert (
+        published().set_index("id")["probability"].sort_index().equals(trained.table("scores")["probability"])
+    )
+    assert trained.results["published"].exhibits[0].frame["rows written"][0] < 1200
+    assert stale_months(trained.session()) == []
+
+
+def test_drift_is_named_in_its_month_and_raised_once(original, trained):
+    assert not original.results["monitoring"].problems
+    rows = payments()
+    rows.loc[rows["at"] >= "2024-06-01", "signal"] += 1.5
+    trained.write(rows).rescore()
+    assert "2024-06: Column 'signal'" in trained.results["monitoring"].problems["no_drift"]
+    trained.rescore(["2024-06"])
+    assert not trained.results["monitoring"].problems
+
+
+def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch):
+    received, logged = [], []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_error(500)
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.handle_request).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret")
+        monkeypatch.setattr(
+            "risk_pipeline.progress.log.warning", lambda text, *values: logged.append(text % values)
+        )
+        notify(trained.set(monitoring={"webhook": "HOOK"}).session(), "rows", "unique_ids", "<!channel>")
+    assert received[0]["text"] == "pay/rows failed the check unique_ids: &lt;!channel&gt;"
+    assert "HOOK" in logged[0] and "secret" not in logged[0]
