@@ -1,5 +1,7 @@
 """The files in which a card leaves the pipeline."""
 
+from collections.abc import Collection
+
 from sqlglot.errors import SqlglotError
 
 from risk_pipeline.core.outcomes import Transform
@@ -17,8 +19,12 @@ def files(
     derive: dict[str, str],
     id_columns: list[str],
     bands: dict[str, float],
+    known: Collection[str] = (),
 ) -> dict[str, bytes]:
-    """Contents by file name. Where SQL could not give our scores, a note that says why takes its place."""
+    """Contents by file name. Where SQL could not give our scores, a note that says why takes its place.
+
+    `known` names the input's columns, which an expression may spell differently.
+    """
     fills: dict[str, float] = {}
     others = []
     for transform in reversed(transforms):  # the first to fill a gap decides
@@ -35,7 +41,9 @@ def files(
     if others:
         return written | _no_sql("a selection step fills gaps with a model. Remove it, or use `fill_mean`")
     try:
-        queries = {name: card_query(model, name, derive, id_columns, bands, fills) for name in DIALECTS}
+        queries = {
+            name: card_query(model, name, derive, id_columns, bands, fills, known) for name in DIALECTS
+        }
     except SqlglotError as error:
         return written | _no_sql(f"a `derive` expression cannot be translated ({str(error).splitlines()[0]})")
     return written | {f"card.{name}.sql": query.encode() for name, query in queries.items()}

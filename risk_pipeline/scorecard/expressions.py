@@ -88,10 +88,15 @@ def translated(expression: str, dialect: str, column: Callable[[str], Node]) -> 
     """The expression over the columns that `column` gives by name, and its functions that are not tested."""
     tree = sqlglot.parse_one(expression, "duckdb")
     untested = {node.sql("duckdb").split("(")[0] for node in tree.walk() if _untested(node)}
+    if dialect in ("postgres", "hive"):  # they take no 0 or 1 for a condition
+        for flag in [node for node in tree.walk() if _is_flag(node)]:
+            flag.replace(exp.cast(flag.copy(), "boolean"))
 
     def rewrite(node: Node, numeric: bool) -> Node:
         if isinstance(node, exp.Column):
             return column(node.name)
+        if isinstance(node, exp.Sub) and _is_date(node.this) and _is_date(node.expression):
+            node = exp.DateDiff(this=node.this, expression=node.expression, unit=exp.var("DAY"))
         node.comments = None
         whole = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES)
         for child in list(node.iter_expressions()):
@@ -101,7 +106,23 @@ def translated(expression: str, dialect: str, column: Callable[[str], Node]) -> 
     return _as_value(rewrite(tree, True)), sorted(untested)
 
 
+def _is_date(node: Node) -> bool:
+    return isinstance(node, exp.Cast) and node.to.is_type("date")
+
+
+def _is_flag(node: Node) -> bool:
+    """Whether a bare column stands where a condition does."""
+    parent = node.parent
+    is_test = isinstance(parent, exp.If) and node is parent.this
+    is_test = is_test and not (
+        isinstance(parent.parent, exp.Case) and parent.arg_key == "ifs" and parent.parent.this
+    )
+    return isinstance(node.unnest(), exp.Column) and (is_test or isinstance(parent, exp.Connector | exp.Not))
+
+
 def _untested(node: Node) -> bool:
+    if isinstance(node, ARITHMETIC):
+        return _is_date(node.this) != _is_date(node.expression)
     if isinstance(node, exp.Cast):
         return not node.to.is_type(*exp.DataType.INTEGER_TYPES, *exp.DataType.TEXT_TYPES, "double", "date")
     if isinstance(node, exp.DateDiff):
@@ -130,7 +151,7 @@ def _numbers(node: Node, dialect: str, numeric: bool) -> Node | None:
     if isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.INTEGER_TYPES):
         to_even = "CASE WHEN :a - FLOOR(:a) = 0.5 THEN 2 * FLOOR(:a / 2 + 0.5) ELSE FLOOR(:a + 0.5) END"
         return exp.cast(built(to_even, a=_operand(node.this)), "bigint")
-    if not isinstance(node, ARITHMETIC + MATHEMATICS) or node.find(exp.Interval):
+    if not isinstance(node, ARITHMETIC + MATHEMATICS) or node.find(exp.Interval) or _untested(node):
         return None
     if not numeric and isinstance(node, exp.Add | exp.Sub | exp.Mul):
         return None

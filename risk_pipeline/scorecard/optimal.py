@@ -7,7 +7,7 @@ from risk_pipeline.core.compiled import compiled
 SHAPES = ("rising", "falling", "peak", "valley")
 ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
 # In units of chi-square. A needless bin does little harm to a model, and a needless turn much.
-BIN_COST, TURN_COST = 0.5, 10.0
+BIN_COST, TURN_COST = 0.5, 15.0
 CLEAR = 10.83  # p = 0.001
 
 
@@ -20,7 +20,7 @@ def optimal_cuts(
     trend: str,
     caution: float,
 ) -> tuple[list[int], str]:
-    """The boundaries between cells that give the most IV, less a cost for each bin and turn; and the shape.
+    """The boundaries between cells that give the most IV, less a cost for each bin; and their shape.
 
     `good` and `bad` are running sums from 0, so boundary i has i cells before it. `totals` also count the
     missing and special rows. A forced peak or valley may have its turn at either end.
@@ -43,10 +43,25 @@ def optimal_cuts(
     last = value[:, :-1, -1].copy()
     last[:, ~valid[:-1, -1]] = -np.inf
     last -= (BIN_COST * chi_square + 1e-12) * np.arange(max_bins)
-    last[2:] -= TURN_COST * chi_square * (trend == "auto") + 1e-12
-    last[[shape not in ALLOWED.get(trend, (trend,)) for shape in SHAPES]] = -np.inf
-    shape, start, earlier = map(int, np.unravel_index(last.argmax(), last.shape))
-    return _traced(value, risk, valid, shape, start, earlier), SHAPES[shape] if earlier else "flat"
+    last[2:] -= 1e-12
+
+    def best_of(shapes: tuple[str, ...]) -> tuple[list[int], str]:
+        ends = np.where([[[shape in shapes]] for shape in SHAPES], last, -np.inf)
+        shape, start, earlier = map(int, np.unravel_index(ends.argmax(), ends.shape))
+        return _traced(value, risk, valid, shape, start, earlier), SHAPES[shape] if earlier else "flat"
+
+    cuts, shape = best_of(ALLOWED.get(trend, (trend,)))
+    if trend == "auto" and shape in SHAPES[2:] and caution:
+        straight = best_of(ALLOWED["monotone"])
+        # Judged by likelihood, since IV overrates a narrow bin that happens to have few bad rows.
+        if _deviance(good, bad, straight[0]) - _deviance(good, bad, cuts) < TURN_COST * caution:
+            return straight
+    return cuts, shape
+
+
+def _deviance(good: np.ndarray, bad: np.ndarray, cuts: list[int]) -> float:
+    counts = np.diff([good[[0, *cuts, -1]], bad[[0, *cuts, -1]]])
+    return float(-2 * (counts * np.log(counts / counts.sum(axis=0))).sum())
 
 
 def _one_class_cut(good: np.ndarray, bad: np.ndarray, min_weight: float, trend: str) -> tuple[list[int], str]:

@@ -30,7 +30,7 @@ DIALECTS = {
     "hive": "hive",
 }
 SOURCE = "input_rows"
-SPACES = " \t\n\r\xa0\u3000"
+SPACE_PATTERNS = {"mysql": "^[[:space:]]+|[[:space:]]+$", "hive": r"(?U)^\s+|\s+$"}
 LONGEST_NAME = 63  # bytes, in PostgreSQL
 
 
@@ -41,14 +41,16 @@ def card_query(
     id_columns: Iterable[str] = (),
     bands: dict[str, float] | None = None,
     fills: dict[str, float] | None = None,
+    known: Iterable[str] = (),
     table: str = SOURCE,
 ) -> str:
     """A query that gives the id, score, probability, band and each column's points for the rows of `table`.
 
-    Without `id_columns` it gives the columns that it read. `fills` replace missing numbers.
+    Without `id_columns` it gives the columns that it read. `fills` replace missing numbers. `known` holds
+    the table's own spelling of the names in expressions.
     """
     dialect, derive = DIALECTS[dialect], _needed(derive or {}, card.columns)
-    read = dict.fromkeys([*id_columns, *_inputs(derive, card.columns)])
+    read = dict.fromkeys([*id_columns, *_inputs(derive, card.columns, known)])
     keys = list(id_columns) or list(read)
     steps = _Steps(exp.to_table(table), list(read))
     untested: set[str] = set()
@@ -79,7 +81,7 @@ def card_query(
     query = steps.finished(
         [key for key in keys if key not in results], results | {n: steps.column(n) for n in points}
     )
-    header = ["A scorecard. It reads the table or view named in its first FROM."]
+    header = ["A scorecard: it scores each row of the table or view in its first FROM."]
     if untested:
         names = ", ".join(sorted(name if name.isidentifier() else "an operator" for name in untested))
         header.append(f"CHECK before use: {names} may not give exactly DuckDB's value here.")
@@ -130,10 +132,11 @@ def _needed(derive: dict[str, str], columns: list[str]) -> dict[str, str]:
     return {name: expression for name, expression in derive.items() if fold(name) in wanted}
 
 
-def _inputs(derive: dict[str, str], columns: list[str]) -> list[str]:
+def _inputs(derive: dict[str, str], columns: list[str], known: Iterable[str]) -> list[str]:
+    own = {fold(name): name for name in known}
     spelled: dict[str, str] = {}
     for name in [*columns, *(name for expression in derive.values() for name in _names_in(expression))]:
-        spelled.setdefault(fold(name), name)
+        spelled.setdefault(fold(name), own.get(fold(name), name))
     return [name for key, name in spelled.items() if key not in set(map(fold, derive))]
 
 
@@ -161,11 +164,13 @@ def _key(column: Node, groups: list[list[str]], dialect: str) -> Node:
         for letter in letters:
             if not letter.isascii() and letter.upper() != letter == letter.upper().lower():
                 text = call("REPLACE", text, *map(exp.Literal.string, (letter.upper(), letter)))
-    if dialect in ("mysql", "hive"):
-        space = f"[{SPACES}]+"
-        trimmed = call("REGEXP_REPLACE", text, *map(exp.Literal.string, (f"^{space}|{space}$", "")))
+    if space := SPACE_PATTERNS.get(dialect):
+        trimmed = call("REGEXP_REPLACE", text, *map(exp.Literal.string, (space, "")))
     else:
-        trimmed = call("BTRIM" if dialect == "postgres" else "TRIM", text, exp.Literal.string(SPACES))
+        spaces = built(
+            "CHR(32) || CHR(9) || CHR(10) || CHR(13) || :wide", wide=exp.Literal.string("\xa0\u3000")
+        )
+        trimmed = call("BTRIM" if dialect == "postgres" else "TRIM", text, spaces)
     return exact_text(built("NULLIF(LOWER(:a), '')", a=trimmed), dialect)
 
 

@@ -26,7 +26,7 @@ from risk_pipeline.workflow.steps.card import Card
 SERVERS = ["sqlite", "duckdb", "postgresql", "mysql"]
 ODD_NAME = 'it\'s "a" `name`; -- 100% :x \\'
 LEVELS = ["O'Brien", "a\\b", "ends\\", "'); DROP TABLE t; --", "École", "ecole", "北京", "50%", "Рубль"]
-DERIVE = {"ratio": "debt / count", "doubled": "coalesce(Ratio * 2, -1)", "unused": "absent + 1"}
+DERIVE = {"ratio": "DEBT / count", "doubled": "coalesce(Ratio * 2, -1)", "unused": "absent + 1"}
 BANDS = {"it's low": 0, "middle": 560, "high": 600}
 COLUMN_TYPES = {"int64": "INTEGER", "Int64": "INTEGER", "bool": "BOOLEAN", "str": "TEXT"}
 COLUMN_TYPES |= {"float32": "FLOAT4", "float64": "FLOAT8", "datetime64[us]": "DATE"}
@@ -118,7 +118,7 @@ def test_every_row_gets_our_score(server, fitted, request):
     frame.loc[0, ["code", "narrow"]] = 4, np.nan
     X = types.impose(with_derived(frame))
     with database(server, frame, request) as (table, run):
-        got = run(card_query(card, server, DERIVE, ["id"], BANDS, table=table)).sort_values("id")
+        got = run(card_query(card, server, DERIVE, ["id"], BANDS, known=frame, table=table)).sort_values("id")
     points = card.points(X)
     assert got.iloc[:, 4:].to_numpy().tolist() == card.column_points(X).tolist()
     assert got["score"].tolist() == points.tolist()
@@ -166,7 +166,8 @@ NUMBERS = [
     "s not like '_B'", "length(s)", "cast(left(cast(abs(big) as text), 2) as int)",
     "year(d) * 100 + month(d)", "day(d)",
     "extract(month from d)", "date_diff('day', d, date '2024-03-01')", "d > '2024-01-15'",
-    "i -- a comment */ x",
+    "i -- a comment */ x", "cast(d as date) - date '2024-01-01'", "case when j then 1 else 2 end",
+    "if(j and not i, 1, 0)", "case i when j then 1 else 0 end",
 ]  # fmt: skip
 TEXTS = [
     "left(s, 1)", "right(s, 2)", "substr(s, 2, 2)", "left(s, length(s) - 1)", "upper(s)", "trim(s)",
