@@ -6,6 +6,7 @@ import io
 import json
 import re
 import zipfile
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,8 @@ def _rebuild(node: Any, archive: zipfile.ZipFile) -> Any:
 def _stored_class(path: str) -> type:
     if re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*:\w+", path):
         module, name = path.split(":")
-        kind = getattr(importlib.import_module(PACKAGE + module), name, None)
-        if isinstance(kind, type) and issubclass(kind, Stored):
-            return kind
+        with suppress(ModuleNotFoundError):
+            kind = getattr(importlib.import_module(PACKAGE + module), name, None)
+            if isinstance(kind, type) and issubclass(kind, Stored):
+                return kind
     raise UserError(f"it names '{path}', which is not part of a model. Restore it from a backup.")

@@ -39,6 +39,9 @@ def _database() -> duckdb.DuckDBPyConnection:
         "sqrt",
     ):  # an undefined step is missing, and `coalesce` can replace it
         database.execute(f"create macro {name}(x) as try(system.main.{name}(x))")
+    database.execute("create macro log(x) as log10(x), (base, x) as try(system.main.log(base, x))")
+    for sign in ("/", "//", "%"):
+        database.execute(f'create macro "{sign}"(a, b) as system.main."{sign}"(a, nullif(b, 0))')
     return database
 
 

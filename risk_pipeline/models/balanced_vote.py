@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Table
+from risk_pipeline.core.exhibits import Exhibit, Table
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
@@ -18,7 +18,7 @@ from risk_pipeline.models import balancing, vote_studies
 from risk_pipeline.models.newton import fit_logistic
 from risk_pipeline.models.tuning import grid_search, has_both, trained, weighted
 from risk_pipeline.models.voters import Voter
-from risk_pipeline.workflow.steps.vote import BalancedVote, Member
+from risk_pipeline.workflow.steps.vote import BalancedVote
 
 
 def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping[str, Any]) -> Part:
@@ -47,10 +47,12 @@ def fit(sample: Sample, settings: BalancedVote, earlier: Mapping[str, Any]) -> F
     predictions = vote_studies.counted(voters, held_out)
     table = vote_studies.judged(sample, predictions)
     note = f"On training rows that the fits did not see. {vote_studies.CUT_OFFS}"
-    exhibits = [Table("Vote, members and single models", table, note, vote_studies.RATES)]
+    exhibits: list[Exhibit] = [Table("Vote, members and single models", table, note, vote_studies.RATES)]
     rivals: dict[str, Model] = {**models}
     figures = {"held_out": vote_studies.as_figures(table)}
-    return Fitted(models[vote_studies.VOTE], predictions[vote_studies.VOTE], [*exhibits], figures, rivals)
+    return Fitted(
+        models[vote_studies.VOTE], predictions[vote_studies.VOTE], exhibits, figures, rivals, predictions
+    )
 
 
 def seats(names: list[str], sets: int) -> dict[str, list[int]]:
@@ -71,7 +73,7 @@ def _gathered(settings: BalancedVote, earlier: Mapping[str, Any]) -> tuple[list[
 def _voters(
     sample: Sample, name: str, settings: BalancedVote, sets: np.ndarray, own_sets: list[int | None]
 ) -> Part:
-    member: Member = settings.members[name]
+    member = settings.members[name]
     choices = member.choices()
     candidates = [member.with_choice(choice) for choice in choices]
     voters, held_out, tried = [], [], []
@@ -80,8 +82,7 @@ def _voters(
         best, probability, aucs = grid_search(sample, candidates, weight)
         model = trained(weighted(sample, weight), candidates[best])
         voter = Voter(name, model, member.weight / len(own_sets), choices[best], which)
-        calibrate = settings.calibrate_members and which is not None
-        voters.append(_calibrated(voter, sample, probability) if calibrate else voter)
+        voters.append(_calibrated(voter, sample, probability) if settings.calibrate_members else voter)
         held_out.append(probability)
         tried.append(vote_studies.grid_table(choices, aucs, best, which))
     title = f"Grid search: {name} {'alone' if own_sets == [None] else 'member'}"
@@ -92,10 +93,12 @@ def _voters(
 
 
 def _calibrated(voter: Voter, sample: Sample, held_out: np.ndarray) -> Voter:
-    """Fit a rising line to its held-out log-odds, with the classes weighing the same."""
+    """Fit a rising line to its held-out log-odds. For a member, the classes weigh the same."""
     rows = ~np.isnan(held_out)
     if not has_both(sample, rows):
         return voter
     y, weight = sample.y[rows], sample.weight[rows] / sample.weight[rows].mean()
-    line = fit_logistic(logit(held_out[rows])[:, None], y, balancing.balanced(y, weight), signs=1)
+    if voter.balanced_set is not None:
+        weight = balancing.balanced(y, weight)
+    line = fit_logistic(logit(held_out[rows])[:, None], y, weight, signs=1)
     return replace(voter, intercept=line.intercept, slope=float(line.coefficients[0]))

@@ -75,10 +75,7 @@ def _predictions(
     found = {}
     for name in fitting.workflow.models:
         own = scoring if name == fitting.workflow.model else fitting.bundle(name)
-        rivals = {
-            f"{name}: {each}": fitting.bundle(name, rival)
-            for each, rival in fitting.fitted(name).rivals.items()
-        }
+        rivals = {f"{name}: {each}": fitting.bundle(name, each) for each in fitting.fitted(name).rivals}
         for title, bundle in ({name: own} | rivals).items():
             scored = scores if bundle is scoring else bundle.score_typed(test.X, NO_REASONS)
             grade = scored["grade"].to_numpy() if "grade" in scored else None

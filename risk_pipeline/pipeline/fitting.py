@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core import stored
-from risk_pipeline.core.outcomes import Fitted, Model, Part, Selection
+from risk_pipeline.core.outcomes import Fitted, Part, Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import CheckFailed, UserError
@@ -90,16 +90,18 @@ class Fitting:
         """Work that refits the scoring model, kept until the model's inputs or these further ones change."""
         return self._outcome(name, signature(self._model_signature(self.workflow.model), inputs), run)
 
-    def held_out(self, model: str) -> np.ndarray:
+    def held_out(self, model: str, rival: str | None = None) -> np.ndarray:
         """For every training row, the uncalibrated probability from a fit that did not see it, or NaN."""
         probability = np.full(len(self.sample), np.nan)
-        if (held_out := self.fitted(model).held_out) is not None:
+        fitted = self.fitted(model)
+        if (held_out := fitted.rivals_held_out.get(rival) if rival else fitted.held_out) is not None:
             probability[self._input(model)[1]] = held_out
         return probability
 
-    def bundle(self, name: str, rival: Model | None = None) -> Bundle:
+    def bundle(self, name: str, rival: str | None = None) -> Bundle:
         """The model, or one of its rivals as it is, with all that a score needs."""
-        sample, model = self.sample, rival or self.fitted(name).model
+        sample, fitted = self.sample, self.fitted(name)
+        model = fitted.rivals[rival] if rival else fitted.model
         transforms = [t for step in self._steps_of(name) if (t := self.selection(step).transform)]
         read = {*model.columns, *(column for transform in transforms for column in transform.columns)}
         levels = {column: each for column, each in self.typing.types.levels.items() if column in read}
@@ -107,12 +109,14 @@ class Fitting:
         bundle = Bundle(
             Types(levels), origins, self.typing.encodings, transforms, model, None, sample.scale, 0.5, {}
         )
-        probability = self.held_out(name)
+        probability = self.held_out(name, rival)
         rows = np.flatnonzero(~np.isnan(probability))
-        is_honest = not rival and 0 < sample.y[rows].sum() < len(rows)
-        if is_honest:
+        if 0 < sample.y[rows].sum() < len(rows):
             probability, calibration = probability[rows], None
-            if not model.calibrated and model.points(bundle.transformed(sample.X.iloc[:1])) is None:
+            if (
+                not (rival or model.calibrated)
+                and model.points(bundle.transformed(sample.X.iloc[:1])) is None
+            ):
                 calibration = Calibration.fit(probability, sample.y[rows], sample.weight[rows])
                 probability = calibration.apply(probability)
             bundle = replace(bundle, calibration=calibration)

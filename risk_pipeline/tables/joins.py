@@ -45,7 +45,7 @@ def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> li
     # A summary takes earlier rows only, since a row of the same instant may be this one's own outcome.
     match = _latest(our_codes, our_time, their_codes, their_time, bool(join.aggregate and join.as_of))
     found = pa.array(match, mask=match < 0)
-    values = other.drop_columns([c for c in (*their_key, join.as_of, TIME) if c in other.column_names])
+    values = other.select([name for name in other.column_names if name not in (*their_key, join.as_of, TIME)])
     if join.aggregate:
         added = _summaries(values, their_codes, join, found)
     else:

@@ -33,7 +33,7 @@ def parse_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     text = str(value).strip().lower()
-    match = re.fullmatch(r"([0-9]{1,9}) ?(w|weeks?|d|days?|h|hours?|m|min|minutes?|s|seconds?)", text)
+    match = re.fullmatch(r"([0-9]{1,10}) ?(w|weeks?|d|days?|h|hours?|m|min|minutes?|s|seconds?)", text)
     if not match:
         raise ValueError(
             f"'{value}' is not a duration. Write a whole number and a unit, as in 30d, 12h or 15m"

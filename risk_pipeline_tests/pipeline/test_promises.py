@@ -173,5 +173,5 @@ def test_shuffled_labels_validate_near_chance(tmp_path):
     rows["fraud"] = np.random.default_rng(0).permutation(rows["fraud"])
     project = Project(tmp_path, rows, validation={"schemes": ["backtest"]}).run(*TRAINING)
     metrics = json.loads((project.store / "metrics.json").read_text())
-    assert metrics["hold_out"]["auc"] == pytest.approx(0.5, abs=0.07)
+    assert metrics["parts"]["hold-out within training"]["auc"] == pytest.approx(0.5, abs=0.07)
     assert metrics["validation"]["backtest"]["auc"] == pytest.approx(0.5, abs=0.03)

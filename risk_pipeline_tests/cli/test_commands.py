@@ -1,0 +1,116 @@
+import contextlib
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from risk_pipeline.cli import main
+from risk_pipeline_tests.projects import Project, payments
+
+HEAVY = {
+    "dagster",
+    "pandas",
+    "numpy",
+    "pyarrow",
+    "duckdb",
+    "numba",
+    "xgboost",
+    "sklearn",
+    "matplotlib",
+    "scipy",
+}
+
+
+def command(project, line, code=0):
+    with contextlib.chdir(project.folder):
+        result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def imports(project, line):
+    arguments = [sys.executable, "-X", "importtime", "-m", "risk_pipeline", *line.split()]
+    done = subprocess.run(arguments, cwd=project.folder, capture_output=True, text=True)
+    timings = [each for each in done.stderr.splitlines() if each.startswith("import time")]
+    return {each.rpartition("|")[2].strip() for each in timings}, done
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"), payments())
+    output = command(project, "run")
+    assert "Version 1 scores" in output and "data/store/pay/report.html" in output
+    return project
+
+
+def test_help_and_a_mistake_import_nothing_heavy(tmp_path):
+    project = Project(tmp_path, entites={})
+    modules, done = imports(project, "--help")
+    assert not modules & HEAVY and "rescore" in done.stdout
+    modules, done = imports(project, "run pay")
+    assert not modules & HEAVY and done.returncode == 1
+    assert "Did you mean 'entities'?" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_scoring_one_row_needs_neither_dagster_nor_a_compiler(project):
+    project.write(payments().tail(1).drop(columns="fraud"), "one.csv")
+    modules, done = imports(project, "score pay data/raw/one.csv --out one.parquet")
+    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib"}
+    assert (
+        pd.read_parquet(project.folder / "one.parquet")["probability"][0]
+        == project.table("scores")["probability"][6999]
+    )
+
+
+def test_rescore(project):
+    assert "nothing to do" in command(project, "rescore pay")
+    before = {path.stem: path.stat().st_mtime_ns for path in (project.store / "scores").iterdir()}
+    command(project, "rescore pay --months 2024-02..2024-03")
+    rewritten = {
+        path.stem
+        for path in (project.store / "scores").iterdir()
+        if path.stat().st_mtime_ns != before[path.stem]
+    }
+    assert rewritten == {"2024-02", "2024-03"}
+
+
+def test_the_record_can_be_read(project):
+    assert "scores" in command(project, "models pay")
+    assert '"pyarrow"' in command(project, "models pay 1")
+    assert f"probability {project.table('scores')['probability'][5000]:.4g}" in command(
+        project, "explain pay 5000"
+    )
+    assert "- card" in command(project, "keys pay") or "[card" in command(project, "keys pay")
+
+
+def test_a_study_runs_when_asked_for(project):
+    command(project, "run pay --only label_delay_cost")
+    assert "120 days" in (project.store / "studies" / "label_delay_cost.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run pai", "Did you mean 'pay'?"),
+        ("run pay --only scorez", "Did you mean 'scores'?"),
+        ("rescore pay --months 2023-01..2024-02", "pay has 2024-01..2024-06"),
+        ("rescore pay --months soon", "is not a range"),
+        ("explain pay 1", "has no row with id = 1"),
+        ("score pay data/raw/short.csv --out x.csv", "short.csv has no column 'signal'"),
+        ("score pay data/raw/payments.csv --out data/raw/payments.csv", "would overwrite"),
+        ("score pay data/raw/payments.csv --out x.doc", "x.doc cannot be written"),
+    ],
+)
+def test_bad_input_gets_a_plain_message(project, line, message):
+    project.write(payments(3).drop(columns="signal"), "short.csv")
+    assert message in command(project, line, code=1)
+
+
+def test_init_drafts_a_workflow_that_runs_and_overwrites_nothing(tmp_path):
+    project = Project(tmp_path, payments())
+    command(project, "init data/raw/payments.csv")
+    assert "is already there" in command(project, "init data/raw/payments.csv", code=1)
+    command(project, "run payments")
+    assert len(pd.read_parquet(tmp_path / "data" / "store" / "payments" / "scores")) == 6000

@@ -1,0 +1,45 @@
+import duckdb
+import pyarrow as pa
+import pytest
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.features.derive import evaluate
+
+ROWS = pa.table({"a": [7, 0, None], "Net Mass": [2.0, 0.0, 1.0], "code": ["0101", "2", None]})
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("a / net_mass", [3.5, None, None]),
+        ('coalesce(a / "Net Mass", -1)  -- a note', [3.5, -1, -1]),
+        ("ln(a) > 1", [1, None, None]),
+        ("left(code, 2)", ["01", "2", None]),
+        ("a * 0.7", [7 * 0.7, 0, None]),
+        ("1", [1, 1, 1]),
+    ],
+)
+def test_worked_examples(expression, expected):
+    assert evaluate(expression, "derive.x", ROWS).to_pylist() == expected
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "now()", "current_date", "today()", "age(timestamp '2020-01-01')", "a + RANDOM()", "uuid()", "getenv('HOME')",
+        "(select max(a) from given)", "(select * from read_csv('x.csv'))", "read_text('x')", "sum(a)", "sum(a) over ()",
+        "lag(a) over ()", "unnest([1, 2])", "columns(*)", "a) from given; select (1", "a from given", "a, a", "$x", "",
+    ],
+)  # fmt: skip
+def test_what_does_not_follow_from_one_row_is_refused(expression):
+    with pytest.raises(UserError, match=r"^derive\.x: "):
+        evaluate(expression, "derive.x", ROWS)
+
+
+def test_every_function_that_duckdb_calls_unstable_is_refused():
+    query = "select distinct function_name from duckdb_functions() where stability <> 'CONSISTENT' and len(parameters) = 0"
+    names = [name for (name,) in duckdb.sql(query).fetchall()]
+    assert "random" in names
+    for name in names:
+        with pytest.raises(UserError):
+            evaluate(f"{name}()", "derive.x", ROWS)
