@@ -18,6 +18,7 @@ from risk_pipeline.progress import tracked
 
 BEAM = 12
 MIN_GAIN = 1.05  # what a further column must multiply the score by
+EVIDENCE = 4  # the least score times bad rows: a purity four or more standard errors above chance
 MIN_BAD = 10
 MIN_DAYS = 7  # with fewer days than this, any other row counts as a return
 
@@ -47,7 +48,7 @@ def propose(
     """The best few keys of each length, best first.
 
     `purity` is how far the returns of bad rows are bad beyond chance (0 to 1), `bad_recurrence` the share of
-    bad rows that have a return, and `score` the square of the first, less its error, times the second.
+    bad rows that have a return, and `score` the square of the first times the second.
     `columns` and `counters` hold the key's plain columns and those that are taken from the day.
     """
     y = np.asarray(y, dtype=np.int8)
@@ -69,7 +70,8 @@ def propose(
         better = {key: each for key, each in longer.items() if each[0] > MIN_GAIN * _best_part(key, found)}
         beam = sorted(better, key=lambda key: -better[key][0])[:BEAM]
         found |= better
-        best += beam[:each_length]
+        # A piece that shows little alone stays in the beam, but a proposal must be clearly beyond chance.
+        best += [k for k in beam if found[k][0] * y.sum() > EVIDENCE][:each_length]
     best.sort(key=lambda key: -found[key][0])
     names = ["key", "score", "purity", "bad_recurrence", "groups", "rows_in_repeats", "columns", "counters"]
     return pd.DataFrame([_row(key, found[key], _codes(key, pieces, len(y))) for key in best], columns=names)
@@ -135,7 +137,7 @@ def _measure(
         return 0, 0, 0
     purity = (bad_share / returning - bad_rate) / (1 - bad_rate)
     recurrence = returning / np.count_nonzero(y)
-    return max(purity - 1.5 / np.sqrt(returning), 0) ** 2 * recurrence, purity, recurrence
+    return max(purity, 0) ** 2 * recurrence, purity, recurrence
 
 
 def _returns(

@@ -26,10 +26,9 @@ def select(sample: Sample, settings: AdversarialValidation) -> Selection:
     alive, reasons, rounds = list(range(len(columns))), {}, []
     gain_share = np.zeros(len(columns))
     for _ in tracked(range(most + 1), "Adversarial round"):
-        booster = judge.fit(alive)
-        auc = Ranking(judge.held_y, judge.log_odds(booster, alive), judge.held_weight).estimate("auc")
-        gains = judge.gains(booster, alive)
-        gain_share[alive] = gains[alive] / (gains.sum() or 1)
+        _, log_odds, _, gains = judge.fit(alive)
+        auc = Ranking(judge.y, log_odds, judge.weight, judge.cluster).estimate("auc")
+        gain_share[alive] = gains[alive]
         told_apart = auc.value > settings.above and auc.low > 0.5
         leaders = [int(at) for at in np.argsort(-gains, kind="stable") if gains[at] > gains.max() / 2]
         leaving = leaders[: most - len(reasons)] if told_apart else []

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pandas as pd
+import xgboost
 
 from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import logit
 from risk_pipeline.progress import tracked
 from risk_pipeline.selection.groups import grouped, title
-from risk_pipeline.selection.judge import Judge
+from risk_pipeline.selection.judge import Judge, Trial, log_losses, margins
 from risk_pipeline.selection.verdicts import by_group
 from risk_pipeline.workflow.steps.column_sets import ForwardSelection
 
@@ -19,36 +21,36 @@ BATCHES = 3  # of candidates that must fail in a row before the search ends
 def select(sample: Sample, settings: ForwardSelection) -> Selection:
     groups, exhibits = grouped(sample.X, settings.groups)
     judge = Judge(sample, groups, settings)
-    everything = range(len(groups))
-    all_columns = judge.data(everything)
+    scouting = [split.data(slice(None)) for split in judge.splits]
     chosen: list[int] = []
-    losses = judge.losses()
+    losses = log_losses(judge.y, logit(np.average(judge.y, weights=judge.weight)))
     path, order, gain = [], np.full(len(groups), np.nan), np.full(len(groups), np.nan)
 
-    def best_addition(candidates: list[int]) -> tuple[int, np.ndarray, np.ndarray] | None:
-        loss, best = judge.mean(losses)[0], None
+    def shortlists() -> list[list[int]]:
+        """A few trees on every column, fitted to what the chosen ones leave unexplained, rank the rest."""
+        pairs = zip(judge.splits, scouting, strict=True)
+        scouts = [xgboost.train(split.parameters, data, SCOUT_TREES) for split, data in pairs]
+        promise = judge.gains(scouts, np.arange(len(judge.owner)))
+        queue = [int(group) for group in np.argsort(-promise, kind="stable") if group not in chosen]
+        return [queue[batch * settings.candidates :][: settings.candidates] for batch in range(BATCHES)]
+
+    def best_addition(candidates: list[int]) -> tuple[int, Trial] | None:
+        loss, helpful = judge.mean(losses)[0], {}
         for group in candidates:
-            trial = [*chosen, group]
-            booster = judge.fit(trial)
-            trial_losses = judge.losses(judge.log_odds(booster, trial))
-            fall, error = judge.mean(losses - trial_losses)
+            trial = judge.fit([*chosen, group])
+            fall, error = judge.mean(losses - trial.losses)
             gain[group] = fall / loss
-            helps = fall > max(error, settings.min_gain * loss) or not chosen  # a model needs one column
-            if helps and (best is None or gain[group] > gain[best[0]]):
-                best = group, trial_losses, judge.log_odds(booster, trial, held=False)
-        return best
+            if fall > max(error, settings.min_gain * loss) or not chosen:  # a model needs one column
+                helpful[group] = trial
+        return max(helpful.items(), key=lambda item: gain[item[0]], default=None)
 
     for number in tracked(range(1, min(settings.count, len(groups)) + 1), "Forward selection"):
-        # A few trees on every column, fitted to what the chosen ones leave unexplained, shortlist the next.
-        promise = judge.gains(judge.train(all_columns, SCOUT_TREES), everything)
-        queue = [int(group) for group in np.argsort(-promise, kind="stable") if group not in chosen]
-        size = settings.candidates
-        batches = (queue[start : start + size] for start in range(0, BATCHES * size, size))
-        if not (best := next(filter(None, map(best_addition, batches)), None)):
+        if not (best := next(filter(None, map(best_addition, shortlists())), None)):
             break
-        group, losses, log_odds = best
-        all_columns.set_base_margin(log_odds)
+        group, (boosters, _, losses, _) = best
         chosen.append(group)
+        for split, data, booster in zip(judge.splits, scouting, boosters, strict=True):
+            data.set_base_margin(margins(booster, split.X[:, judge.columns(chosen)]))
         order[group] = number
         path.append((title(groups[group]), judge.mean(losses)[0]))
 
@@ -56,7 +58,7 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
         group: "never among the most promising candidates"
         if np.isnan(gain[group])
         else f"not chosen: when last tried it changed the held-out loss by {-gain[group]:+.2%}"
-        for group in everything
+        for group in range(len(groups))
         if group not in chosen
     }
     steps = pd.DataFrame(path, columns=["added", "loss"])

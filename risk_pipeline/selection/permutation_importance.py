@@ -12,7 +12,7 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Z
 from risk_pipeline.selection.groups import grouped, title
-from risk_pipeline.selection.judge import Judge
+from risk_pipeline.selection.judge import Judge, log_losses, margins
 from risk_pipeline.selection.verdicts import by_group
 from risk_pipeline.workflow.steps.column_sets import PermutationImportance
 
@@ -23,9 +23,11 @@ def select(sample: Sample, settings: PermutationImportance) -> Selection:
     groups, exhibits = grouped(sample.X, settings.groups)
     judge = Judge(sample, groups, settings)
     random = np.random.default_rng(sample.seed)
-    shuffles = [random.permutation(len(judge.held_y)) for _ in range(settings.repeats)]
-    rises = loss_rises(judge, judge.fit(range(len(groups))), shuffles)
-    rise, error = np.array([judge.mean(column) for column in rises.T]).T
+    rises = []
+    for split, booster in zip(judge.splits, judge.fit(range(len(groups))).boosters, strict=True):
+        shuffles = [random.permutation(len(split.held_y)) for _ in range(settings.repeats)]
+        rises.append(loss_rises(booster, split.held_X, split.held_y, judge.owner, shuffles))
+    rise, error = np.array([judge.mean(column) for column in np.concatenate(rises).T]).T
     failed = rise <= settings.errors * error
     failed[rise.argmax()] = False  # a model needs one column
     reasons = {
@@ -40,21 +42,23 @@ def select(sample: Sample, settings: PermutationImportance) -> Selection:
     return by_group(sample, groups, reasons, {"loss_rise": rise, "standard_error": error}, exhibits)
 
 
-def loss_rises(judge: Judge, booster: xgboost.Booster, shuffles: list[np.ndarray]) -> np.ndarray:
-    """Held-out rows by groups: the mean rise in log loss when the group's values come from other rows."""
-    X, count = np.ascontiguousarray(judge.held_X), judge.owner[-1] + 1
-    log_odds, sign = booster.inplace_predict(X, predict_type="margin"), 1 - 2 * judge.held_y
+def loss_rises(
+    booster: xgboost.Booster, X: np.ndarray, y: np.ndarray, owner: np.ndarray, shuffles: list[np.ndarray]
+) -> np.ndarray:
+    """Rows by groups: the mean rise in log loss when the columns that a group owns are shuffled."""
+    X, count = np.ascontiguousarray(X), owner[-1] + 1
+    log_odds = margins(booster, X)
     nodes, shift_all = _nodes(booster), compiled(_shifts)
     rises = np.zeros((len(X), count), dtype=np.float32, order="F")
 
     def measure(start: int) -> None:
         rows = slice(start, start + BLOCK_ROWS)
-        before = np.logaddexp(0, sign[rows] * log_odds[rows])
+        before = log_losses(y[rows], log_odds[rows])
         for shuffle in shuffles:
             shifts = np.zeros((len(before), count), dtype=np.float32)
-            shift_all(X[rows], X[shuffle[rows]], judge.owner, *nodes, shifts, np.full(count, -1))
+            shift_all(X[rows], X[shuffle[rows]], owner, *nodes, shifts, np.full(count, -1))
             row, group = np.nonzero(shifts)
-            after = np.logaddexp(0, sign[rows][row] * (log_odds[rows][row] + shifts[row, group]))
+            after = log_losses(y[start + row], log_odds[start + row] + shifts[row, group])
             rises[start + row, group] += (after - before[row]) / len(shuffles)
 
     in_threads(measure, range(0, len(X), BLOCK_ROWS))

@@ -29,11 +29,10 @@ def select(sample: Sample, settings: RecursiveElimination) -> Selection:
         return excess > errors * error
 
     for number in tracked(range(1, len(groups) + 1), "Elimination round"):
-        booster = judge.fit(alive)
-        gains = judge.gains(booster, alive)
-        rounds.append((alive, judge.losses(judge.log_odds(booster, alive))))
-        last_gain[alive], last_round[alive] = gains[alive] / (gains.sum() or 1), number
-        if len(alive) == fewest or (not settings.count and above_best(rounds[-1][1], HOPELESS)):
+        *_, losses, gains = judge.fit(alive)
+        rounds.append((alive, losses))
+        last_gain[alive], last_round[alive] = gains[alive], number
+        if len(alive) == fewest or (not settings.count and above_best(losses, HOPELESS)):
             break
         # Columns that no tree uses leave at once, since the fit would be the same without them.
         size = min(int(len(alive) * (1 - settings.step)), np.count_nonzero(gains))

@@ -94,10 +94,9 @@ def test_a_fixed_blend_is_the_weighted_mean_and_needs_no_held_out_rows():
 
 
 def test_a_blend_with_too_few_weights_is_refused():
+    models = "models: {blend: {of: [xgboost, no_history], weights: [1]}}"
     with pytest.raises(UserError, match="one weight for each"):
-        parse(
-            "recipe: fraud\ntable: t.csv\nlabel: y\nmodels: {blend: {of: [xgboost, no_history], weights: [1]}}"
-        )
+        parse("recipe: fraud\ntable: t.csv\nlabel: y\n" + models)
 
 
 def test_month_folds_leave_each_month_out_and_are_marked():

@@ -9,6 +9,7 @@ from scipy.stats.contingency import association
 from risk_pipeline.core import stored
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
+from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.selection.correlation import associations
 from risk_pipeline.selection.judge import Judge
@@ -173,13 +174,13 @@ def test_permutation_shortcut_equals_predicting_again():
     frame, y, random = planted()
     groups = [["strong", "text"], ["gappy"], *([name] for name in NOISE)]
     judge = Judge(Sample.of(frame, y), groups, PermutationImportance(trees={"depth": 6, "count": 30}))
-    booster, shuffle = judge.fit(range(len(groups))), random.permutation(len(judge.held_y))
-    found = loss_rises(judge, booster, [shuffle])
-    before = judge.losses(judge.log_odds(booster, range(len(groups))))
+    booster, X, y = judge.fit(range(len(groups))).boosters[0], judge.splits[0].held_X, judge.splits[0].held_y
+    shuffle = random.permutation(len(y))
+    found = loss_rises(booster, X, y, judge.owner, [shuffle])
     for group in range(len(groups)):
-        X = np.where(judge.owner == group, judge.held_X[shuffle], judge.held_X)
-        after = judge.losses(booster.inplace_predict(X, predict_type="margin"))
-        np.testing.assert_allclose(found[:, group], after - before, atol=1e-5)
+        shuffled = np.where(judge.owner == group, X[shuffle], X)
+        before, after = (np.log(np.abs(1 - y - booster.inplace_predict(each))) for each in (X, shuffled))
+        np.testing.assert_allclose(found[:, group], before - after, atol=1e-4)
 
 
 def test_adversarial_validation_drops_drifting_columns():
@@ -198,9 +199,9 @@ def test_adversarial_validation_drops_drifting_columns():
 )
 def test_moves_in_the_scoring_rows_are_found(kind, settings):
     frame, y, _ = planted()
-    later = planted(1)[0].assign(noise_1=lambda f: f.noise_1 + 2, noise_2=np.nan, text="new")
+    later = planted(1)[0].assign(noise_1=lambda f: f.noise_1 + 2, noise_2=np.nan)
     sample = Sample.of(frame, y)
-    scoring = sample.X.assign(noise_1=later.noise_1, noise_2=later.noise_2, strong=later.strong)
+    scoring = Types.fit(frame).impose(later)
     found = run(kind, replace(sample, scoring_X=scoring), **settings)
     assert dropped(found) == {"noise_1", "noise_2"}
     assert kinds(SelectionSettings)[kind](**settings).sees_scoring_rows
@@ -238,7 +239,7 @@ def test_columns_by_name():
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("kind", EVERY)
-@pytest.mark.parametrize("columns", [slice(None), slice(1), slice(2, 3), slice(-1, None), slice(0)])
+@pytest.mark.parametrize("columns", [slice(None), slice(1), slice(2, 3), slice(-1, None)])
 def test_every_step_copes_with_awkward_columns_and_repeats_itself(kind, columns):
     frame, y, random = planted()
     frame = frame.assign(

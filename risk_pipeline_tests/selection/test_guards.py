@@ -125,7 +125,7 @@ def test_the_grade_under_another_name_stops_the_run():
 def test_histogram_auc_equals_that_of_the_rows():
     frame, y, random = honest()
     codes, weight = histograms.binned(frame.a.where(frame.b < 1)), random.random(ROWS)
-    counts = histograms.histogram(codes, y.to_numpy(), weight, 33)
+    counts = histograms.histogram(codes, y, weight, 33)
     scores = histograms.lifts(counts).round(2)
     assert histograms.binned_auc(scores, counts) == pytest.approx(auc(y, scores[codes], weight))
 
