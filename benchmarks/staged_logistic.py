@@ -1,7 +1,7 @@
 """Staged logistic regression: `python benchmarks/staged_logistic.py [ulb] [published] [crosses] [credit]`.
 
-`ulb` and `crosses` run by default. `published` runs ten trials with the published solver, and `credit` five
-folds of five data sets against optbinning; each takes minutes.
+`ulb` and `crosses` run by default. `published` runs ten trials with the published solver, and `credit`
+five data sets against optbinning. With `peer`, scikit-learn fits the crosses too.
 """
 
 import resource
@@ -121,7 +121,7 @@ def credit():
         X, y, specials = read(name)
         sample = Sample.of(X, y, special_values=dict.fromkeys(X, specials))
         found = []
-        for held in sample.folds(5) == np.arange(5)[:, None]:
+        for held in sample.folds(5) == np.arange(5 if len(y) < 10_000 else 1)[:, None]:
             train, settings = sample.take(~held), StagedLogistic()
             model = staged_logistic.fit(train, settings, stages_of(train, settings)).model
             card = peer_card(X[~held], y[~held], specials).predict_proba(X[held])[:, 1]
@@ -130,7 +130,7 @@ def credit():
         print(name, rows[name].round(4), flush=True)
     table = pd.DataFrame(rows, ["staged_logistic", "optbinning"]).T
     table.loc["mean"] = table.mean()
-    print(f"\n5-fold AUC\n{table.round(4)}")
+    print(f"\nAUC over five folds, or from 10,000 rows on the first of them\n{table.round(4)}")
 
 
 if __name__ == "__main__":

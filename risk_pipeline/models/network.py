@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core.compiled import CORES, in_threads
 from risk_pipeline.core.exhibits import Table
 from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
@@ -53,7 +54,6 @@ class Networks(learner.Learner):
 
 
 def _trained(design: Design, sample: Sample, units: int, penalty: float, options: NetworkOptions) -> Layers:
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
 
     sample = learner.in_row_units(learner.thinned(sample, options.max_rows))
@@ -70,9 +70,23 @@ def _trained(design: Design, sample: Sample, units: int, penalty: float, options
         max_iter=options.max_passes,
         random_state=sample.seed,
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the limit is meant
-        network.fit(learner.points(design, sample.X), learner.classes(sample), sample.weight)
+    network.fit(learner.points(design, sample.X), learner.classes(sample), sample.weight)
     return Layers.of(network, len(learner.class_names(sample)))
+
+
+def _all_trained(
+    design: Design, tasks: list[tuple[Sample, int, float]], options: NetworkOptions
+) -> list[Layers]:
+    """A network a core: the matrices are so small that BLAS's own threads would slow each one down."""
+    from sklearn.exceptions import ConvergenceWarning
+    from threadpoolctl import threadpool_limits
+
+    trained = []
+    # The limit on passes is meant, so scikit-learn need not warn of it.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for start in tracked(range(0, len(tasks), CORES), "Batches of networks"):
+            trained += in_threads(lambda task: _trained(design, *task, options), tasks[start : start + CORES])
+    return trained
 
 
 def learn(sample: Sample, options: NetworkOptions) -> learner.Member:
@@ -80,14 +94,11 @@ def learn(sample: Sample, options: NetworkOptions) -> learner.Member:
     first, *others = masks = learner.fold_masks(sample)
     train, test = sample.take(~first), sample.take(first)
     grid = list(itertools.product(options.units, options.penalties))
-    tried = [_trained(design, train, *each, options) for each in tracked(grid, "Trying networks")]
+    tried = _all_trained(design, [(train, *each) for each in grid], options)
     errors = [learner.squared_error(layers.shares(learner.points(design, test.X)), test) for layers in tried]
     best = int(np.argmin(errors))
-    folds = [tried[best]]
-    folds += [
-        _trained(design, replace(sample.take(~held), seed=sample.seed + at), *grid[best], options)
-        for at, held in enumerate(tracked(others, "Training networks"), 1)
-    ]
+    rest = [replace(sample.take(~held), seed=sample.seed + at) for at, held in enumerate(others, 1)]
+    folds = [tried[best], *_all_trained(design, [(each, *grid[best]) for each in rest], options)]
     held_out = np.empty((len(sample), len(learner.class_names(sample))))
     for held, layers in zip(masks, folds, strict=True):
         held_out[held] = layers.shares(learner.points(design, sample.X[held]))
