@@ -3,8 +3,8 @@
     python benchmarks/monitoring.py [--rows N] [--evidently PYTHON] [--every N]
 
 PYTHON is an interpreter that has Evidently, whose pins call for an environment of its own. Both sides get the
-same frames in memory and compute PSI. Imports are not timed. Evidently takes minutes on all 100 columns, so by
-default it gets every fifth, while we get all; `--every 1` gives it all.
+same frames in memory and compute PSI. Imports are not timed. Evidently takes minutes on all 100 columns, so
+by default it gets every fifth, while we get all; `--every 1` gives it all.
 """
 
 import argparse

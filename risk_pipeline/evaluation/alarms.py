@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from risk_pipeline.evaluation.chance import design_effect, share_surprise, surprise
-from risk_pipeline.evaluation.drift import MISSING, NEW, psi_of_shares
+from risk_pipeline.evaluation.drift import MISSING, NEW, psi_of_shares, psi_terms
 from risk_pipeline.evaluation.figures import Record
 from risk_pipeline.evaluation.metrics import Ranking, effective_rows, mean, standard_error
 from risk_pipeline.evaluation.reference import Baseline, Reference
@@ -76,7 +76,7 @@ class Rules:
         effect = design_effect(bins, self.weight, self.cluster)
         if surprise(expected, rows / effect, shares, self.rows / effect) <= self.enough:
             return ""
-        at = int((shares - expected).argmax())
+        at = int(psi_terms(expected, shares).argmax())
         place = baseline.histogram.labels()[at]
         change = f"from {expected[at]:.1%} to {shares[at]:.1%} of rows"
         return f"has moved{since} (PSI {psi:.2f}): '{place}' went {change}."

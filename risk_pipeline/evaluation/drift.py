@@ -16,12 +16,16 @@ EDGE_ROWS = 20_000  # enough to place deciles
 RARE, NEW, MISSING = -3, -2, -1  # positions of the last bins
 
 
+def psi_terms(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    expected, actual = np.maximum(expected, FLOOR), np.maximum(actual, FLOOR)
+    return (actual - expected) * np.log(actual / expected)
+
+
 def psi_of_shares(expected: np.ndarray, actual: np.ndarray) -> float:
     """NaN when either side has no rows."""
     if not (expected.any() and actual.any()):
         return np.nan
-    expected, actual = np.maximum(expected, FLOOR), np.maximum(actual, FLOOR)
-    return float(((actual - expected) * np.log(actual / expected)).sum())
+    return float(psi_terms(expected, actual).sum())
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,7 @@ def savings(evidence: Evidence) -> Finding:
             {
                 "daily_reviews": size,
                 "reviews": int(queued.sum()),
+                "share_of_clients": mean(queued),
                 "precision": mean(is_bad[queued]),
                 "money_saved": lost[queued].sum(),
                 "share_of_bad_amount": ratio(lost[queued].sum(), lost.sum()),
@@ -89,15 +90,16 @@ def savings(evidence: Evidence) -> Finding:
     sizes = np.unique(np.linspace(0, min(2 * budget, rank.max()), 100).astype(int))
     frame = pd.DataFrame({"reviews a day": sizes} | {name: total[sizes] for name, total in saved.items()})
     text = (
-        f"Reviewing {budget:,} clients a day saves {chosen['money_saved']:,.0f} of the {lost.sum():,.0f}"
-        f" in bad rows over {day.max() + 1} test days, if a review stops the client's bad rows of that day."
+        f"Reviewing {budget:,} clients a day ({chosen['share_of_clients']:.1%} of those seen) saves"
+        f" {chosen['money_saved']:,.0f} of the {lost.sum():,.0f} in bad rows over {day.max() + 1} test days,"
+        " if a review stops the client's bad rows of that day."
     )
     note = "Precision is the share of reviewed clients with a bad row that day."
     return Finding(
         [
             Note(text),
             Chart("Money saved, by the order of the queue", "line", frame, "reviews a day", list(saved)),
-            table("Queue sizes", records, note, ("share_of_bad_amount",)),
+            table("Queue sizes", records, note, ("share_of_clients", "share_of_bad_amount")),
         ],
         {"review_queue": chosen | {"bad_amount": lost.sum()}},
     )

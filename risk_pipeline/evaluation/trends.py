@@ -87,7 +87,9 @@ def _performance(months: dict[str, "Watched"], figures: pd.DataFrame, bands: pd.
                 percent=percent,
             )
         )
-    ratios = figures[["month"]].assign(**{"observed / predicted": figures["bad_rate"] / figures["predicted"]})
+    ratios = figures[["month"]].assign(
+        **{"observed / predicted": figures["bad_rate"] / figures["predicted"], "ideal": 1}
+    )
     keys = [
         "month",
         "rows",
@@ -111,7 +113,7 @@ def _performance(months: dict[str, "Watched"], figures: pd.DataFrame, bands: pd.
             ratios,
             "month",
             list(ratios)[1:],
-            "Bad rows among the labelled ones; 1 is ideal.",
+            "On the rows whose labels are mature.",
         ),
         _lines("Bad rate by band", bands, "band", "bad_rate"),
         table("By month of origin", records, note, ("estimated_bad_rate",)),

@@ -144,7 +144,8 @@ class Canvas:
         if len(self.keys) < 2:
             return 0
         labels = [shortened(name, 28) for name in self.keys]
-        across = min(len(labels), int(WIDTH // (max(map(width, labels)) * LETTER + 28)))
+        widest_first = sorted((width(label) * LETTER + 26 for label in labels), reverse=True)
+        across = int((np.cumsum(widest_first) <= WIDTH).sum())
         handles = [Patch(color=colour) for colour in self.keys.values()]
         tight: Any = {"handlelength": 0.7, "handletextpad": 0.5, "columnspacing": 1.2, "borderaxespad": 0}
         self.figure.legend(handles, labels, loc="upper center", ncols=across, frameon=False, **tight)

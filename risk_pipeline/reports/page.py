@@ -12,7 +12,7 @@ from risk_pipeline.reports.images import image, legible
 from risk_pipeline.reports.text import is_number, rows
 
 MOST_ROWS = 2000
-FOLD_PAST, FOLD_TO = 24, 12
+FOLD_PAST, FOLD_TO = 18, 10
 
 
 def render(
@@ -24,7 +24,8 @@ def render(
     look_ahead: str | None = None,
 ) -> str:
     """`headline` holds a label, a value and a remark for each tile. `look_ahead` marks every figure."""
-    noted = [e.text for exhibits in sections.values() for e in exhibits if isinstance(e, Note) and e.warning]
+    below = [exhibit for exhibits in sections.values() for exhibit in exhibits][1:]  # the first is at the top
+    noted = [exhibit.text for exhibit in below if isinstance(exhibit, Note) and exhibit.warning]
     unsaid = [text for text in noted if not any(text in warning for warning in warnings)]
     return _template().render(
         title=title,

@@ -38,7 +38,11 @@ def _number(value: float, form: str, unit: str) -> str:
     if math.isnan(value):
         return ABSENT
     text = f"{value:,}" if isinstance(value, int) and abs(value) > 2**53 else format(value + 0, form)
-    return (f"{value:.1g}" if value and not text.strip("-0.") else text) + unit
+    if value and not text.strip("-0."):  # it would pass for zero
+        text = f"{value:.1g}"
+    elif abs(value) < 100 and "." not in text:  # a small number among large ones
+        text = f"{value + 0:.3g}"
+    return text + unit
 
 
 def _word(value: Any) -> str:

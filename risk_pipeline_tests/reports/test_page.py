@@ -86,7 +86,7 @@ def test_warnings_rise_to_the_top_once():
 def test_long_tables_fold_on_the_page_and_are_cut_in_markdown():
     table = Table("t", pd.DataFrame({"column": [f"a|{i}" for i in range(400)]}))
     page = render("t", "", [], {"s": [table]}, [])
-    assert page.count('<tr class="folded"') == 388 and "a|399" in page
+    assert page.count('<tr class="folded"') == 390 and "a|399" in page
     assert "| a\\|39 |\n\nThe first 40 of 400 rows." in markdown([table])
 
 
@@ -95,6 +95,7 @@ def test_long_tables_fold_on_the_page_and_are_cut_in_markdown():
     [
         ([0.5, 0.123, None], True, ["50.0%", "12.3%", "–"]),
         ([0.5, 1e-8, -0.0], False, ["0.500", "1e-08", "0.000"]),
+        ([5e4, 6e4, 7e4, 1.24, 2.0], False, ["50,000", "60,000", "70,000", "1.24", "2"]),
         ([2018, 2019], False, ["2018", "2019"]),
         ([2**60 + 1, 3], False, ["1,152,921,504,606,846,977", "3"]),
         ([True, False], False, ["yes", "no"]),
