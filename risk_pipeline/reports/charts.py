@@ -13,6 +13,7 @@ from risk_pipeline.reports.text import cells, is_number
 
 COLOURS = ["#2456d6", "#e8710a", "#12a081", "#a445c9", "#d6336c", "#0e9fd1", "#b59a00", "#667085"]
 MOST_SERIES, MOST_POINTS = 16, 1000
+SIDE_BINS = ("Missing", "Special ", "Rare or unseen")  # outside a column's order, so no line joins them
 
 
 class Series(NamedTuple):
@@ -140,7 +141,9 @@ def _bins(canvas: Canvas, chart: Chart) -> None:
         line = _floats(chart, name)
         right = _as_many_ticks(line, len(left))
         heights = np.interp(line, right, left)
-        axes.plot(places, heights, "o-", color=COLOURS[1], linewidth=1.8, markersize=4.5, clip_on=False)
+        trend = np.where([names[at].startswith(SIDE_BINS) for at in places], np.nan, heights)
+        axes.plot(places, trend, color=COLOURS[1], linewidth=1.8)
+        axes.plot(places, heights, "o", color=COLOURS[1], markersize=4.5, clip_on=False)
         beside = axes.get_yaxis_transform()
         for height, label in zip(left, tick_labels(right, name in chart.percent), strict=True):
             axes.text(1.015, height, label, color=COLOURS[1], va="center", transform=beside)
