@@ -17,3 +17,9 @@ ignore:
   - recoveries
   - last_fico_range_low
   - last_fico_range_high
+models:
+  vote:
+    members:  # fewer trees than by default, to be quick
+      xgboost: {weight: 4, settings: {trees: 80, rate: 0.08}, grid: {depth: [2, 4]}}
+      adaboost: {weight: 2, settings: {trees: 60, rate: 0.1, depth: 2}}
+      naive_bayes: {weight: 1}

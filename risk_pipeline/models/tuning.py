@@ -3,14 +3,15 @@
 import importlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.step import ModelSettings
 
 FOLDS = 5
@@ -65,11 +66,10 @@ def grid_search(
     sample: Sample, candidates: Sequence[ModelSettings], weight: np.ndarray
 ) -> tuple[int, np.ndarray, list[float]]:
     """The best candidate's position, its held-out probabilities, and every candidate's AUC."""
-    best, aucs = (0, np.empty(0)), []
-    for position, settings in enumerate(tracked(candidates, f"Grid search of {candidates[0].kind}")):
-        probability = held_out(sample, settings, weight)
-        judged = ~np.isnan(probability)
-        aucs.append(auc(sample.y[judged], probability[judged], sample.weight[judged]))
-        if not position or aucs[-1] > aucs[best[0]]:
-            best = position, probability
-    return *best, aucs
+    tried = spread(
+        partial(held_out, sample, weight=weight), candidates, f"Grid search of {candidates[0].kind}"
+    )
+    judged = ~np.isnan(tried[0])
+    aucs = [auc(sample.y[judged], probability[judged], sample.weight[judged]) for probability in tried]
+    best = int(np.nan_to_num(aucs).argmax())
+    return best, tried[best], aucs

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.sample import Sample
@@ -15,7 +16,6 @@ from risk_pipeline.evaluation.metrics import auc, decision_rates
 from risk_pipeline.models import balancing
 from risk_pipeline.models.tuning import grid_search, has_both, trained, weighted
 from risk_pipeline.models.voters import Vote, Voter
-from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.sections.evaluation import Evaluation
 from risk_pipeline.workflow.steps.vote import BalancedVote
 
@@ -94,8 +94,9 @@ def grid_table(
 
 def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: list[Voter]) -> Part:
     """Each draw deals three quarters of the training rows anew, refits every model and judges on the rest."""
-    count, tables = 1 + max(voter.balanced_set or 0 for voter in voters), []
-    for draw in tracked(range(1, settings.draws + 1), "Draws"):
+    count = 1 + max(voter.balanced_set or 0 for voter in voters)
+
+    def measured(draw: int) -> pd.DataFrame:
         drawn = replace(sample, seed=sample.seed + draw)
         held = drawn.folds(4) == 0
         fitting, judging = drawn.take(~held), drawn.take(held)
@@ -106,17 +107,19 @@ def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: l
                 raise UserError("A draw leaves a balanced set with one class. The study needs more rows.")
             model = trained(weighted(fitting, weight), settings.members[voter.name].with_choice(voter.choice))
             probabilities.append(model.probability(judging.X))
-        tables.append(judged(judging, counted(voters, probabilities)))
+        return judged(judging, counted(voters, probabilities))
+
+    tables = spread(measured, range(1, settings.draws + 1), "Draws")
     by_model = pd.concat(tables).groupby("model", sort=False)
     means = by_model.mean().reset_index()
     low, high = (by_model["AUC"].quantile(share).to_numpy() for share in (0.025, 0.975))
-    spread = means[["model", "AUC"]].assign(low=low, high=high)
+    ranges = means[["model", "AUC"]].assign(low=low, high=high)
     exhibits: list[Exhibit] = [
         Table(f"Means over {settings.draws} random 3:1 draws", means, CUT_OFFS, RATES),
         Chart(
             "AUC over the draws",
             "intervals",
-            spread,
+            ranges,
             "model",
             ["AUC"],
             "The central 95%.",

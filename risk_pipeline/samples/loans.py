@@ -20,7 +20,7 @@ YEARS_EMPLOYED = ["< 1 year", "1 year", *(f"{years} years" for years in range(2,
 STATES = ["CA", "TX", "NY", "FL", "IL", "NJ", "GA", "PA", "OH", "NC"]
 
 
-def generate(rows: int = 8000, seed: int = 0) -> dict[str, pd.DataFrame]:
+def generate(rows: int = 6000, seed: int = 0) -> dict[str, pd.DataFrame]:
     """Three in ten loans are `Current`. Among the others there are about three good ones to each bad."""
     rng = np.random.default_rng(seed)
 

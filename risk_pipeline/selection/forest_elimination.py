@@ -38,7 +38,8 @@ def select(sample: Sample, settings: ForestElimination) -> Selection:
         counts = counts[: best + 1]
     importance, among = np.zeros(len(columns)), np.zeros(len(columns), dtype=int)
     everything = np.ones(len(sample), dtype=bool)
-    for left, forest in _rounds(_values(sample, codes, everything), sample, everything, counts, settings):
+    rounds = _rounds(_values(sample, codes, everything), sample, everything, counts, settings)
+    for _, (left, forest) in zip(tracked(counts, "Rounds of forest elimination"), rounds, strict=True):
         importance[left], among[left] = forest.feature_importances_, len(left)
     reasons = {
         name: f"among the least important of the last {last} columns"
@@ -57,8 +58,8 @@ def _cross_validated(
     rows = np.concatenate([np.flatnonzero(held) for held in masks])
     folds = zip(*(_held_out(sample, codes, held, counts, settings) for held in masks), strict=True)
     best, rankings = 0, []
-    for position, predictions in enumerate(folds):
-        rankings.append(Ranking(sample.y[rows], np.concatenate(predictions), sample.weight[rows]))
+    for position in tracked(range(len(counts)), "Cross-validating counts of columns"):
+        rankings.append(Ranking(sample.y[rows], np.concatenate(next(folds)), sample.weight[rows]))
         lead = rankings[-1].lead_over(rankings[best])
         if lead.low > 0 if settings.rule == "significant" else lead.value >= 0:
             best = position
@@ -93,7 +94,7 @@ def _rounds(
     values, y, weight = values[fitting], sample.y[fitting], sample.weight[fitting]
     weight = weight / np.bincount(y, weight)[y]  # or a tree's draw might hold hardly a bad row
     ranked = np.arange(values.shape[1])
-    for count in tracked(counts, "Rounds of forest elimination"):
+    for count in counts:
         left = np.sort(ranked[:count])
         forest = RandomForestClassifier(
             settings.trees,

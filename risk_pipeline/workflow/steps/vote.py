@@ -55,7 +55,7 @@ class ForestElimination(SelectionSettings):
     """Whether a smaller count must beat a larger one's AUC by more than chance, or need only match it."""
     step: float = Field(0.25, gt=0, lt=1)
     """The share of the remaining columns that each round removes; at least one goes."""
-    trees: PositiveInt = 60
+    trees: PositiveInt = 40
     """Trees in each forest."""
     rows_per_tree: int = Field(10_000, ge=100)
     """The most rows that one tree draws."""
