@@ -50,7 +50,7 @@ def select(sample: Sample, settings: RegressionOptions) -> Selection:
         for name in sample.columns
         if name not in kept[method]
     }
-    figures = {each: [name in kept[each] for name in sample.columns] for each in METHODS}
+    figures = {str(each): [name in kept[each] for name in sample.columns] for each in METHODS}
     stop = None if kept[method] else "`regression` found no significant column. Use `method: enter`."
     exhibit = Table("Five regression selections", table, NOTE)
     return Selection.dropping(sample.columns, reasons, figures, exhibits=[exhibit], stop=stop)

@@ -38,17 +38,13 @@ class Graded(Model):
     bad: np.ndarray  # a mask of the classes
     grades: list[str]
     reference: dict[str, float]
+    calibrated: bool = False  # with grades: recalibrating the probability of bad would part it from theirs
     factors: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, learner: Learner, sample: Sample) -> "Graded":
         grades = [] if sample.grade is None else sample.grades
-        return cls(sample.columns, learner, bad_classes(sample), grades, reference_row(sample))
-
-    @property
-    def calibrated(self) -> bool:
-        """With grades, recalibrating the probability of bad would part it from theirs."""
-        return bool(self.grades)
+        return cls(sample.columns, learner, bad_classes(sample), grades, reference_row(sample), bool(grades))
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         return bad_share(self.learner.shares(X), self.bad)
