@@ -168,7 +168,7 @@ def _time_entry(time: TimeGuess, off: bool) -> str:
 def _ignore_entry(leaking: list[str], party_ids: list[str], doubtful: list[str]) -> str:
     why = "Kept from the models. List under `ignore` any column that is filled in after the outcome."
     for reason, names in {
-        "Seem to give the label away": leaking,
+        "Seem to come after it, or to give it away": leaking,
         "Would be learned by heart": party_ids,
         "CHECK that these are known at scoring time": doubtful,
     }.items():
@@ -201,7 +201,9 @@ def draft(
     delay = _delay(time, y) if time else None
     frame = frame.drop(columns=[name for name in (id, time and time.column) if name])
     (giveaways, strong), later = _leaks(frame, y), guesses.aftermath_of(frame)
-    leaking = {*giveaways, *guesses.named_after(frame, outcome.column), *set(strong).intersection(later)}
+    leaking = {*giveaways, *guesses.named_after(frame, outcome.column)}
+    if set(later).intersection(giveaways + strong):  # the file was taken after the outcomes, then
+        leaking.update(later)
     doubtful = [name for name in dict.fromkeys(strong + later) if name not in leaking]
     ignore = [name for name in frame if name in leaking]
     frame = frame.drop(columns=ignore)

@@ -40,7 +40,7 @@ def _check_size(path: Path, where: str) -> None:
             width = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters))
             if corner and width * int(corner[3]) > MAX_CELLS:
                 raise UserError(
-                    f"{where} has a sheet that reaches to {corner[1]}, past the limit of {MAX_CELLS:,} cells. "
+                    f"{where} has a sheet reaching {corner[1]}, past the {MAX_CELLS:,} cells allowed. "
                     "Delete the rows and columns beyond the table, or save it as CSV."
                 )
 

@@ -37,6 +37,7 @@ def test_payments_get_time_entities_and_their_leaks_ignored(drafted):
             "mcc": 5000 + numbers(9),
             "is_fraud": bad,
             "refunded": bad * (1 + numbers(50)),
+            "settled_sum": numbers(70),
         }
     )
     assert (workflow.recipe, workflow.table[0].path, workflow.id) == ("fraud", "mine.csv", ["PaymentRef"])
@@ -44,7 +45,7 @@ def test_payments_get_time_entities_and_their_leaks_ignored(drafted):
     assert (workflow.label.column, workflow.label.known_after) == ("is_fraud", timedelta(days=10))
     assert list(workflow.entities.values()) == [["customer_no"], ["merchantId"]]
     assert (workflow.amount, workflow.categories) == ("amount", ["mcc"])
-    assert workflow.ignore == ["refunded", "customer_no", "merchantId"]
+    assert workflow.ignore == ["refunded", "settled_sum", "customer_no", "merchantId"]
 
 
 def test_loans_get_label_values_special_codes_and_protected_columns(drafted):

@@ -335,7 +335,7 @@ def test_a_stray_cell_in_a_far_corner_is_refused(read, tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["CZ1000000"] = "x"
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(UserError, match="reaches to CZ1000000"):
+    with pytest.raises(UserError, match="reaching CZ1000000"):
         read(None, "a.xlsx")
 
 
