@@ -1,6 +1,7 @@
-"""Selection steps against their usual forms, on generated data: python benchmarks/selection.py"""
+"""Selection steps against their usual forms: python benchmarks/selection.py"""
 
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from xgboost import XGBClassifier
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
+from risk_pipeline.features import client_keys
 from risk_pipeline.selection import judge, permutation_importance, recursive_elimination, time_consistency
 from risk_pipeline.workflow.steps.column_sets import (
     PermutationImportance,
@@ -19,6 +21,7 @@ from risk_pipeline.workflow.steps.column_sets import (
     Trees,
 )
 
+IEEE_CIS = Path(__file__).resolve().parents[2] / "shared" / "data" / "ieee_cis"
 SIGNALS = 10
 PEER_COLUMNS = 24  # the peer's time is the same for every column, so it is measured on these and scaled
 
@@ -96,6 +99,22 @@ def wrappers():
             show(name, seconds, selection.kept, theirs)
 
 
+def keys():
+    if not IEEE_CIS.is_dir():
+        print("Client keys: skipped, as there is no ../shared/data/ieee_cis")
+        return
+    rows, identity = (
+        pd.read_parquet(IEEE_CIS / f"train_{name}.parquet") for name in ("transaction", "identity")
+    )
+    rows = rows[rows["TransactionDT"] < 91 * 86400].merge(identity, how="left")
+    when = np.datetime64("2017-11-30") + rows.pop("TransactionDT").to_numpy().astype("timedelta64[s]")
+    y = rows.pop("isFraud")
+    seconds, found = timed(lambda: client_keys.propose(rows, y, when, list(rows)))
+    print(f"Client keys, IEEE-CIS December to February, {len(rows):,} x {rows.shape[1]}: {seconds:.1f} s")
+    print(found[["key", "score", "purity", "bad_recurrence"]].head(6).round(3).to_string(index=False))
+
+
 if __name__ == "__main__":
     consistency()
     wrappers()
+    keys()

@@ -17,7 +17,7 @@ from risk_pipeline.features.keys import key_codes
 from risk_pipeline.progress import tracked
 
 BEAM = 12
-MIN_GAIN = 1.05  # what a further column must multiply the score by
+MIN_GAIN = 1.1  # what a further column must multiply the score by
 EVIDENCE = 4  # the least score times bad rows: a purity four or more standard errors above chance
 MIN_BAD = 10
 MIN_DAYS = 7  # with fewer days than this, any other row counts as a return
@@ -45,7 +45,7 @@ def propose(
     max_columns: int = 4,
     each_length: int = 3,
 ) -> pd.DataFrame:
-    """The best few keys of each length, best first.
+    """The best few keys of each length, best first. A longer key must score clearly more to come first.
 
     `purity` is how far the returns of bad rows are bad beyond chance (0 to 1), `bad_recurrence` the share of
     bad rows that have a return, and `score` the square of the first times the second.
@@ -72,7 +72,7 @@ def propose(
         found |= better
         # A piece that shows little alone stays in the beam, but a proposal must be clearly beyond chance.
         best += [k for k in beam if found[k][0] * y.sum() > EVIDENCE][:each_length]
-    best.sort(key=lambda key: -found[key][0])
+    best.sort(key=lambda key: -found[key][0] / MIN_GAIN ** len(key))
     names = ["key", "score", "purity", "bad_recurrence", "groups", "rows_in_repeats", "columns", "counters"]
     return pd.DataFrame([_row(key, found[key], _codes(key, pieces, len(y))) for key in best], columns=names)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.exhibits import Note
 from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
@@ -12,7 +13,6 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
 from risk_pipeline.models import xgboost
 from risk_pipeline.models.blend import Mixture
-from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.combining import MonthFolds
 
 
@@ -21,24 +21,29 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
     if sample.time is None or months < 2:
         raise UserError("`month_folds` needs `time` and two training months. Add them, or use `xgboost`.")
     folds = schemes.month_folds(sample.time, min(settings.folds, months))
-    data = xgboost._Data(sample, settings)
-    members: list[Model] = []
-    held_out, trees = np.empty(len(sample)), []
-    for fold in tracked(folds, "Month folds"):
+    for fold in folds:
         if any(len(np.unique(sample.y[rows])) < 2 for rows in (fold.train, fold.test)):
             raise UserError(
                 f"`month_folds` needs good and bad rows in and out of {fold.name}. Lower `folds`."
             )
+
+    def fit_fold(fold: schemes.Fold) -> tuple[Model, int]:
+        data = xgboost._Data(sample, settings)
         [booster], _ = data.search([np.isin(np.arange(len(sample)), fold.test)], settings)
-        members.append(data.trees(booster))
-        trees.append(booster.num_boosted_rounds())
-        held_out[fold.test] = members[-1].probability(sample.X.iloc[fold.test])
+        return data.trees(booster), booster.num_boosted_rounds()
+
+    members, trees = zip(*spread(fit_fold, folds, "Month folds"), strict=True)
+    held_out = np.empty(len(sample))
+    for fold, member in zip(folds, members, strict=True):
+        held_out[fold.test] = member.probability(sample.X.iloc[fold.test])
     shown = schemes.summary("month_folds", folds, [held_out[f.test] for f in folds], sample.y, sample.weight)
     note = Note(f"Each of the {len(folds)} models stopped early on the months that it is judged on here.")
     figures = {
         "look_ahead": True,
         "out_of_fold_auc": shown.figures["auc"],
         "folds": shown.figures["folds"],
-        "trees": trees,
+        "trees": list(trees),
     }
-    return Fitted(Mixture.of(members, np.ones(len(members))), held_out, [*shown.exhibits, note], figures)
+    return Fitted(
+        Mixture.of(list(members), np.ones(len(members))), held_out, [*shown.exhibits, note], figures
+    )

@@ -40,7 +40,9 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
             trial = judge.fit([*chosen, group])
             fall, error = judge.mean(losses - trial.losses)
             gain[group] = fall / loss
-            if fall > max(error, settings.min_gain * loss) or not chosen:  # a model needs one column
+            if (
+                fall > max(settings.errors * error, settings.min_gain * loss) or not chosen
+            ):  # a model needs one column
                 helpful[group] = trial
         return max(helpful.items(), key=lambda item: gain[item[0]], default=None)
 

@@ -45,10 +45,7 @@ def select(sample: Sample, settings: Leaks) -> Selection:
     }
     suspects |= giveaways
     figures = {"auc": found["auc"].to_numpy(float), "likely_leak": found.index.isin(list(suspects))}
-    exhibits: list[Exhibit] = [
-        Note(f"'{name}' is a likely leak: {why}. Check that it is known when a row is scored.", warning=True)
-        for name, why in suspects.items()
-    ]
+    exhibits: list[Exhibit] = [_warning(suspects, found["auc"])] if suspects else []
     best = pd.DataFrame({"column": columns, "AUC alone": figures["auc"]}).nlargest(20, "AUC alone")
     exhibits.append(Chart("The strongest columns alone", "ranking", best, "column", ["AUC alone"]))
     selection = Selection.dropping(columns, {}, figures, exhibits=exhibits, stop=_stop(giveaways))
@@ -101,6 +98,16 @@ def _stands_out(name: str, aucs: pd.Series, settings: Leaks) -> str | None:
     if aucs[name] - rest >= settings.margin:
         return f"alone it has an AUC of {aucs[name]:.3f}, while most columns have {rest:.3f} or less"
     return None
+
+
+def _warning(suspects: dict[str, str], aucs: pd.Series) -> Note:
+    first, *others = sorted(suspects, key=lambda name: -aucs[name])
+    also = ", ".join(f"'{name}' (AUC {aucs[name]:.3f})" for name in others)
+    text = f"'{first}' is a likely leak: {suspects[first]}. " + (f"Also suspect: {also}. " if others else "")
+    return Note(
+        text + "Add what is not known at scoring time to `ignore`, and `accept` the rest in `leaks`.",
+        warning=True,
+    )
 
 
 def _stop(giveaways: dict[str, str]) -> str | None:

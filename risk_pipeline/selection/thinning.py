@@ -20,9 +20,12 @@ def select(sample: Sample, settings: Thinning) -> Selection:
             reasons |= dict.fromkeys(block, f"mostly empty: {gaps:.1%} missing")
         elif len(block) > 1 and gaps < 1:
             alike = associations(X.loc[present, block], sample.weight[present])
-            richest_first = sorted(block, key=lambda name: -distinct[name])
+            # A column of the table goes before any summary of it, which always has more distinct values.
+            richest_first = sorted(block, key=lambda name: (sample.origins[name].is_history, -distinct[name]))
             for name, twin in stand_ins(alike, richest_first, settings.above).items():
-                reasons[name] = f"missing with '{twin}' and correlated {alike.at[name, twin]:.3f} with it"
+                reasons[name] = (
+                    f"correlated {alike.at[name, twin]:.3f} with '{twin}', which has the same gaps"
+                )
     found = {"block": block_of, "missing": missing, "distinct": distinct}
     figures = {figure: [values.get(name) for name in sample.columns] for figure, values in found.items()}
     warnings = unmatched(settings.columns, sample.columns)

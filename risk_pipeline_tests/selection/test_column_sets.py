@@ -7,7 +7,7 @@ import pytest
 from scipy.stats.contingency import association
 
 from risk_pipeline.core import stored
-from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
@@ -143,6 +143,8 @@ def test_thinning_keeps_the_richest_of_each_cluster():
     sample = Sample.of(frame, y)
     assert dropped(run("thinning", sample, columns="V*")) == {"V1", "V5"}
     assert dropped(run("thinning", sample)) == {"V1", "V5", "copy"}
+    summary = Sample.of(frame[["V1", "V2"]], y, origins={"V2": Origin("history")})
+    assert run("thinning", summary).kept == ["V1"]
 
 
 @pytest.mark.parametrize("timed", [False, True])
@@ -157,7 +159,7 @@ def test_wrappers_keep_the_signal_and_drop_the_noise(kind, timed):
 def test_groups_stay_or_go_together(kind):
     frame, y, _ = planted()
     frame["rider"] = frame.noise_3.where(frame.gappy.notna())
-    sample = Sample.of(frame, y)
+    sample = Sample.of(frame, y, time=TIME)
     assert run(kind, sample, groups=[["strong", "noise_1"], "noise_[23]"]).kept == [*SIGNAL, "noise_1"]
     assert run(kind, sample, groups="missing_pattern").kept == [*SIGNAL, "rider"]
 
@@ -165,7 +167,7 @@ def test_groups_stay_or_go_together(kind):
 @pytest.mark.parametrize("kind", ["forward_selection", "recursive_elimination"])
 def test_a_duplicate_adds_nothing_and_a_count_is_obeyed(kind):
     frame, y, _ = planted()
-    sample = Sample.of(frame.assign(copy=frame.strong), y)
+    sample = Sample.of(frame.assign(copy=frame.strong), y, time=TIME)
     assert run(kind, sample).kept == SIGNAL
     assert run(kind, sample, count=1).kept == ["strong"]
 

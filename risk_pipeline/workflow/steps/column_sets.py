@@ -91,6 +91,8 @@ class ForwardSelection(Wrapper):
     """How many are tried with a full model in each round: those that best explain the errors so far."""
     min_gain: float = Field(0.002, ge=0, lt=1)
     """The share by which an addition must lower the held-out log loss."""
+    errors: float = Field(1.5, ge=0)
+    """By how many standard errors it must lower it."""
 
 
 class RecursiveElimination(Wrapper):
