@@ -35,7 +35,7 @@ def inflated(
     alike: pd.DataFrame, iv: dict[str, float], above: float, forced: Collection[str] = ()
 ) -> tuple[dict[str, float], dict[str, str]]:
     """Each column's last factor, and the reasons of those dropped: each time, the weakest over the limit."""
-    names, factors, reasons = list(alike.columns), {}, {}
+    names, factors, reasons = list(alike.columns), dict[str, float](), {}
     while names:
         current = np.diag(np.linalg.inv(alike.loc[names, names].to_numpy() + RIDGE * np.eye(len(names))))
         factors.update(zip(names, current.tolist(), strict=True))
