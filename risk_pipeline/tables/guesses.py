@@ -177,9 +177,10 @@ def entities_of(frame: pd.DataFrame) -> dict[str, str]:
         return roles
     found_by_word: dict[str, str] = {}
     for pattern in (_CLIENT, _PARTY):
-        for name in returning(pattern, min(200, max(10, len(frame) // 100))):
+        for name in returning(pattern, 20):
             word = re.search(pattern, _words(name))
-            if word and (re.search(_ID, _words(name)) or _words(name).rstrip("0123456789 ") == word[0]):
+            bare = word and _words(name).rstrip("0123456789 ") == word[0] and keys[name].nunique() >= 100
+            if word and (bare or re.search(_ID, _words(name))):
                 found_by_word.setdefault(word[1] or f"party_{len(found_by_word) + 1}", name)
     return found_by_word
 
