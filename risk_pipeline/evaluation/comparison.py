@@ -5,7 +5,7 @@ import pandas as pd
 
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.evaluation.evidence import Evidence, Finding
-from risk_pipeline.evaluation.figures import Record, between, bounded, by, table
+from risk_pipeline.evaluation.figures import Record, between, bounded, by, fine_form, table
 from risk_pipeline.evaluation.metrics import UNKNOWN, Estimate, decision_rates, log_loss, share
 from risk_pipeline.evaluation.performance import roc
 
@@ -47,12 +47,14 @@ def comparison(evidence: Evidence) -> Finding:
 
 
 def lead_in_words(name: str, other: str, lead: Estimate) -> str:
+    form = fine_form(lead)
     if lead.low > 0:
-        return f"{name} beats {other} by {lead.value:.3f} of AUC ({between(lead)})."
+        return f"{name} beats {other} by {lead.value:{form}} of AUC ({between(lead)})."
     if lead.high < 0:
         behind = Estimate(-lead.value, -lead.high, -lead.low)
-        return f"{name} does not beat {other}: it is behind by {behind.value:.3f} of AUC ({between(behind)})."
-    difference = f"{lead.value:+.3f} ({between(lead)})"
+        gap = f"{behind.value:{form}} of AUC ({between(behind)})"
+        return f"{name} does not beat {other}: it is behind by {gap}."
+    difference = f"{lead.value:+{form}} ({between(lead)})"
     return f"{name} does not beat {other}: the difference in AUC, {difference}, is within chance."
 
 

@@ -37,7 +37,14 @@ def words(value: float, form: str = ".3f") -> str:
     return "–" if math.isnan(value) else format(value, form)
 
 
-def between(estimate: Estimate, form: str = ".3f") -> str:
+def fine_form(estimate: Estimate) -> str:
+    """Three decimals, or as many as it takes to tell the interval's ends apart."""
+    width = estimate.high - estimate.low
+    return f".{min(math.ceil(-math.log10(width / 2)), 6)}f" if 0 < width < 0.002 else ".3f"
+
+
+def between(estimate: Estimate, form: str = "") -> str:
+    form = form or fine_form(estimate)
     return "–" if math.isnan(estimate.low) else f"{estimate.low:{form}} to {estimate.high:{form}}"
 
 
@@ -51,7 +58,7 @@ def table(title: str, records: list[Record], note: str = "", shares: tuple[str, 
     for key in records[0] if records else ():
         values = [record[key] for record in records]
         if isinstance(values[0], Estimate):
-            form = share_form(max(value.value for value in values)) if key in percent else ".3f"
+            form = share_form(max(value.value for value in values)) if key in percent else ""
             columns[heading(key)] = [value.value for value in values]
             columns[f"{heading(key)} interval"] = [between(value, form) for value in values]
         else:

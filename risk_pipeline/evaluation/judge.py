@@ -7,7 +7,7 @@ from risk_pipeline.core.exhibits import Exhibit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.evaluation import bands, comparison, decisions, groups, performance, queue, stability
 from risk_pipeline.evaluation.evidence import Evidence, Predictions
-from risk_pipeline.evaluation.figures import Record, between, plain, share_form, words
+from risk_pipeline.evaluation.figures import Record, between, fine_form, plain, share_form, words
 
 __all__ = ["Evidence", "Judgement", "Predictions", "judge"]
 
@@ -42,7 +42,10 @@ def judge(evidence: Evidence) -> Judgement:
 
 def _headline(metrics: Record) -> list[tuple[str, str, str]]:
     labels = {"auc": "AUC", "average_precision": "Average precision", "ks": "KS", "gini": "Gini"}
-    tiles = [(label, words(metrics[key].value), between(metrics[key])) for key, label in labels.items()]
+    tiles = [
+        (label, words(metrics[key].value, fine_form(metrics[key])), between(metrics[key]))
+        for key, label in labels.items()
+    ]
     if accuracy := metrics.get("grade_accuracy"):
         tiles.append(("Grade accuracy", words(accuracy.value, ".1%"), between(accuracy, ".1%")))
     elif saved := metrics.get("review_queue"):

@@ -11,7 +11,9 @@ from sklearn import metrics as peer
 from risk_pipeline.core.exhibits import Note
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.errors import UserError
+from risk_pipeline.evaluation.comparison import lead_in_words
 from risk_pipeline.evaluation.judge import Predictions, judge
+from risk_pipeline.evaluation.metrics import Estimate
 from risk_pipeline.reports.page import render
 from risk_pipeline.workflow.step import ModelSettings
 
@@ -97,6 +99,12 @@ def test_a_model_that_does_not_beat_xgboost_is_told_so(evidence, noise, words):
     verdict, history = (note.text for note in judgement.sections["Models compared"][:2])
     assert verdict.startswith("vote does not beat plain XGBoost") and words in verdict
     assert history.startswith("History buys +0.0")
+
+
+def test_a_tiny_lead_is_not_printed_as_zero():
+    assert lead_in_words("a", "b", Estimate(0.00031, 0.00012, 0.0005)) == (
+        "a beats b by 0.0003 of AUC (0.0001 to 0.0005)."
+    )
 
 
 def test_a_group_that_is_seldom_approved_is_a_warning(evidence):
