@@ -4,6 +4,7 @@ A key is judged from the bad rows' side, by the rows that share their key on oth
 do not count, since one burst of fraud is pure under almost any key.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -63,7 +64,7 @@ def propose(
     for _ in tracked(range(max_columns), "Key columns"):
         longer: dict[Key, tuple[float, float, float]] = {}
         for key in beam:
-            measure = partial(_measure, *_arranged(_codes(key, pieces, len(y)), y, visit), y.mean())
+            measure = partial(_measure, _arranged(_codes(key, pieces, len(y)), y, visit), y.mean())
             additions = [piece for piece in pieces if all(piece.column != own.column for own in key)]
             results = in_threads(measure, [pieces[piece] for piece in additions])
             longer |= {tuple(sorted((*key, p))): each for p, each in zip(additions, results, strict=True)}
@@ -84,7 +85,7 @@ def as_yaml(proposals: pd.DataFrame, day_sql: str) -> str:
     best = proposals.iloc[0]
     quoted = {name: '"' + name.replace('"', '""') + '"' for name in best["counters"]}
     derived = {f"day_minus_{name}": f"({day_sql}) - {quoted[name]}" for name in quoted}
-    dump = partial(yaml.safe_dump, allow_unicode=True, width=1000)
+    dump: Callable[..., str] = partial(yaml.safe_dump, allow_unicode=True, width=1000)
     # A date of first use names clients and drifts with time, so models must not see it.
     derive = dump({"derive": derived}) + dump({"ignore": list(derived)}, default_flow_style=None)
     entities = dump({"entities": {"client": [*best["columns"], *derived]}}, default_flow_style=None)
@@ -122,14 +123,10 @@ def _arranged(group: np.ndarray, y: np.ndarray, visit: np.ndarray) -> tuple[np.n
 
 
 def _measure(
-    rows: np.ndarray,
-    y: np.ndarray,
-    blank: np.ndarray,
-    visits: np.ndarray,
-    groups: np.ndarray,
-    bad_rate: float,
-    piece: np.ndarray,
+    arranged: tuple[np.ndarray, ...], bad_rate: float, piece: np.ndarray
 ) -> tuple[float, float, float]:
+    """The score, purity and recurrence of the arranged key with one more piece."""
+    rows, y, blank, visits, groups = arranged
     codes = piece.take(rows)
     counts = np.zeros((codes.max() + 1, 2), dtype=np.int32)
     returning, bad_share = compiled(_returns)(codes, y, blank, visits, groups, counts)

@@ -23,7 +23,8 @@ def select(sample: Sample, settings: AdversarialValidation) -> Selection:
     columns = sample.columns
     judge = Judge(contest, [[name] for name in columns], settings)
     most = min(max(1, int(settings.max_share * len(columns))), len(columns) - 1)
-    alive, reasons, rounds = list(range(len(columns))), {}, []
+    reasons: dict[str, str] = {}
+    alive, rounds = list(range(len(columns))), []
     gain_share = np.zeros(len(columns))
     for _ in tracked(range(most + 1), "Adversarial round"):
         _, log_odds, _, gains = judge.fit(alive)

@@ -35,7 +35,7 @@ def select(sample: Sample, settings: RecursiveElimination) -> Selection:
         if len(alive) == fewest or (not settings.count and above_best(losses, HOPELESS)):
             break
         # Columns that no tree uses leave at once, since the fit would be the same without them.
-        size = min(int(len(alive) * (1 - settings.step)), np.count_nonzero(gains))
+        size = min(int(len(alive) * (1 - settings.step)), int(np.count_nonzero(gains)))
         alive = sorted(sorted(alive, key=lambda group: -gains[group])[: max(size, fewest)])
 
     kept = alive if settings.count else [each for each, losses in rounds if not above_best(losses, 1)][-1]

@@ -10,7 +10,9 @@ from risk_pipeline.workflow.steps.column_sets import Thinning
 def select(sample: Sample, settings: Thinning) -> Selection:
     X = sample.X[matching(settings.columns, sample.columns)]
     distinct = X.nunique()
-    reasons, block_of, missing = {}, {}, {}
+    reasons: dict[str, str] = {}
+    block_of: dict[str, int] = {}
+    missing: dict[str, float] = {}
     for number, block in enumerate(by_missing_pattern(X), start=1):
         present = X[block[0]].notna().to_numpy()
         gaps = sample.weight[~present].sum() / sample.weight.sum()

@@ -158,9 +158,9 @@ def test_wrappers_keep_the_signal_and_drop_the_noise(kind, timed):
 @pytest.mark.parametrize("kind", WRAPPERS)
 def test_groups_stay_or_go_together(kind):
     frame, y, _ = planted()
-    frame["rider"] = frame.noise_3.where(frame.gappy.notna())
     sample = Sample.of(frame, y, time=TIME)
     assert run(kind, sample, groups=[["strong", "noise_1"], "noise_[23]"]).kept == [*SIGNAL, "noise_1"]
+    sample = Sample.of(frame.assign(rider=frame.noise_3.where(frame.gappy.notna())), y, time=TIME)
     assert run(kind, sample, groups="missing_pattern").kept == [*SIGNAL, "rider"]
 
 
