@@ -199,9 +199,10 @@ def _few_strays(reading: pa.Array, positions: Column) -> bool:
 
 _DOUBTS = {
     "decimal": "could have a decimal mark or a thousands separator. "
-    "Say which, as in table: {path: ..., decimal: ','} or decimal: '.'",
+    "Say which, as in table: {path: ..., decimal: ','} or decimal: '.', or with --decimal.",
     "day_first": "could have its day or its month first. "
-    "Say which, as in table: {path: ..., day_first: true} or day_first: false.",
+    "Say which, as in table: {path: ..., day_first: true} or false, "
+    "or with --day-first or --month-first.",
 }
 _STRAYS = {
     "decimal": ("a number", "Correct it, or list it under the table's `missing`, or set its `decimal`."),

@@ -69,7 +69,7 @@ def _as_utf8(data: bytes, cells: Cells) -> bytes:
         raise UserError(
             f"{cells.where}, line {line:,}: the text is not {encoding.upper()}. Save it as UTF-8, or "
             "name its encoding, as in table: {path: ..., encoding: gbk} for Chinese, cp949 for Korean "
-            "or cp1252 for Western European."
+            "or cp1252 for Western European. `init` and `score` take --encoding."
         ) from None
 
 
