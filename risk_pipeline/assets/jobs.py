@@ -1,13 +1,12 @@
 """A workflow's assets, jobs and schedule as Dagster definitions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
 from typing import Any
 
 import dagster as dg
 import numpy as np
 
-from risk_pipeline.assets.nodes import NEVER_TRAINS, ONLY_STALE, asset, dagster_name, session_key
+from risk_pipeline.assets.nodes import ONLY_STALE, asset, dagster_name, session_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.graph import graph
@@ -24,6 +23,7 @@ def _partitions(session: Session) -> dg.PartitionsDefinition | None:
     if not session.workflow.months:
         return None
     after_last = np.datetime64(session.months[-1]) + 1
+    months_ahead = int((after_last - np.datetime64("today", "M")).astype(int))
     is_open = session.workflow.months.last is None
     return dg.MonthlyPartitionsDefinition(
         session.months[0],
@@ -31,7 +31,7 @@ def _partitions(session: Session) -> dg.PartitionsDefinition | None:
         fmt="%Y-%m",
         timezone=session.clock.zone,
         # Dagster lists finished months only, and this many more.
-        end_offset=1 if is_open else max(int(after_last - np.datetime64(datetime.now(), "M")) + 1, 1),
+        end_offset=1 if is_open else max(months_ahead + 1, 1),
     )
 
 
@@ -56,7 +56,7 @@ def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[
             chosen,
             description=description,
             executor_def=dg.in_process_executor,
-            run_tags={ONLY_STALE: "true", NEVER_TRAINS: str("training" not in runs).lower()},
+            run_tags={ONLY_STALE: "true"},
         )
 
     whole = job("train_and_score", "Trains once, and scores every month chosen.", "nightly", "training")

@@ -20,7 +20,6 @@ from risk_pipeline.pipeline.webhook import notify
 from risk_pipeline.progress import log
 
 ONLY_STALE = "risk_pipeline/only_stale"  # without this tag, a run makes its months again
-NEVER_TRAINS = "risk_pipeline/never_trains"
 ACCEPT = "risk_pipeline/accept"
 
 
@@ -63,11 +62,8 @@ def asset(
     ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
         session: Session = getattr(context.resources, session_key(workflow))
         months = list(context.partition_keys) if node.monthly else session.months
-        request = Request(
-            session,
-            months,
-            *(context.run.tags.get(tag) == "true" for tag in (ONLY_STALE, NEVER_TRAINS, ACCEPT)),
-        )
+        only_stale, accept = (context.run.tags.get(tag) == "true" for tag in (ONLY_STALE, ACCEPT))
+        request = Request(session, months, only_stale, context.job_name == f"{group}_rescore", accept)
         try:
             with _logging_to(context):
                 result = _made(node, request)

@@ -76,9 +76,11 @@ def open_session(name: str) -> "Session":
 
 
 def dagster_home() -> Path:
-    """The team's own, or a folder in the project with telemetry off."""
+    """The team's own; else the project, if it has Dagster settings; else a folder in it with telemetry off."""
     if own := os.environ.get("DAGSTER_HOME"):
         return Path(own).expanduser()
+    if Path("dagster.yaml").exists():
+        return Path.cwd()
     settings = Path.cwd() / ".dagster" / "dagster.yaml"
     if not settings.exists() or not settings.stat().st_size:
         settings.parent.mkdir(exist_ok=True)

@@ -8,16 +8,14 @@ from typing import Any
 
 import click
 
-from risk_pipeline.cli.common import NO_TELEMETRY, dagster_home, reading_options, workflows
+from risk_pipeline.cli.common import dagster_home, reading_options, workflows
 from risk_pipeline.errors import UserError
 
 PACKAGE = Path(__file__).parents[1]
+# A wheel has the starting project inside the package, and a checkout is that project.
+SHIPPED = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
 SCHEMA_FILE = "workflow.schema.json"
-PROJECT_FILES = {
-    "workspace.yaml": "load_from:\n  - python_module:\n      module_name: risk_pipeline.definitions\n      working_directory: .\n",
-    "dagster.yaml": f"{NO_TELEMETRY}storage:\n  sqlite:\n    base_dir: .dagster\n",
-    ".gitignore": ".dagster/\n.tmp_dagster_home*/\ndata/\n",
-}
+IGNORED = ".dagster/\n.tmp_dagster_home*/\n.logs_queue/\nlogs/\n.telemetry/\ndata/\n"
 
 
 def _add(path: Path, text: str) -> None:
@@ -49,15 +47,10 @@ def init(file: str | None, label: str | None, recipe: str | None, name: str | No
             path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{draft(Path(file), Path.cwd(), label, recipe, **given)}"
         }
     else:
-        # A wheel has the examples inside the package, and a checkout beside it.
-        examples = PACKAGE / "examples" if (PACKAGE / "examples").is_dir() else PACKAGE.parent / "workflows"
-        drafts = {
-            "workflows" / path.relative_to(examples): path.read_text("utf-8")
-            for path in sorted(examples.rglob("*.yaml"))
-        }
-    for path, text in (
-        drafts | {Path(key): text for key, text in (PROJECT_FILES | {SCHEMA_FILE: schema_text()}).items()}
-    ).items():
+        examples = sorted((SHIPPED / "workflows").rglob("*.yaml"))
+        drafts = {path.relative_to(SHIPPED): path.read_text("utf-8") for path in examples}
+    drafts |= {Path(each): (SHIPPED / each).read_text() for each in ("workspace.yaml", "dagster.yaml")}
+    for path, text in (drafts | {Path(".gitignore"): IGNORED, Path(SCHEMA_FILE): schema_text()}).items():
         _add(path, text)
     Path("data/raw").mkdir(parents=True, exist_ok=True)
     click.echo(

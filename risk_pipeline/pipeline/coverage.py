@@ -35,7 +35,7 @@ def coverage(session: Session) -> Part:
     if rows["kept"] < rows["read"] * (1 - MANY_SET_ASIDE):
         reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
         exhibits.append(Note(f"Of {rows['read']:,} rows read, these are set aside: {reasons}.", warning=True))
-    figures = {"input_rows": rows, "split": sides, "label_coverage": months}
+    figures: dict[str, Any] = {"input_rows": rows, "split": sides, "label_coverage": months}
     if (share := _short_history(session, chosen.train)) is not None:
         figures["short_history_share"] = share
         text = f"{share:.0%} of training rows have a window that reaches back before the data begins."

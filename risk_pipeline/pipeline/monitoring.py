@@ -81,7 +81,7 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
     return pa.Table.from_pandas(watched.columns, preserve_index=False), stamp
 
 
-MONITORING = Monthly("monitoring", _signature, _build)
+MONITORING = Monthly("monitoring", _signature, _build, independent=False)
 
 
 def stored_months(session: Session, before: str = "9999") -> dict[str, Watched]:

@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from risk_pipeline.core.cluster import client, spread
 from risk_pipeline.pipeline.session import Session
+from risk_pipeline.progress import tracked
 
 Stamp = dict[str, Any]
 
@@ -22,6 +24,7 @@ class Monthly:
     name: str
     signature: Callable[[Session, str], str]
     build: Callable[[Session, str], tuple[pa.Table, Stamp]]
+    independent: bool = True  # False where a month is compared with those before it
 
     def is_fresh(self, session: Session, month: str) -> bool:
         """Makes nothing, so a month counts as stale while the rows within its reach are."""
@@ -48,6 +51,14 @@ class Monthly:
             return stamp | {"rewritten": True}
 
         return session.remember((self.name, month), checked)
+
+    def ensure_all(self, session: Session, months: list[str], force: bool = False) -> dict[str, Stamp]:
+        if client() and self.independent:
+            reopen = session.anew()
+            stamps = spread(lambda month: self.ensure(reopen(), month, force), months, self.name)
+            for month, stamp in zip(months, stamps, strict=True):
+                session.remember((self.name, month), stamp.copy)
+        return {month: self.ensure(session, month, force) for month in tracked(months, self.name)}
 
     def read(self, session: Session, month: str, columns: list[str] | None = None) -> pa.Table:
         self.ensure(session, month)

@@ -14,7 +14,6 @@ from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.scores import SCORES
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.sources import refresh
-from risk_pipeline.progress import tracked
 
 
 def sources(request: Request) -> Result:
@@ -43,9 +42,7 @@ def sources(request: Request) -> Result:
 
 def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
     session = request.session
-    stamps = {
-        m: table.ensure(session, m, force=not request.only_stale) for m in tracked(request.months, table.name)
-    }
+    stamps = table.ensure_all(session, request.months, force=not request.only_stale)
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
     span = (
         "up to date"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.exhibits import Exhibit, Note, Table
-from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.outcomes import Fitted, Part, Selection
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.judge import Judgement
 from risk_pipeline.pipeline.coverage import coverage
@@ -103,7 +103,7 @@ def report(session: Session, judgement: Judgement, notes: list[Exhibit]) -> Repo
         metrics["look_ahead_cost"] = part.figures
     for name in dict.fromkeys([workflow.model, *workflow.models]):
         parts = {part: fitting.part(name, part) for part in workflow.models[name].parts()}
-        outcomes = [fitting.fitted(name), *parts.values()]
+        outcomes: list[Fitted | Part] = [fitting.fitted(name), *parts.values()]
         sections[f"Model: {name}"] = [exhibit for outcome in outcomes for exhibit in outcome.exhibits]
         metrics["fits"][name] = fitting.fitted(name).figures | {
             each: part.figures for each, part in parts.items() if part.figures

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,6 +35,10 @@ class Session:
         self.only_looking = False  # set while asking what is stale, when nothing may be made
         self.failure: Exception | None = None  # what stopped the run
         self._remembered: dict[Any, Any] = {}
+
+    def anew(self) -> Callable[[], "Session"]:
+        """What a cluster's worker is sent: a way to open the same store, without all that is remembered here."""
+        return partial(Session, self.project, self.name, self.workflow, self.store)
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator["Session"]:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.evaluation import schemes
 from risk_pipeline.pipeline.fitting import Fitting, training
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.split import Chosen, after_warm_up, labelled
-from risk_pipeline.progress import tracked
 from risk_pipeline.tables.keys import to_frame
 
 
@@ -26,12 +26,15 @@ def validated(session: Session, scheme: str) -> Part:
         folds = schemes.folds(
             scheme, workflow.validation, time, rows.y, workflow.gap, rows.group, workflow.seed
         )
-        predictions = []
-        for fold in tracked(folds, f"{scheme} folds"):
+        reopen = session.anew()
+
+        def predicted(fold: schemes.Fold) -> np.ndarray:
             train, test = rows.take(fold.train), rows.take(fold.test)
             if test.time is not None and not fold.looks_ahead:
                 train = train.as_known_at(test.time[0])
-            predictions.append(fold_predictions(session, train, test))
+            return fold_predictions(reopen(), train, test)
+
+        predictions = spread(predicted, folds, f"{scheme} folds")
         return schemes.summary(scheme, folds, predictions, rows.y, rows.weight)
 
     return training(session).study(

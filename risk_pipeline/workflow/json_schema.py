@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings, kinds
+from risk_pipeline.workflow.values import Section
 
 Schema = dict[str, Any]
 MAY_BE_TEXT = ("Source", "Time", "Label", "ExistingScore")
@@ -15,7 +16,8 @@ MAY_BE_TEXT = ("Source", "Time", "Label", "ExistingScore")
 def json_schema() -> Schema:
     selections, models = kinds(SelectionSettings), kinds(ModelSettings)
     steps: list[type[StepSettings]] = [*selections.values(), *models.values()]
-    references, found = models_json_schema([(each, "validation") for each in (Workflow, *steps)])
+    sections: list[type[Section]] = [Workflow, *steps]
+    references, found = models_json_schema([(each, "validation") for each in sections])
     definitions = found["$defs"]
     for step in steps:
         definitions[references[step, "validation"]["$ref"].rpartition("/")[2]]["properties"]["kind"] = {
@@ -35,7 +37,7 @@ def json_schema() -> Schema:
 
     schema = definitions.pop("Workflow")
     schema["required"].remove("model")  # the recipe names it
-    forms = {
+    forms: dict[str, Schema] = {
         "selection": {"type": "array", "items": {"anyOf": [{"enum": list(selections)}, by_name(selections)]}},
         "models": {"anyOf": [by_name(models), {"type": "array", "items": {"enum": list(models)}}]},
     }

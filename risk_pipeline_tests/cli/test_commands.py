@@ -4,6 +4,7 @@ import sys
 
 import pandas as pd
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from risk_pipeline.cli import main
@@ -82,7 +83,19 @@ def test_the_record_can_be_read(project):
     assert f"probability {project.table('scores')['probability'][5000]:.4g}" in command(
         project, "explain pay 5000"
     )
-    assert "- card" in command(project, "keys pay") or "[card" in command(project, "keys pay")
+
+
+def test_keys_proposes_lines_that_run(tmp_path):
+    rows = payments().dropna()
+    born = rows["card"] // 10 * 3
+    rows = rows.assign(
+        fraud=(rows["card"] % 13 == 0) * 1, bank=rows["card"] % 10, age=rows["at"].dt.dayofyear + born
+    )
+    project = Project(tmp_path, rows.drop(columns="card"), entities=None, ignore=None, derive=None)
+    proposal = yaml.safe_load(command(project, "keys pay").partition("pay.yaml:")[2])
+    [key] = proposal["entities"].values()
+    found = project.set(**proposal).run("rows").table("rows").groupby(key).ngroup()
+    assert found.nunique() == rows.groupby(["card", found.to_numpy()]).ngroups == 150
 
 
 def test_a_study_runs_when_asked_for(project):
