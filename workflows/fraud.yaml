@@ -20,3 +20,4 @@ history:
   links:
     - {between: [client, device]}
 split: {train: 2017-12-01..2018-03-17, test: 2018-04-01..2018-05-15}
+evaluation: {daily_reviews: 10}

@@ -58,7 +58,7 @@ def fit(frame: pd.DataFrame, workflow: Workflow, columns: list[str]) -> Encoding
 
 
 def _values(frame: pd.DataFrame, inputs: Sequence[str]) -> tuple[np.ndarray, pd.Index]:
-    """Each row's position among the distinct values, and those as text, spelled as `core.types` matches them."""
+    """Each row's position among the distinct values, and those as text, in one letter case."""
     if absent := [name for name in inputs if name not in frame]:
         raise UserError(f"encode: column '{absent[0]}' is not among the features. Remove it from `encode`.")
     codes, distinct = pd.factorize(key_codes(frame, inputs))

@@ -1,28 +1,26 @@
 """The history engine: for each row, statistics of the rows that share a key with it.
 
-A row sees itself and strictly earlier rows, in the window (t - w, t]. Its features depend on those rows alone,
-to the last bit, so a month, a backfill and a single new row all agree.
+A row sees itself and strictly earlier rows, in the window (t - w, t]. Its features depend on those rows
+alone, to the last bit, so a month, a backfill and a single new row all agree.
 """
 
-import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.types import as_text
+from risk_pipeline.features import columns
 from risk_pipeline.features.keys import key_codes
-from risk_pipeline.features.loops import DAY
 from risk_pipeline.features.planning import plan
 from risk_pipeline.features.plans import Entity, Feature, Plan
-from risk_pipeline.features.timeline import Statistics, Timeline
+from risk_pipeline.features.timeline import Statistics, Timeline, pieces
 from risk_pipeline.features.whole_table import Groups
-from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import TIME
 
 __all__ = ["Plan", "compute", "plan", "related"]
 
@@ -30,17 +28,14 @@ COMPILE_FROM = 300_000  # rows times features; below it, plain Python is done be
 
 
 def compute(
-    plan: Plan, rows: pd.DataFrame, wanted: slice | np.ndarray = slice(None)
+    plan: Plan, rows: pd.DataFrame, wanted: slice | np.ndarray = slice(None), compile: bool | None = None
 ) -> dict[str, np.ndarray]:
     """The plan's features for `rows[wanted]`, as float32. `rows` is in time order."""
-    jobs = defaultdict(list)  # the features that share a key and a column, and so most of their work
-    for feature in plan.features:
-        jobs[feature.entity.key, feature.looks_ahead, feature.reads_labels, feature.of].append(feature)
-    found = {}
-    if jobs:
-        engine = _Engine(plan, rows, wanted)
-        for features in in_threads(lambda job: dict(engine.run(job)), jobs.values()):
-            found.update(features)
+    if compile is None:
+        compile = len(rows) * len(plan.features) >= COMPILE_FROM
+    found = _whole_table([feature for feature in plan.features if feature.looks_ahead], rows, wanted)
+    if past := [feature for feature in plan.features if not feature.looks_ahead]:
+        found |= _Past(replace(plan, features=past), rows, compile).features(wanted)
     return {feature.name: found[feature] for feature in plan.features}
 
 
@@ -50,8 +45,8 @@ def related(plan: Plan, past: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
         return np.full(len(past), plan.looks_ahead)
     links = {(f.entity.key, f.of.entity.key) for f in plan.features if isinstance(f.of, Feature)}
     keys = {*map(tuple, plan.keys), *(further for _, further in links)}
-    columns = list({column for key in keys for column in key})
-    rows = pd.concat([past[columns], new[columns]], ignore_index=True)
+    names = list({column for key in keys for column in key})
+    rows = pd.concat([past[names], new[names]], ignore_index=True)
     codes = {key: key_codes(rows, key) for key in keys}
 
     def sharing(key: tuple[str, ...], seeds: np.ndarray) -> np.ndarray:
@@ -63,107 +58,103 @@ def related(plan: Plan, past: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
     return np.any([*near.values(), *one_step_away], axis=0)[: len(past)]
 
 
-class _Engine:
-    def __init__(self, plan: Plan, rows: pd.DataFrame, wanted: slice | np.ndarray) -> None:
-        self.plan, self.rows = plan, rows
-        time = _microseconds(rows[TIME])
-        compile = len(rows) * len(plan.features) >= COMPILE_FROM
+def _grouped(features: Iterable[Feature], by: Callable[[Feature], Hashable]) -> dict[Any, list[Feature]]:
+    groups = defaultdict(list)
+    for feature in features:
+        groups[by(feature)].append(feature)
+    return groups
 
-        def arrange(key: tuple[str, ...], looks_ahead: bool) -> Timeline | Groups:
-            codes = key_codes(rows, key)
-            return Groups(codes, wanted) if looks_ahead else Timeline(codes, time, wanted, compile)
 
-        ways = list({(feature.entity.key, feature.looks_ahead) for feature in plan.features})
-        self.arranged = dict(zip(ways, in_threads(lambda way: arrange(*way), ways), strict=True))
-        if any(feature.reads_labels for feature in plan.features):
-            self.verdicts = _verdicts(rows, time)
+def _each(work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, Any]:
+    distinct = list(dict.fromkeys(items))
+    return dict(zip(distinct, in_threads(work, distinct), strict=True))
 
-    def run(self, job: list[Feature]) -> Iterator[tuple[Feature, np.ndarray]]:
-        first = job[0]
-        arranged = self.arranged[first.entity.key, first.looks_ahead]
-        if isinstance(arranged, Groups):
-            found = self._whole_table(arranged, first.of, {feature.statistic for feature in job})
-            yield from ((feature, found[feature.statistic]) for feature in job)
-            return
-        asked: dict[timedelta | None, set[str]] = defaultdict(set)
-        for feature in job:
-            asked[feature.window].add(feature.statistic)
-        windows = (
-            self._labels(arranged, asked) if first.reads_labels else self._past(arranged, first.of, asked)
-        )
-        for window, found in zip(asked, windows, strict=True):
-            yield from ((f, arranged.in_row_order(found[f.statistic])) for f in job if f.window == window)
 
-    def _past(
-        self, timeline: Timeline, of: str | Entity | Feature | None, asked: dict[timedelta | None, set[str]]
-    ) -> Iterator[Statistics]:
+def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
+    return key_codes(rows, of.key if isinstance(of, Entity) else [of])
+
+
+def _whole_table(
+    features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray
+) -> dict[Feature, Any]:
+    groups = _each(lambda key: Groups(key_codes(rows, key), wanted), (each.entity.key for each in features))
+    jobs = _grouped(
+        features, lambda feature: (feature.entity.key, feature.of, feature.statistic == "distinct")
+    )
+
+    def statistics(job: tuple[tuple[str, ...], str | None, bool]) -> Statistics:
+        key, of, is_distinct = job
         if of is None:
-            yield from (timeline.of_rows(window, statistics) for window, statistics in asked.items())
-            return
-        every = set().union(*asked.values())
-        values = timeline.arranged(self._values(of)) if every != {"distinct"} else None
-        codes = timeline.arranged(self._codes(of)) if "distinct" in every else None
-        for window, statistics in asked.items():
-            found = timeline.of_values(*values, window, statistics) if values else {}
-            if codes and "distinct" in statistics:
-                found["distinct"] = timeline.distinct(*codes, window)
-            yield found
+            return groups[key].of_rows()
+        if is_distinct:
+            return {"distinct": groups[key].distinct(_codes(rows, of))}
+        return groups[key].of_values(columns.numbers(rows[of], ranked=True), {f.statistic for f in jobs[job]})
 
-    def _labels(self, timeline: Timeline, asked: dict[timedelta | None, set[str]]) -> Iterator[Statistics]:
-        plan, histories = self.plan, [timeline.labels(*verdict) for verdict in self.verdicts]
-        for window in asked:
-            found = [within(window and window + plan.delay) for within in histories]
-            first, final = found[0], found[-1]
-            rate = (final["bad"] + plan.prior * plan.smoothing) / (first["known"] + plan.smoothing)
-            yield first | {"bad": final["bad"], "since_bad": final["since_bad"], "bad_rate": rate}
+    return {f: found[f.statistic] for job, found in _each(statistics, jobs).items() for f in jobs[job]}
 
-    def _whole_table(self, groups: Groups, of: str | Entity | Feature | None, asked: set[str]) -> Statistics:
-        if of is None:
-            return groups.of_rows()
-        found = groups.of_values(self._values(of, ranked=True), asked) if asked != {"distinct"} else {}
-        return found | ({"distinct": groups.distinct(self._codes(of))} if "distinct" in asked else {})
 
-    def _codes(self, of: str | Entity | Feature) -> np.ndarray:
-        assert not isinstance(of, Feature)
-        return key_codes(self.rows, of.key if isinstance(of, Entity) else [of])
+class _Past:
+    def __init__(self, plan: Plan, rows: pd.DataFrame, compile: bool) -> None:
+        self.plan, self.rows, self.compile = plan, rows, compile
+        self.time = columns.microseconds(rows[TIME])
+        self.verdicts = columns.verdicts(rows) if any(each.reads_labels for each in plan.features) else []
+        self.inputs = _each(self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
 
-    def _values(self, of: str | Entity | Feature, ranked: bool = False) -> np.ndarray:
+    def _input(self, use: tuple[Any, bool]) -> np.ndarray:
+        of, is_distinct = use
         if isinstance(of, Feature):
-            return compute(replace(self.plan, features=[of]), self.rows)[of.name].astype(np.float64)
-        return _numbers(self.rows[of], ranked)
+            [values] = compute(replace(self.plan, features=[of]), self.rows, compile=self.compile).values()
+            return values.astype(np.float64)
+        return _codes(self.rows, of) if is_distinct else columns.numbers(self.rows[of], ranked=False)
 
+    def features(self, wanted: slice | np.ndarray) -> dict[Feature, np.ndarray]:
+        slots = np.full(len(self.rows), -1)
+        count = len(slots[wanted])
+        slots[wanted] = np.arange(count)
+        by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
+        result = _each(lambda _: np.full(count, np.nan, dtype=np.float32), self.plan.features)
 
-def _verdicts(rows: pd.DataFrame, time: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each row's label, or -1, and the instant from which later rows see it.
+        def fill(key: tuple[str, ...], piece: np.ndarray) -> None:
+            timeline = Timeline(piece, self.time, slots, self.compile)
+            for features in _grouped(by_key[key], lambda each: (each.of, each.reads_labels)).values():
+                found = self._statistics(timeline, features)
+                for feature in features:
+                    values = found[feature.window][feature.statistic]
+                    if feature.usual_in:
+                        usual = found[feature.usual_in]["mean"]
+                        values = values / np.where(usual == 0, np.nan, usual)
+                    result[feature][timeline.slots] = values.astype(np.float32, copy=False)
 
-    A row that is reported late has passed for good in the meantime, so then the first verdicts come before the
-    final ones.
-    """
-    label = rows[LABEL].to_numpy(np.float32, na_value=np.nan)
-    unknown = np.isnan(label) | rows[KNOWN_AT].isna().to_numpy()
-    label, known_at = np.where(unknown, np.float32(-1), label).astype(np.int8), _microseconds(rows[KNOWN_AT])
-    verdicts = [(label, known_at)]
-    if GOOD_FROM in rows and (late := (rows[GOOD_FROM] < rows[KNOWN_AT]).to_numpy()).any():
-        verdicts.insert(
-            0, (np.where(late, 0, label), np.where(late, _microseconds(rows[GOOD_FROM]), known_at))
-        )
-    return [(label, np.maximum(known_at, time + 1)) for label, known_at in verdicts]
+        cut = _each(lambda key: pieces(key_codes(self.rows, key)), by_key)
+        in_threads(lambda job: fill(*job), [(key, piece) for key in by_key for piece in cut[key]])
+        if isinstance(wanted, slice):
+            return result
+        places = slots[wanted]  # a row that is wanted twice has only one slot
+        return {feature: values[places] for feature, values in result.items()}
 
+    def _statistics(self, timeline: Timeline, features: list[Feature]) -> dict[timedelta | None, Statistics]:
+        """By window, for features that share a key and a column, and so most of their work."""
+        asked, of = defaultdict(set), features[0].of
+        for feature in features:
+            asked[feature.window].add(feature.statistic)
+            if feature.usual_in:
+                asked[feature.usual_in].add("mean")
+        if features[0].reads_labels:
+            histories = [timeline.labels(*verdict) for verdict in self.verdicts]
+            return {window: self._labels(histories, window) for window in asked}
+        if of is None:
+            return {window: timeline.of_rows(window, names) for window, names in asked.items()}
+        found: dict[timedelta | None, Statistics] = {window: {} for window in asked}
+        if any(feature.statistic != "distinct" for feature in features):
+            values = timeline.arranged(self.inputs[of, False])
+            found = {window: timeline.of_values(*values, window, names) for window, names in asked.items()}
+        for window in (window for window in asked if "distinct" in asked[window]):
+            found[window]["distinct"] = timeline.distinct(self.inputs[of, True], window)
+        return found
 
-def _microseconds(column: pd.Series) -> np.ndarray:
-    return np.array(column.to_numpy("datetime64[us]")).view(np.int64)
-
-
-def _numbers(column: pd.Series, ranked: bool) -> np.ndarray:
-    """A column as float64. Times count days. Text is its rank among all values, or else a fixed hash."""
-    if pd.api.types.is_datetime64_any_dtype(column):
-        return np.where(column.isna(), np.nan, _microseconds(column) / DAY)
-    if pd.api.types.is_numeric_dtype(column):
-        values = column.to_numpy(np.float64, na_value=np.nan)
-        infinite = np.isinf(values)
-        return np.where(infinite, np.nan, values) if infinite.any() else values
-    codes, levels = pd.factorize(column)
-    texts = as_text(pa.array(levels)).to_pylist()
-    # A hash needs no other row, and 24 bits of it fit a float32.
-    numbers = np.argsort(np.argsort(texts)) if ranked else [zlib.crc32(text.encode()) >> 8 for text in texts]
-    return np.append(numbers, np.nan).take(codes)
+    def _labels(self, histories: list[Callable[..., Statistics]], window: timedelta | None) -> Statistics:
+        plan = self.plan
+        found = [within(window and window + plan.delay) for within in histories]
+        first, final = found[0], found[-1]
+        rate = (final["bad"] + plan.prior * plan.smoothing) / (first["known"] + plan.smoothing)
+        return first | {"bad": final["bad"], "since_bad": final["since_bad"], "bad_rate": rate}

@@ -15,14 +15,17 @@ def key_codes(rows: pd.DataFrame, key: Sequence[str]) -> np.ndarray:
         further = _column_codes(rows[name])
         base = int(further.max(initial=0)) + 1
         if int(codes.max(initial=0)) * base >= 2**62:
-            codes = _dense(codes)
+            codes = dense(codes)
         codes = codes * base + further
-    return _dense(codes)
+    return dense(codes)
 
 
 def _column_codes(column: pd.Series) -> np.ndarray:
-    return pd.factorize(column)[0] + 1
+    codes = pd.factorize(column)[0]
+    codes += 1
+    return codes
 
 
-def _dense(codes: np.ndarray) -> np.ndarray:
+def dense(codes: np.ndarray) -> np.ndarray:
+    """The same groups under small codes. 0 stays 0."""
     return np.where(codes == 0, 0, pd.factorize(codes)[0] + 1)

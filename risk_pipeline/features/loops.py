@@ -33,7 +33,7 @@ def moments(
     """Count, sum, mean and variance of `values[low:high]` with `own`; then the mean without `own`.
 
     A running sum that adds and subtracts would round differently with the place where the data begins. So a
-    window is split at `middle`, a moment fixed by the clock, and summed outwards from there in both directions.
+    window is split at `middle`, a moment fixed by the clock, and summed from there in both directions.
     """
     split = row = -1
     count = total = mean = squares = 0.0
@@ -107,7 +107,7 @@ def greatest(
 def distinct(
     codes: np.ndarray, own: np.ndarray, low: np.ndarray, high: np.ndarray, latest: np.ndarray, out: np.ndarray
 ) -> None:
-    """How many codes other than 0 are in `codes[low:high]` or `own`. `latest` is each code's last row so far."""
+    """How many codes other than 0 are in `codes[low:high]` or `own`. `latest` has each code's last row."""
     first = row = found = 0
     for query in range(len(own)):
         if row <= low[query]:
@@ -135,7 +135,7 @@ def known_labels(
 ) -> None:
     """Known rows, known bad rows, and days since the latest bad and good one, among rows from `low` on.
 
-    `label` is 1, 0 or -1 for none. `arrivals` lists each key's rows in the order in which their labels are seen.
+    `label` is 1, 0 or -1 for none. `arrivals` lists each key's rows in the order of `seen_from`.
     """
     first = arrived = known = bad = 0
     last_bad = last_good = -1

@@ -38,9 +38,11 @@ def _automatic(workflow: Workflow, columns: Mapping[str, str]) -> Iterator[Featu
         if not ahead:
             yield Feature(entity, "since", windows[-1])
         if workflow.amount in columns:
-            yield from (Feature(entity, "mean", window, workflow.amount, ahead) for window in windows)
-            for statistic in ("deviation", "ratio"):
+            for statistic in ("mean", "deviation", "ratio"):
                 yield Feature(entity, statistic, windows[-1], workflow.amount, ahead)
+            # A thief's earlier large payments show here before any of them is reported.
+            for window, statistic in product(windows[-2:-1], ("mean", "max")):
+                yield Feature(entity, statistic, window, workflow.amount, usual_in=windows[-1])
         yield from (Feature(entity, "bad_rate", window) for window in label_windows)
         for window, statistic in product(label_windows[-1:], ("known", "bad", "since_bad", "since_good")):
             yield Feature(entity, statistic, window)

@@ -53,6 +53,7 @@ class Feature:
     window: timedelta | None  # None for no limit
     of: "str | Entity | Feature | None" = None  # a column, another entity's key, or another entity's feature
     looks_ahead: bool = False
+    usual_in: timedelta | None = None  # a longer window, whose mean divides the statistic
 
     @property
     def reads_labels(self) -> bool:
@@ -62,7 +63,8 @@ class Feature:
     def name(self) -> str:
         of = self.of.name if isinstance(self.of, Entity | Feature) else self.of
         span = "table" if self.looks_ahead else format_duration(self.window) if self.window else "all"
-        return "_".join(part for part in (self.entity.name, of, self.statistic, span) if part)
+        usual = self.usual_in and f"per_mean_{format_duration(self.usual_in)}"
+        return "_".join(part for part in (self.entity.name, of, self.statistic, span, usual) if part)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -83,7 +85,12 @@ class Feature:
             of = self.of.name if isinstance(self.of, Entity) else self.of
             words = (OF_VALUES if of else OF_ROWS | OF_LABELS)[self.statistic].format(entity=entity, of=of)
         kind = "label_history" if of_labels else "history"
-        return Origin(kind, self.inputs, self.entity.name, f"{words} {self._when}")
+        return Origin(
+            kind,
+            self.inputs,
+            self.entity.name,
+            f"{words} {self._when}{', against the usual' * bool(self.usual_in)}",
+        )
 
     @property
     def _when(self) -> str:
@@ -126,4 +133,4 @@ class Plan:
         further = self.reach_of(feature.of) if isinstance(feature.of, Feature) else timedelta(0)
         if feature.window is None or further is None:
             return None
-        return feature.window + further + self.delay * feature.reads_labels
+        return (feature.usual_in or feature.window) + further + self.delay * feature.reads_labels

@@ -1,4 +1,4 @@
-"""One key's rows in time order, and the statistics of their windows."""
+"""Rows sorted by key and then time, and the statistics of their windows."""
 
 from collections.abc import Callable, Collection
 from datetime import timedelta
@@ -9,41 +9,38 @@ import numpy as np
 
 from risk_pipeline.core.compiled import compiled
 from risk_pipeline.features import loops
+from risk_pipeline.features.keys import dense
 
 MICROSECOND = timedelta(microseconds=1)
+PIECE_ROWS = 2**16
 MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio"}
 Statistics = dict[str, np.ndarray]
 
 
+def pieces(codes: np.ndarray) -> list[np.ndarray]:
+    """Code and row number in one integer, sorted, and cut between codes into pieces that fit the cache."""
+    packed = codes << 32
+    packed |= np.arange(len(codes))
+    packed.sort()  # several times as fast as a stable argsort
+    packed = packed[np.searchsorted(packed, 1 << 32) :]  # code 0 is nobody
+    starts = np.unique(np.searchsorted(packed, packed[::PIECE_ROWS] >> 32 << 32))
+    return np.split(packed, starts)[1:]
+
+
 class Timeline:
-    """Statistics come for the wanted rows in key order, and `in_row_order` puts them back.
+    """One of the `pieces`. Statistics come for its rows that have a slot in the result, and go to `slots`.
 
     A row's window is the rows from `low` up to `high`, which is the first row of its own instant.
     """
 
-    def __init__(
-        self, codes: np.ndarray, time: np.ndarray, wanted: slice | np.ndarray, compile: bool
-    ) -> None:
+    def __init__(self, piece: np.ndarray, time: np.ndarray, slots: np.ndarray, compile: bool) -> None:
         self._compile = compile
         self._lows: dict[timedelta | None, np.ndarray] = {}
         self._middles: dict[timedelta | None, np.ndarray] = {}
-        packed = np.sort(codes << 32 | np.arange(len(codes)))  # several times as fast as a stable argsort
-        packed = packed[np.searchsorted(packed, 1 << 32) :]  # code 0 is nobody
-        self.order, self.key = packed & 0xFFFFFFFF, (packed >> 32).astype(np.int32)
-        self.time = time.take(self.order)
-        asked = np.zeros(len(codes), dtype=bool)
-        asked[wanted] = True
-        self.at = np.flatnonzero(asked.take(self.order))
-        self.now = self.time.take(self.at)
-        self._asked_rows = self.order.take(self.at)
-        place = np.full(len(codes), len(self.at))
-        place[self._asked_rows] = np.arange(len(self.at))
-        self._place = place[wanted]
-
-    def in_row_order(self, values: np.ndarray) -> np.ndarray:
-        padded = np.empty(len(values) + 1, dtype=np.float32)
-        padded[:-1], padded[-1] = values, np.nan
-        return padded.take(self._place)
+        self.order, self.key = piece & 0xFFFFFFFF, piece >> 32
+        self.time, slots = time.take(self.order), slots.take(self.order)
+        self.at = np.flatnonzero(slots >= 0)
+        self.now, self.slots = self.time.take(self.at), slots.take(self.at)
 
     def _run(self, loop: Callable[..., None], *arrays: Any) -> np.ndarray:
         (compiled(loop) if self._compile else loop)(*arrays)
@@ -77,8 +74,7 @@ class Timeline:
         return rows, np.cumsum(~repeats[rows])
 
     def arranged(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A column in key order, with tied rows by value so that their order is of no account; and the wanted
-        rows' own values."""
+        """A column in key order, with ties by value so that their order is of no account; and own values."""
         values = column.take(self.order)
         own = values.take(self.at)
         rows, group = self._ties
@@ -111,7 +107,7 @@ class Timeline:
         for name, sign in (("max", 1), ("min", -1)):
             if name in wanted:
                 queue, out = np.empty_like(self.order), np.empty(len(own))
-                earlier = self._run(loops.greatest, sign * values, low, high, queue, out)
+                earlier = self._run(loops.greatest, values if sign > 0 else -values, low, high, queue, out)
                 found[name] = sign * np.fmax(earlier, sign * own)
         if "last" in wanted or "change" in wanted:
             filled = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))
@@ -120,9 +116,10 @@ class Timeline:
             found["change"] = own - found["last"]
         return found
 
-    def distinct(self, codes: np.ndarray, own: np.ndarray, window: timedelta | None) -> np.ndarray:
-        latest, out = np.full(codes.max(initial=0) + 1, -1), np.empty(len(own), dtype=np.float32)
-        return self._run(loops.distinct, codes, own, self.low(window), self.high, latest, out)
+    def distinct(self, codes: np.ndarray, window: timedelta | None) -> np.ndarray:
+        codes = dense(codes.take(self.order))
+        latest, out = np.full(codes.max() + 1, -1), np.empty(len(self.at), dtype=np.float32)
+        return self._run(loops.distinct, codes, codes.take(self.at), self.low(window), self.high, latest, out)
 
     def labels(self, label: np.ndarray, seen_from: np.ndarray) -> Callable[[timedelta | None], Statistics]:
         """A function that gives label history among the rows within a span of each wanted row."""

@@ -1,7 +1,7 @@
 """Generated card payments over six months, with a part of the IEEE-CIS data's columns.
 
 Clients return, and a few are frauds in nearly all their payments. No column names the client: it takes
-`card1`, `addr1` and the day less `D1` to find one. `C3` turns against the label halfway, as a drifting column.
+`card1`, `addr1` and the day less `D1` to find one. `C3` turns against the label after two months.
 """
 
 from typing import Any
@@ -41,13 +41,15 @@ class Clients:
         activity = rng.lognormal(0, 0.8, self.count)
         who = rng.choice(self.count, rows, p=activity / activity.sum())
         arrival = rng.integers(DAYS, size=self.count)
-        day = 1 + (arrival[who] + rng.exponential(45, rows).astype(np.int64)) % DAYS
+        stayed = rng.exponential(45, rows).astype(np.int64)
+        day = 1 + (arrival[who] + stayed) % DAYS  # the overflow stands for clients who came before the start
         seconds = day * DAY + rng.normal(0.75 * DAY, DAY / 5, rows).astype(np.int64) % DAY
         order = np.argsort(seconds, kind="stable")
         self.who, self.day, self.seconds = who[order], day[order], seconds[order]
         self.is_thief = rng.random(self.count) < 0.035
         self.fraud = rng.random(rows) < np.where(self.is_thief[self.who], 0.95, 0.003)
-        self.first_day = 1 - rng.exponential(np.where(self.is_thief, 90, 200)).astype(np.int64)[self.who]
+        age_on_arrival = rng.exponential(np.where(self.is_thief, 90, 200)).astype(np.int64)
+        self.first_day = self.day - stayed[order] - age_on_arrival[self.who]
 
     def trait(self, lean: float = 0.0) -> np.ndarray:
         """A standard normal number that stays with the client, higher by `lean` for thieves."""

@@ -10,7 +10,7 @@ TERMINALS_IN_REACH = 30
 
 
 def generate(rows: int = 40_000, seed: int = 0) -> dict[str, pd.DataFrame]:
-    """Three kinds of fraud: very large amounts, terminals skimmed for four weeks, and cards stolen for two."""
+    """Three kinds of fraud: very large amounts, terminals skimmed for four weeks, cards stolen for two."""
     rng = np.random.default_rng(seed)
     customers, terminals = max(rows // 200, 10), max(rows // 120, 10)
     activity = rng.uniform(0.1, 1, customers)

@@ -7,14 +7,19 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.features import encodings
 from risk_pipeline.workflow.load import parse
 
-HEAD = "{recipe: fraud, table: t.csv, label: y, encode: {frequency: [card, [card, shop]], combine: [[card, shop]]}"
+HEAD = """
+recipe: fraud
+table: t.csv
+label: y
+encode: {frequency: [card, [card, shop]], combine: [[card, shop]]}
+"""
 TRAINING = pd.DataFrame(
     {"card": [7, 7, 7, 8, None], "shop": ["a", "A ", "b", None, None], "w": [1, 1, 2, 4, 9]}
 )
 
 
 def fitted(further=""):
-    return stored.loads(stored.dumps(encodings.fit(TRAINING, parse(HEAD + further + "}"), ["card", "shop"])))
+    return stored.loads(stored.dumps(encodings.fit(TRAINING, parse(HEAD + further), ["card", "shop"])))
 
 
 @pytest.mark.parametrize("kind", ["float64", "Int64", "str", "category"])
@@ -28,7 +33,7 @@ def test_frequencies_come_from_training_whatever_the_batch(kind):
 
 
 def test_weights_count():
-    assert fitted(", weight: w").apply(TRAINING[:1], ["card_frequency"])["card_frequency"] == 0.5
+    assert fitted("weight: w").apply(TRAINING[:1], ["card_frequency"])["card_frequency"] == 0.5
 
 
 def test_a_row_with_no_values_at_all():

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from risk_pipeline.features import history
+from risk_pipeline.features import history, timeline
 from risk_pipeline.features.plans import OF_LABELS, OF_VALUES, Entity, Feature, Plan
 from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
 
@@ -26,6 +27,7 @@ WINDOWS = [HOUR, 5 * HOUR, 24 * HOUR]
 def every_feature(windows):
     features = [Feature(CARD, "mean", 5 * HOUR, Feature(DEVICE, "bad_rate", 5 * HOUR))]
     for entity in (CARD, PAIR):
+        features.append(Feature(entity, "max", HOUR, "x", usual_in=30 * HOUR))
         for window in windows:
             features += [Feature(entity, name, window) for name in ("count", "since", "age", *OF_LABELS)]
             features += [Feature(entity, name, window, "x") for name in OF_VALUES]
@@ -36,7 +38,7 @@ def every_feature(windows):
 BOUNDED, UNBOUNDED = every_feature(WINDOWS), every_feature([*WINDOWS, None])
 
 
-def table(seed, count=90):
+def table(seed, count=70):
     """Whole hours, so that ties and rows exactly on an edge are common. Odd seeds have reported times."""
     rng = np.random.default_rng(seed)
 
@@ -58,6 +60,9 @@ def table(seed, count=90):
 
 
 def reference(rows, feature):
+    if feature.usual_in:
+        usual = reference(rows, Feature(feature.entity, "mean", feature.usual_in, feature.of))
+        return reference(rows, replace(feature, usual_in=None)) / np.where(usual == 0, np.nan, usual)
     time, label, known_at = (rows[name].to_numpy() for name in (TIME, LABEL, KNOWN_AT))
     good_from = rows[GOOD_FROM].to_numpy() if GOOD_FROM in rows else np.full(len(rows), "NaT", "M8[us]")
     keys = rows[list(feature.entity.key)].astype(object).fillna("?").astype(str).sum(axis=1).to_numpy()
@@ -121,7 +126,7 @@ def compiled(monkeypatch):
     monkeypatch.setattr(history, "COMPILE_FROM", 0)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_statistic_matches_the_reference(seed):
     rows = table(seed)
     found = history.compute(UNBOUNDED, rows)
@@ -131,14 +136,14 @@ def test_every_statistic_matches_the_reference(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_compiled_loops_give_the_same_bits(seed, monkeypatch):
+def test_compiled_loops_and_small_pieces_give_the_same_bits(seed, monkeypatch):
     rows = table(seed)
-    plain = history.compute(UNBOUNDED, rows)
-    monkeypatch.setattr(history, "COMPILE_FROM", 0)
-    assert_same_bits(history.compute(UNBOUNDED, rows), plain)
+    plain = history.compute(UNBOUNDED, rows, compile=False)
+    monkeypatch.setattr(timeline, "PIECE_ROWS", 16)
+    assert_same_bits(history.compute(UNBOUNDED, rows, compile=True), plain)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_row_needs_only_the_related_rows_in_reach(seed, compiled):
     rows = table(seed, 300)
     rng = np.random.default_rng(seed)

@@ -22,6 +22,7 @@ published:
       l2: 1
       patience: 200
       stop_on: auc
+      bins: 256
       max_levels: 0
     no_history: {<<: *competition, history: false}
     blend: {of: [xgboost, no_history]}

@@ -61,8 +61,8 @@ class History(Section):
     automatic: bool = True
     """Give each entity counts, amount statistics, time since its previous row and label history."""
     windows: Windows = Field([timedelta(days=days) for days in (1, 7, 30)], min_length=1)
-    """The windows of automatic counts and amount statistics."""
-    label_windows: Windows = [timedelta(days=days) for days in (7, 30, 90)]
+    """The windows of automatic counts. Amount statistics take the longest two."""
+    label_windows: Windows = [timedelta(days=days) for days in (1, 7, 30, 90)]
     """The windows of label history, which end where labels are known. An empty list turns it off."""
     prior: float = Field(0.02, ge=0, le=1)
     """The bad rate that an entity is taken to have before any label is known."""

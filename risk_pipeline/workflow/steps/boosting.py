@@ -25,6 +25,8 @@ class XGBoost(ModelSettings):
     """The least sum of p × (1 - p) over a leaf's rows."""
     l2: NonNegativeFloat = 5
     """The penalty on the squares of leaf values."""
+    bins: int = Field(128, ge=2, le=4096)
+    """The most bins that a column's values are put in."""
     max_levels: int = Field(32, ge=0)
     """A category with more levels than this is split by its code, since sets of many levels learn noise."""
     patience: int = Field(30, ge=0)
@@ -35,8 +37,5 @@ class XGBoost(ModelSettings):
     """Once the best number of trees is known, grow them again on all training rows."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where to train; `auto` takes a GPU if there is one. Scoring is always on the CPU."""
-
-
-PUBLISHED = XGBoost(
-    trees=5000, depth=12, rate=0.02, row_share=0.8, column_share=0.4, l2=1, patience=200, stop_on="auc"
-)
+    distributed: bool = False
+    """Train across the Dask cluster that RISK_PIPELINE_CLUSTER names, if it names one."""

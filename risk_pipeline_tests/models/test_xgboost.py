@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from risk_pipeline.core import cluster, stored
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import expit, logit
+from risk_pipeline.core.types import Types
+from risk_pipeline.errors import UserError
+from risk_pipeline.models import xgboost
+from risk_pipeline.workflow.steps.boosting import XGBoost
+
+QUICK = XGBoost(rate=0.3, patience=8)
+
+
+def rows(count=1500, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=count), "noise": rng.normal(size=count)})
+    frame["shop"] = rng.choice(["a", "b", "c", None], count)
+    truth = expit(2 * frame["x"] + 1.5 * (frame["shop"] == "b") - 2)
+    return frame, rng.random(count) < truth, truth
+
+
+def hours(count):
+    return np.datetime64("2024-01-01", "us") + np.arange(count) * np.timedelta64(1, "h")
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return Sample.of(*rows()[:2])
+
+
+@pytest.fixture(scope="module")
+def fitted(sample):
+    return xgboost.fit(sample, QUICK)
+
+
+def test_it_comes_near_the_true_probabilities(fitted):
+    frame, y, truth = rows(seed=1)
+    assert log_loss(y, fitted.model.probability(Sample.of(frame, y).X)) < log_loss(y, truth) + 0.03
+
+
+def test_a_row_scores_the_same_alone_shuffled_and_reloaded(sample, fitted):
+    again = stored.loads(stored.dumps(fitted)).model
+    alone = [again.probability(sample.X.iloc[[row], ::-1])[0] for row in range(20)]
+    assert alone == fitted.model.probability(sample.X)[:20].tolist()
+    assert len(again.probability(sample.X[:0])) == len(again.contributions(sample.X[:0])) == 0
+
+
+def test_the_same_rows_give_the_same_bytes(sample, fitted):
+    assert xgboost.fit(sample, QUICK).model.booster == fitted.model.booster
+
+
+def test_contributions_add_up_to_the_log_odds_and_find_the_signal(sample, fitted):
+    pushes = fitted.model.contributions(sample.X)
+    assert np.ptp(logit(fitted.model.probability(sample.X)) - pushes.sum(axis=1)) < 1e-4
+    assert np.corrcoef(pushes[:, 0], sample.X["x"])[0, 1] > 0.9
+    assert fitted.model.importances()["x"] > 0.7
+
+
+def test_an_unseen_level_is_a_gap_and_a_huge_number_is_large(fitted):
+    batch = pd.DataFrame({"x": [1e30, 1e300], "noise": 0, "shop": ["new", None]})
+    first, second = fitted.model.probability(Types.fit(rows()[0]).impose(batch))
+    assert first == second > 0.5
+
+
+def test_the_latest_rows_stop_it_and_the_best_round_scores():
+    frame, y, _ = rows()
+    timed = Sample.of(frame, y, time=hours(len(y)))
+    fitted = xgboost.fit(timed, QUICK.model_copy(update={"refit": False}))
+    assert np.flatnonzero(~np.isnan(fitted.held_out)).tolist() == list(range(1200, 1500))
+    curve = fitted.exhibits[0].frame["held-out logloss"]
+    assert len(curve) == fitted.figures["trees"] + QUICK.patience
+    assert log_loss(y[1200:], fitted.model.probability(timed.X[1200:])) == pytest.approx(curve.min())
+
+
+def test_learning_clients_by_heart_does_not_count_as_gain():
+    rng = np.random.default_rng(0)
+    client = np.concatenate([rng.integers(100, size=4500), 100 + np.arange(500)])
+    frame, y = (
+        pd.DataFrame(rng.random((600, 3))[client], columns=list("abc")),
+        rng.integers(2, size=600)[client],
+    )
+    settings = QUICK.model_copy(update={"trees": 40})
+    blind, aware = (
+        xgboost.fit(Sample.of(frame, y, time=hours(5000), client=c), settings) for c in (None, client)
+    )
+    assert aware.figures["trees"] <= 2 < blind.figures["trees"]
+
+
+def test_shuffled_labels_teach_nothing():
+    frame, y, _ = rows()
+    y = np.random.default_rng(0).permutation(y)
+    assert roc_auc_score(y, xgboost.fit(Sample.of(frame, y), QUICK).held_out) == pytest.approx(0.5, abs=0.05)
+
+
+def test_weights_count():
+    y = np.arange(400) % 2
+    model = xgboost.train(Sample.of(pd.DataFrame({"x": np.ones(400)}), y, 1 + 3 * y), QUICK, 20)
+    assert model.probability(pd.DataFrame({"x": [1.0]}))[0] == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_rule_in_the_far_tail_is_found():
+    """Of 128 plain quantile bins, the last would hold these 40 bad rows with 116 good ones."""
+    frame = pd.DataFrame({"amount": np.arange(20_000.0)})
+    sample = Sample.of(frame, frame["amount"] >= 19_960)
+    assert roc_auc_score(sample.y, xgboost.train(sample, QUICK, 20).probability(sample.X)) > 0.9999
+
+
+@pytest.mark.parametrize("bad", [1, 3])
+def test_tiny_tables_with_empty_columns(bad):
+    frame = pd.DataFrame({"x": np.arange(12.0), "empty": np.nan, "shop": list("abcdefghijkl")})
+    sample = Sample.of(frame, np.arange(12) < bad)
+    assert np.isfinite(xgboost.fit(sample, QUICK).model.probability(sample.X)).all()
+
+
+def test_no_columns(sample):
+    with pytest.raises(UserError, match="No column is left"):
+        xgboost.fit(sample.keep([]), QUICK)
+
+
+def test_cuda_is_used_or_refused_but_never_dropped_in_silence(sample, fitted):
+    cuda = QUICK.model_copy(update={"device": "cuda"})
+    if fitted.figures["device"] == "cpu":
+        with pytest.raises(UserError, match="no GPU"):
+            xgboost.fit(sample, cuda)
+    else:
+        assert xgboost.fit(sample, cuda).model.probability(sample.X).std() > 0.1
+
+
+def test_a_cluster_trains_as_good_a_model(monkeypatch):
+    from distributed import Client, LocalCluster
+
+    frame, y, _ = rows()
+    timed = Sample.of(frame, y, time=hours(len(y)))
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, **options) as workers, Client(workers, set_as_default=False) as client:
+        monkeypatch.setattr(cluster, "client", lambda: client)
+        spread = xgboost.fit(timed, QUICK.model_copy(update={"distributed": True})).model
+    local = xgboost.fit(timed, QUICK).model
+    assert spread.booster != local.booster
+    assert np.corrcoef(spread.probability(timed.X), local.probability(timed.X))[0, 1] > 0.97
