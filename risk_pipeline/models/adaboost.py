@@ -55,7 +55,7 @@ def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     trees = GENTLE_TREES.model_copy(update=settings.model_dump(include={"trees", "depth", "rate"}))
     from xgboost import Booster
 
-    data = xgboost._Data(sample, trees)
+    data = xgboost.Binned(sample, trees)
     booster = Booster(
         data.parameters | {"base_score": np.average(sample.y, weights=sample.weight)}, [data.whole]
     )

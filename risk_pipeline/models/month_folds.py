@@ -28,7 +28,7 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
             )
 
     def fit_fold(fold: schemes.Fold) -> tuple[Model, int]:
-        data = xgboost._Data(sample, settings)
+        data = xgboost.Binned(sample, settings)
         [booster], _ = data.search([np.isin(np.arange(len(sample)), fold.test)], settings)
         return data.trees(booster), booster.num_boosted_rounds()
 
