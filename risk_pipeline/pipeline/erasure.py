@@ -37,7 +37,7 @@ def erase(session: Session, path: Path) -> int:
             raise UserError(f"{path}: '{name}' is not a column of {session.name}. {suggestion(name, known)}")
     people = people.filter(key_codes(people) >= 0)
     wanted, ids = key_hashes(people), []
-    for month in session.months:
+    for month in session.manifest.main.months:  # the log may hold months that `months` no longer does
         rows = ROWS.read(session, month, [*workflow.id, *people.column_names])
         ids.append(
             rows.select(workflow.id).filter(among(key_hashes(rows.select(people.column_names)), wanted))

@@ -16,9 +16,9 @@ UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinar
 
 
 def faults(
-    staging: Staging, table: Input, old: StagedTable, new: StagedTable, watched: set[str]
+    staging: Staging, table: Input, old: StagedTable, new: StagedTable, watched: set[str], label: str | None
 ) -> Iterator[str]:
-    """What looks broken: lost rows, and `watched` columns that are lost, empty or in another unit."""
+    """What looks broken: lost rows or labels, and `watched` columns that are lost, empty or in another unit."""
     changed = [month for month in {*old.months, *new.months} if old.digests(month) != new.digests(month)]
     if not changed or not old.months or old.origin != new.origin:
         return
@@ -38,6 +38,10 @@ def faults(
             arrived.append(fresh.select(table.key))
         if len(after) < len(before) and (not table.key or (table.role != MAIN and not len(gone[-1]))):
             yield f"{new.name} has {len(after):,} rows where it had {len(before):,}"
+        if label in types:
+            had, has = (len(each) - each[label].null_count for each in (before, after))
+            if had - has >= FEWEST_ROWS + max(len(before) - len(after), 0):
+                yield f"{new.name} has {has:,} labels in column '{label}' where it had {had:,}"
         for column in sorted((types.keys() & watched) - lost.keys() - {*table.key, table.time}):
             if fault := _column_fault(
                 (before if len(before) >= len(baseline) else baseline)[column], fresh[column]

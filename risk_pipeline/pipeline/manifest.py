@@ -82,5 +82,13 @@ class Manifest(BaseModel):
     matches: dict[str, tuple[str, str]] = {}  # by month: what was compared, and a digest of the joined rows
 
     @property
+    def contents(self) -> dict[str, object]:
+        """Equal where the rows are, though files were renamed or saved again."""
+        return {
+            role: ({m: table.digests(m) for m in table.months}, table.set_aside)
+            for role, table in self.tables.items()
+        }
+
+    @property
     def main(self) -> StagedTable:
         return self.tables[MAIN]

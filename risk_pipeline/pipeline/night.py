@@ -17,6 +17,7 @@ def stale_months(session: Session) -> list[str]:
     try:
         manifest = scan(session)
         session.staging.propose(manifest)
+        is_new = manifest.contents != session.staging.accepted().contents
         session.use(manifest)
         versions.scoring(session)
         tables = [ROWS, FEATURES, SCORES, *([MONITORING] if session.workflow.time else [])]
@@ -31,7 +32,7 @@ def stale_months(session: Session) -> list[str]:
         return [month for month in session.months if stale[0] <= month <= stale[-1]]
     done = read_record(session.store / "finished.json")
     is_finished = all(done.get(name) == _state(session) for name in _last_steps(session))
-    return [] if is_finished else session.months[-1:]
+    return [] if is_finished and not is_new else session.months[-1:]
 
 
 def _last_steps(session: Session) -> list[str]:

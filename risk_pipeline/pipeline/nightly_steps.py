@@ -37,7 +37,17 @@ def sources(request: Request) -> Result:
         "Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"])
     )
     rows = sum(piece.rows for piece in session.manifest.main.pieces)
-    return Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
+    result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
+    main, last = session.manifest.main, session.months[-1]
+    if later := sum(main.rows(month) for month in main.months if month > last):
+        advice = f"Write `months: {session.months[0]}..` to score up to today."
+        result.exhibits.append(
+            Note(
+                f"{later:,} rows come after {last}, the last of `months`, and are not scored. {advice}",
+                warning=True,
+            )
+        )
+    return result
 
 
 def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:

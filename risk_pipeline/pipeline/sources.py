@@ -27,7 +27,14 @@ def refresh(session: Session, accept: bool = False) -> None:
             used = layout.sources_of([*layout.origins, *layout.history.reads, *layout.context])
             used |= {layout.copy_of[column] for column in used & layout.copy_of.keys()}
             watched = used - {workflow.label.column, workflow.keep_latest, *workflow.id_columns}
-            found += faults(session.staging, table, old.tables[role], session.manifest.tables[role], watched)
+            found += faults(
+                session.staging,
+                table,
+                old.tables[role],
+                session.manifest.tables[role],
+                watched,
+                workflow.label.column,
+            )
     if found:
         session.forget()
         raise CheckFailed(

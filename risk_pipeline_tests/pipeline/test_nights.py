@@ -70,6 +70,9 @@ def test_a_changed_joined_row_refreshes_its_month_alone(tmp_path):
 
 
 BAD_NIGHTS = {
+    r"labels in column 'fraud' where it had": lambda p: p.write(
+        pd.concat([payments(), new_day()]).assign(fraud=None)
+    ),
     r"lost 1,000 rows, such as id = 6000": lambda p: p.write(payments()[:5000]),
     r"payments.csv has vanished": lambda p: (
         p.write(new_day(), "payments_new.csv"),
@@ -164,3 +167,8 @@ def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch)
         notify(trained.set(monitoring={"webhook": "HOOK"}).session(), "rows", "unique_ids", "<!channel>")
     assert received[0]["text"] == "pay/rows failed the check unique_ids: &lt;!channel&gt;"
     assert "HOOK" in logged[0] and "secret" not in logged[0]
+
+
+def test_rows_after_the_last_month_are_pointed_out(trained):
+    assert trained.write(new_day("2024-07-02"), "payments_new.csv").rescore() == []
+    assert "100 rows come after 2024-06" in trained.results["sources"].exhibits[-1].text
