@@ -20,12 +20,16 @@ def key_codes(rows: pd.DataFrame, key: Sequence[str]) -> np.ndarray:
     return dense(codes)
 
 
-def _column_codes(column: pd.Series) -> np.ndarray:
-    codes = pd.factorize(column)[0]
-    codes += 1
-    return codes
-
-
 def dense(codes: np.ndarray) -> np.ndarray:
     """The same groups under small codes. 0 stays 0."""
-    return np.where(codes == 0, 0, pd.factorize(codes)[0] + 1)
+    return np.where(codes == 0, 0, _column_codes(codes))
+
+
+def _column_codes(column: pd.Series | np.ndarray) -> np.ndarray:
+    if column.dtype == np.int64 and len(values := np.asarray(column)):
+        lowest = int(values.min())
+        if int(values.max()) - lowest < len(values):  # close whole numbers need no hashing
+            codes = values - lowest
+            codes += 1
+            return codes
+    return pd.factorize(column)[0] + 1

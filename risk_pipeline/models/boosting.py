@@ -110,7 +110,7 @@ class Binned:
 
     @functools.cached_property
     def _edges(self) -> "xgboost.QuantileDMatrix":
-        """Bin edges for which both classes weigh the same. Plain quantiles would put the far tail of a column,
+        """Bin edges for which both classes weigh the same. Plain quantiles would put a column's far tail,
         where the rare bad rows are, into one bin."""
         classes = (np.flatnonzero((self.sample.y == each) & (self.weight > 0)) for each in (0, 1))
         parts = [rows[:: 1 + len(rows) // EDGE_ROWS] for rows in classes if len(rows)]
@@ -132,7 +132,7 @@ class Binned:
     def search(
         self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | None = None
     ) -> tuple[list["xgboost.Booster"], list[float]]:
-        """For each mask a booster that has not seen its rows, cut at the best round; and each round's measure.
+        """For each mask a booster that has not seen its rows, cut at the best round; and the measures.
 
         With `judges`, only those of the held-out rows decide which round is best.
         """

@@ -61,8 +61,8 @@ def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> Trees
 def _new_clients(sample: Sample, held_out: np.ndarray) -> np.ndarray | None:
     """The rows of clients that the fit does not see, if there are enough.
 
-    The held-out rows follow the fitted ones at once, where scored rows follow after the label's delay. So late
-    trees, which learn single clients by heart, would seem to gain on the clients that are on both sides.
+    The held-out rows follow the fitted ones at once, where scored rows follow after the label's delay. So
+    late trees, which learn single clients by heart, would seem to gain on clients that are on both sides.
     """
     if sample.client is None or sample.time is None:
         return None

@@ -35,14 +35,14 @@ def generate(rows: int = 24_000, seed: int = 0) -> dict[str, pd.DataFrame]:
 class Clients:
     """Who made each payment and when, and ways to draw columns that lean with a client's risk."""
 
-    def __init__(self, rows: int, seed: int) -> None:
+    def __init__(self, rows: int, seed: int, days: int = DAYS) -> None:
         self.rng = rng = np.random.default_rng(seed)
         self.rows, self.count = rows, max(rows // 6, 1)
         activity = rng.lognormal(0, 0.8, self.count)
         who = rng.choice(self.count, rows, p=activity / activity.sum())
-        arrival = rng.integers(DAYS, size=self.count)
+        arrival = rng.integers(days, size=self.count)
         stayed = rng.exponential(45, rows).astype(np.int64)
-        day = 1 + (arrival[who] + stayed) % DAYS  # the overflow stands for clients who came before the start
+        day = 1 + (arrival[who] + stayed) % days  # the overflow stands for clients who came before the start
         seconds = day * DAY + rng.normal(0.75 * DAY, DAY / 5, rows).astype(np.int64) % DAY
         order = np.argsort(seconds, kind="stable")
         self.who, self.day, self.seconds = who[order], day[order], seconds[order]

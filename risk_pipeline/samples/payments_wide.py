@@ -1,11 +1,14 @@
-"""Generated card payments with all 394 transaction and 41 identity columns of the IEEE-CIS competition."""
+"""Generated card payments with all 394 transaction and 41 identity columns of the IEEE-CIS competition.
+
+As there, they span thirteen months, and only the first six have labels.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.samples.payments import DAY, Clients, identity, identity_columns, transaction_columns
+from risk_pipeline.samples.payments import DAY, DAYS, Clients, identity, identity_columns, transaction_columns
 
 # The last V column of each block that is missing on the same rows, and the share of such rows.
 V_BLOCKS = {
@@ -26,7 +29,7 @@ TEXT_IDS = {12, 15, 16, 23, 27, 28, 29, 30, 31, 33, 34, 35, 36, 37, 38}
 
 
 def generate(rows: int = 10_000, seed: int = 0) -> dict[str, pd.DataFrame]:
-    clients = Clients(rows, seed)
+    clients = Clients(rows, seed, days=395)
     usual = transaction_columns(clients)
     names = list(usual)
     columns = {name: usual[name] for name in names[: names.index("dist1") + 1]}
@@ -36,6 +39,7 @@ def generate(rows: int = 10_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     columns |= {f"D{number}": clients.age(0.88 if 6 <= number <= 14 else 0.5) for number in range(1, 16)}
     columns |= {f"M{number}": clients.choice(["T", "F"], missing=0.5) for number in range(1, 10)}
     columns |= usual | _v_columns(clients)
+    columns["isFraud"] = np.where(clients.day <= DAYS, columns["isFraud"], np.nan)
     columns["D9"] = clients.gaps(clients.seconds % DAY // 3600 / 24, 0.87)
     columns["D11"] = clients.age(0.47)
     ids = {

@@ -188,6 +188,13 @@ def test_the_type_of_a_key_changes_nothing(kind, compiled):
     assert_same_bits(history.compute(BOUNDED, rows.astype({"card": kind})), history.compute(BOUNDED, rows))
 
 
+@pytest.mark.parametrize("step", [1, 2**61])
+def test_whole_numbers_are_keys_however_far_apart(step, compiled):
+    rows = table(0).fillna({"card": 0})
+    whole = rows.assign(card=(rows["card"].astype("int64") - 1) * step)
+    assert_same_bits(history.compute(BOUNDED, whole), history.compute(BOUNDED, rows))
+
+
 def test_text_has_the_same_number_in_any_batch():
     rows, plan = table(2).assign(card=1), Plan([Feature(CARD, "mean", HOUR, "shop")])
     alone = history.compute(plan, rows[rows["shop"] == "b"])["card_shop_mean_1h"]
