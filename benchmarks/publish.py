@@ -2,7 +2,7 @@
 
 It uses SQLite, and the servers that `.ci/servers` starts if their variables are set. Both sides end with the
 same typed table and the same three indexes, built after the rows. pandas gets its fastest settings: for
-PostgreSQL also a `method` that feeds COPY, and elsewhere the driver's executemany, which beats "multi".
+PostgreSQL a `method` that feeds COPY, and elsewhere the driver's executemany, which beats "multi".
 """
 
 import csv
@@ -74,12 +74,9 @@ def compare(variable, frame):
     ours = timed(engine, publish, keep=True)
     parts["2024-12"] = ("second", parts["2024-12"][1])
     print(f"{engine.name:<11} ours {ours:5.1f} s; with one month changed {timed(engine, publish):.1f} s")
-    for name, method in {
-        "executemany": None,
-        **({"COPY": by_copy} if engine.name == "postgresql" else {}),
-    }.items():
-        seconds = timed(engine, partial(with_pandas, engine, frame, method))
-        print(f"{'':<11} to_sql by {name} {seconds:5.1f} s, {seconds / ours:.1f} times ours", flush=True)
+    name, method = ("COPY", by_copy) if engine.name == "postgresql" else ("executemany", None)
+    seconds = timed(engine, partial(with_pandas, engine, frame, method))
+    print(f"{'':<11} to_sql by {name} {seconds:5.1f} s, {seconds / ours:.1f} times ours", flush=True)
 
 
 if __name__ == "__main__":
