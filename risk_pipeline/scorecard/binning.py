@@ -18,10 +18,12 @@ from risk_pipeline.workflow.steps.card import Binning, Override
 
 DEFAULTS, NO_OVERRIDE = Binning(), Override()
 ROWS_IN_A_BIN = 50  # enough for a bin to fall under 5% of the rows
+FEW_VALUES, ROWS_WITH_FEW_VALUES = 12, 20  # with few cuts to choose from, a small bin is seldom luck
 RARE_ROWS = 10  # a category with fewer goes with the unseen ones
 THIN_CLASS = 5  # a missing, special or other bin with fewer rows of a class has its WOE drawn to 0
 MANY_CATEGORIES = 20
 FOLDS = 5
+THREADS_FROM = 30_000  # rows; on fewer, threads only contend for the interpreter
 REFINEMENTS = (1.0, 0.2)  # how far each further search looks around an edge, in cells
 
 
@@ -42,7 +44,8 @@ def fit_bins(sample: Sample, settings: Binning = DEFAULTS) -> Bins:
         good, bad = (np.average(woe, weights=sample.weight * (sample.y == y)) for y in (0, 1))
         return replace(bins, held_out_iv=max(float(good - bad), 0.0))
 
-    return Bins(dict(zip(sample.columns, in_threads(fit, sample.columns), strict=True)))
+    fitted = (in_threads if len(sample) > THREADS_FROM else map)(fit, sample.columns)
+    return Bins(dict(zip(sample.columns, fitted, strict=True)))
 
 
 def training_woe(sample: Sample, bins: Bins, settings: Binning = DEFAULTS) -> np.ndarray:
@@ -99,7 +102,8 @@ def _joined(
     good: np.ndarray, bad: np.ndarray, rows: _Rows, settings: Binning, trend: str
 ) -> tuple[list[int], str]:
     total = sum(rows.totals)
-    least = total * (settings.min_share or min(max(ROWS_IN_A_BIN / total, 0.005), 0.05))
+    enough = ROWS_IN_A_BIN if len(good) - 1 > FEW_VALUES else ROWS_WITH_FEW_VALUES
+    least = total * (settings.min_share or min(max(enough / total, 0.005), 0.05))
     if settings.method == "tree":
         return tree_cuts(good, bad, least, settings.leaves, settings.max_bins, trend)
     return optimal_cuts(good, bad, rows.totals, least, settings.max_bins, trend, settings.caution)

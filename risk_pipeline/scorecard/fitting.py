@@ -1,11 +1,14 @@
 """From bins to a card: the filters, the stepwise search and the points."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from risk_pipeline.core.exhibits import Table
 from risk_pipeline.core.outcomes import Selection
@@ -23,6 +26,8 @@ from risk_pipeline.selection.information_value import weak
 from risk_pipeline.selection.stability import unstable
 from risk_pipeline.selection.variance_inflation import correlations, inflated
 from risk_pipeline.workflow.steps import card as step
+
+WIDE = 200  # columns
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,8 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
 
     left = sorted((name for name in iv if name not in reasons), key=lambda c: (c not in forced, -iv[c]))
-    alike = correlations(training_woe(sample, bins.keep(left), settings.bins), sample.weight, left)
+    with _threads_for(left):
+        alike = correlations(training_woe(sample, bins.keep(left), settings.bins), sample.weight, left)
     for name, twin in stand_ins(alike.abs(), left, settings.max_correlation).items():
         if name not in forced:
             reasons[name] = f"WOE correlated {alike.at[name, twin]:.3f} with that of '{twin}'"
@@ -76,9 +82,9 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
         cost = 2.0 if settings.stepwise == "aic" else math.log(good + bad)
     else:
         cost = NormalDist().inv_cdf(settings.stepwise / 2) ** 2
-    found = search(
-        regression, cost, [names.index(name) for name in set(settings.force_in)], settings.max_columns
-    )
+    forced = [names.index(name) for name in set(settings.force_in)]
+    with _threads_for(names):
+        found = search(regression, cost, forced, settings.max_columns)
 
     reasons = {}
     for at, name in enumerate(names):
@@ -96,6 +102,14 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
         log_odds = replace(model, intercept=0.0).log_odds(regression.woe[:, found.chosen])
         model = replace(model, intercept=_intercept(log_odds, sample))
     return Chosen(selection, model)
+
+
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def _threads_for(columns: list[str]) -> Any:
+    """On few columns, BLAS's threads spend longer waiting for each other than working."""
+    return _thread_pools().limit(limits=1 if len(columns) < WIDE else None, user_api="blas")
 
 
 def _intercept(log_odds: np.ndarray, sample: Sample) -> float:

@@ -7,7 +7,8 @@ from risk_pipeline.core.compiled import compiled
 SHAPES = ("rising", "falling", "peak", "valley")
 ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
 # In units of chi-square. A needless bin does little harm to a model, and a needless turn much.
-BIN_COST, TURN_COST = 0.5, 15.0
+BIN_COST = 0.5
+TURN_COST = 3.0  # times ln(the number of smallest bins that fit): more places to turn give luck more tries
 CLEAR = 10.83  # p = 0.001
 
 
@@ -54,7 +55,8 @@ def optimal_cuts(
     if trend == "auto" and shape in SHAPES[2:] and caution:
         straight = best_of(ALLOWED["monotone"])
         # Judged by likelihood, since IV overrates a narrow bin that happens to have few bad rows.
-        if _deviance(good, bad, straight[0]) - _deviance(good, bad, cuts) < TURN_COST * caution:
+        gained = _deviance(good, bad, straight[0]) - _deviance(good, bad, cuts)
+        if gained < caution * TURN_COST * np.log(sum(totals) / min_weight):
             return straight
     return cuts, shape
 
