@@ -1,6 +1,8 @@
 """What the commands share: finding workflows, and errors without tracebacks."""
 
+import importlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,6 +75,16 @@ def open_session(name: str) -> "Session":
     from risk_pipeline.pipeline.session import Session
 
     return Session(Path.cwd(), name, workflow)
+
+
+def import_xgboost_alone() -> None:
+    """XGBoost imports scikit-learn, which takes a second, for wrappers that the commands never use."""
+    if click.get_current_context().obj == "own process" and "sklearn" not in sys.modules:
+        sys.modules["sklearn"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("xgboost")
+        finally:
+            del sys.modules["sklearn"]
 
 
 def dagster_home() -> Path:

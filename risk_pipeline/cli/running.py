@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from risk_pipeline.cli.common import dagster_home, open_session, workflows
+from risk_pipeline.cli.common import dagster_home, import_xgboost_alone, open_session, workflows
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 
@@ -29,6 +29,7 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
     from risk_pipeline.cli.display import progress
     from risk_pipeline.pipeline.session import Session
 
+    import_xgboost_alone()
     failures = []
     for name, workflow in chosen.items():
         try:
@@ -83,6 +84,7 @@ def rescore(name: str, months: str | None, accept: bool) -> None:
             return
         from risk_pipeline.assets.launch import materialize
 
+        import_xgboost_alone()
         materialize(session, dagster_home(), "rescore", chosen, only_stale=not asked, accept=accept)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from risk_pipeline.cli.common import open_session, reading_options
+from risk_pipeline.cli.common import import_xgboost_alone, open_session, reading_options
 from risk_pipeline.errors import UserError
 
 
@@ -26,6 +26,7 @@ def score(name: str, file: Path, out: Path, **reading: Any) -> None:
     from risk_pipeline.tables.export import check_format, write_table
     from risk_pipeline.tables.keys import to_frame
 
+    import_xgboost_alone()
     check_format(out)
     if out.exists() and out.samefile(file):
         raise UserError(f"--out would overwrite {file}. Name another file.")
@@ -49,6 +50,7 @@ def explain(name: str, id: tuple[str, ...], top: int) -> None:
     from risk_pipeline.cli.display import console, print_table
     from risk_pipeline.pipeline.explanation import explanation
 
+    import_xgboost_alone()
     found = explanation(session, list(id))
     console.print(found.summary)
     for title, frame in (

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,9 @@ def ui(port: int) -> None:
         "PYTHONWARNINGS": "ignore:Function `dev_command`",
     }
     click.echo(f"Open http://127.0.0.1:{port}. Stop it with Ctrl-C.")
+    signal.signal(
+        signal.SIGINT, signal.SIG_DFL
+    )  # a shell ignores it in the background, and Dagster stops by it
     os.execve(sys.executable, command, settings | dict(os.environ) | {"DAGSTER_HOME": str(dagster_home())})
 
 

@@ -1,5 +1,8 @@
 """The `monitoring` stage: each month's columns and first-issued scores against the model's reference."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +21,7 @@ from risk_pipeline.pipeline.store import signature
 from risk_pipeline.reports.page import render
 from risk_pipeline.tables.keys import key_codes, to_frame
 
+MONTHS_COMPARED = 6
 DAY = np.timedelta64(1, "D")
 
 
@@ -71,7 +75,7 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
         bundle.band(bundle.scale.points(logit(probability)).round(6)),
         np.where(judged, rows[LABEL].to_numpy(), np.nan),
         workflow.monitoring,
-        stored_months(session, before=month),
+        dict(islice(_stored(session, [m for m in reversed(session.months) if m < month]), MONTHS_COMPARED)),
         weight=rows[workflow.weight].fill_null(0).to_numpy() if workflow.weight else None,
         client=key_codes(rows.select(client_key(session))) if workflow.entities else None,
         days=max(float(np.ceil((until - since) / DAY)), 1),
@@ -84,20 +88,17 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
 MONITORING = Monthly("monitoring", _signature, _build, independent=False)
 
 
-def stored_months(session: Session, before: str = "9999") -> dict[str, Watched]:
-    found = {}
-    for month in session.months:
-        if month < before and "figures" in (stamp := session.store.stamp("monitoring", month)):
+def _stored(session: Session, months: list[str]) -> Iterator[tuple[str, Watched]]:
+    for month in months:
+        if "figures" in (stamp := session.store.stamp("monitoring", month)):
             columns = session.store.read_month("monitoring", month).to_pandas()
-            bands = pd.DataFrame(stamp["bands"]).astype({"predicted": float, "bad_rate": float})
-            found[month] = Watched(
-                stamp["figures"], columns, bands, stamp["alarms"], stamp["key"], stamp["history_shares"]
-            )
-    return found
+            bands = pd.DataFrame(stamp["bands"]).fillna(np.nan).infer_objects()
+            rest = (stamp[name] for name in ("alarms", "key", "history_shares"))
+            yield month, Watched(stamp["figures"], columns, bands, *rest)
 
 
 def write_page(session: Session) -> list[Exhibit]:
-    months = stored_months(session)
+    months = dict(_stored(session, session.months))
     sections = over_time(months)
     subtitle = f"Monitoring · {len(months)} months · scores as they were first issued"
     session.store.write(session.store / "monitoring.html", render(session.name, subtitle, [], sections, []))

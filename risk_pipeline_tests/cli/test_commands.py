@@ -58,7 +58,7 @@ def test_help_and_a_mistake_import_nothing_heavy(tmp_path):
 def test_scoring_one_row_needs_neither_dagster_nor_a_compiler(project):
     project.write(payments().tail(1).drop(columns="fraud"), "one.csv")
     modules, done = imports(project, "score pay data/raw/one.csv --out one.parquet")
-    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib"}
+    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib", "sklearn"}
     assert (
         pd.read_parquet(project.folder / "one.parquet")["probability"][0]
         == project.table("scores")["probability"][6999]
@@ -89,7 +89,7 @@ def test_keys_proposes_lines_that_run(tmp_path):
     rows = payments().dropna()
     born = rows["card"] // 10 * 3
     rows = rows.assign(
-        fraud=(rows["card"] % 13 == 0) * 1, bank=rows["card"] % 10, age=rows["at"].dt.dayofyear + born
+        fraud=(rows["card"] % 13 == 0) * 1, bank=rows["card"] % 10, age=rows["at"].dt.day_of_year + born
     )
     project = Project(tmp_path, rows.drop(columns="card"), entities=None, ignore=None, derive=None)
     proposal = yaml.safe_load(command(project, "keys pay").partition("pay.yaml:")[2])

@@ -87,7 +87,7 @@ class Reports(Section):
 
 
 class Label(Section):
-    """The outcome to learn."""
+    """Which rows are bad, and when that is known."""
 
     column: ColumnName | None = None
     """The column that holds it."""
@@ -128,7 +128,7 @@ class Label(Section):
 
 
 class Split(Section):
-    """Which rows train and which judge."""
+    """The training and test rows."""
 
     train: Days | None = None
     """The training days, both ends included."""
