@@ -1,6 +1,6 @@
 """The `risk-pipeline` command. Each command imports what it needs itself, so help and mistakes are instant."""
 
-from risk_pipeline.cli import records, running, scoring, setting_up
+from risk_pipeline.cli import records, running, scoring, serving, setting_up
 from risk_pipeline.cli.common import Commands
 
 main = Commands(
@@ -11,6 +11,7 @@ main = Commands(
         running.rescore,
         scoring.score,
         setting_up.ui,
+        serving.serve,
         running.refit,
         records.models,
         scoring.explain,

@@ -21,6 +21,7 @@ PLACES = {
     "scores": "scores",
     "features": "features",
     "card": "card",
+    "rankings": "rankings",
     "monitoring.html": "monitoring",
     "queue.csv": "review queue",
     "submission.csv": "submission",

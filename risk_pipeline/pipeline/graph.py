@@ -6,6 +6,7 @@ from functools import partial
 
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
+from risk_pipeline.pipeline.chains import steps as chains
 from risk_pipeline.pipeline.node import Check, Node
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.step import StepSettings
@@ -184,11 +185,13 @@ def _results(workflow: Workflow) -> Iterator[Node]:
             nightly.submission,
             "nightly",
         )
+    chain_nodes = list(chains.nodes(workflow))
+    yield from chain_nodes
     if workflow.publish:
         yield Node(
             "published",
             "The results as SQL tables, replaced all or nothing.",
-            ["scores"],
+            ["scores", *(node.name for node in chain_nodes if node.name.startswith("ranked_"))],
             nightly.published,
             "nightly",
         )

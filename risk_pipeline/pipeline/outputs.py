@@ -10,6 +10,7 @@ import pyarrow as pa
 from risk_pipeline.evaluation.queue import review_queue
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline import versions
+from risk_pipeline.pipeline.chains import rankings
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.scores import SCORES, client_key
 from risk_pipeline.pipeline.session import Session
@@ -80,7 +81,7 @@ def publications(session: Session) -> dict[str, Publication]:
             [],
             [],
         )
-    return found
+    return found | (rankings.publications(session) if session.workflow.recipe == "supply_chain" else {})
 
 
 def publish(session: Session, tables: dict[str, Publication]) -> pd.DataFrame:

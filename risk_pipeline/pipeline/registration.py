@@ -13,10 +13,13 @@ from risk_pipeline.evaluation.reference import Reference
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.pipeline.fitting import Fitting
 from risk_pipeline.pipeline.report import Report
+from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import as_record, signature, write_durably
 from risk_pipeline.pipeline.versions import Version, definitions, versions
+from risk_pipeline.scorecard.card import Card
 from risk_pipeline.tables.keys import key_hashes
 from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.steps import card as step
 
 LIBRARIES = ("dagster", "duckdb", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
 FIGURES = ("auc", "average_precision", "ks", "rows", "bad")
@@ -63,7 +66,7 @@ def register(
         "reference.zip": stored.dumps(reference),
         "record.json": as_record(record),
         **report.files(number),
-        **_card_files(session.workflow, bundle),
+        **_card_files(session, bundle),
     }
     with store.replacing(store / "models" / str(number)) as folder:
         for name, data in files.items():
@@ -90,10 +93,11 @@ def _provenance(fitting: Fitting) -> dict[str, Any]:
     }
 
 
-def _card_files(workflow: Workflow, bundle: Bundle) -> dict[str, bytes]:
-    if workflow.models[workflow.model].kind != "card":
+def _card_files(session: Session, bundle: Bundle) -> dict[str, bytes]:
+    workflow, known = session.workflow, session.layout.schema.names
+    if not isinstance(bundle.model, Card) or not isinstance(workflow.models[workflow.model], step.Card):
         return {}
     from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
 
-    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands)
+    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands, known)
     return {f"card/{name}": data for name, data in exported.items()}

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from risk_pipeline.names import TIME
 from risk_pipeline.pipeline import log, versions
+from risk_pipeline.pipeline.chains import columns as chains
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.monthly import Monthly, Stamp
 from risk_pipeline.pipeline.rows import ROWS
@@ -21,21 +22,19 @@ BATCH = 250_000  # rows typed and scored at once, which bounds memory
 
 def columns_read(session: Session) -> list[str]:
     bundles = (version.bundle for version in versions.scoring(session).values())
-    return list(
-        dict.fromkeys(
-            [*session.workflow.id_columns, *(column for bundle in bundles for column in bundle.reads)]
-        )
-    )
+    read = [column for bundle in bundles for column in bundle.reads]
+    return list(dict.fromkeys([*session.workflow.id_columns, *read, *chains.flags_read(session)]))
 
 
 def scored(session: Session, features: pa.Table, reasons: Reasons) -> pa.Table:
     """The one way in which rows get their scores, stored or new."""
-    batches = []
+    batches, reasons = [], chains.worded(session, reasons)
     for start in range(0, max(len(features), 1), BATCH):
         batch = features.slice(start, BATCH)
         frame, columns = to_frame(batch), {name: batch[name] for name in session.workflow.id_columns}
         for prefix, version in versions.scoring(session).items():
             scores = version.bundle.score(frame, reasons if not prefix else Reasons(count=0))
+            scores = scores.assign(**chains.beside_the_score(session, batch, scores["band"].array))
             for name in scores.columns if not prefix else ("probability", "score"):
                 columns[prefix + name] = _stored(scores[name])
             columns[f"{prefix}model_version"] = np.full(len(batch), version.number)

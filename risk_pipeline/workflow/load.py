@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
+from risk_pipeline.workflow import chains
 from risk_pipeline.workflow.document import MAX_BYTES, Document
 from risk_pipeline.workflow.rules import conflicts
 from risk_pipeline.workflow.schema import Recipe, Workflow
@@ -70,6 +71,10 @@ class _Parser:
         steps = {"selection": self._selection(data.get("selection", [])), "models": self._models(data)}
         workflow = self._validated(Workflow, {"model": ""} | data | steps, ())
         if workflow and not self.mistakes:
+            for key, problem in chains.conflicts(workflow):
+                self._note(key, problem)
+        if workflow and not self.mistakes:
+            workflow = chains.expanded(workflow)
             for key, problem in conflicts(workflow):
                 self._note(key, problem)
         if self.mistakes or not workflow:

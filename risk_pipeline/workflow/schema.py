@@ -10,6 +10,7 @@ from risk_pipeline.workflow.sections.features import Encode, History
 from risk_pipeline.workflow.sections.rows import Join, Label, Sources, Split, Time
 from risk_pipeline.workflow.sections.scores import Points, Reasons
 from risk_pipeline.workflow.sections.sources import Publish
+from risk_pipeline.workflow.sections.supply_chain import SupplyChain
 from risk_pipeline.workflow.sections.validation import Validation
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
 from risk_pipeline.workflow.values import ColumnName, ColumnNames, Duration, Months, Section
@@ -66,6 +67,8 @@ class Workflow(Section):
     """History features."""
     encode: Encode = Encode()
     """Frequency and combined encodings."""
+    supply_chain: SupplyChain = SupplyChain()
+    """For the supply chain: tables about firms, weights and rankings."""
     split: Split = Split()
     """Which rows train and which judge."""
     selection: dict[str, SerializeAsAny[SelectionSettings]] = {}

@@ -1,0 +1,1 @@
+"""The `supply_chain` recipe: its flags, rankings, and what the officer's page reads."""

@@ -1,0 +1,111 @@
+"""Assessing chains that an officer proposes, through the batch's own joins, history engine and bundle."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.features import calendar, history
+from risk_pipeline.features.plans import Feature, Plan
+from risk_pipeline.names import ADDED, TIME
+from risk_pipeline.pipeline import scores
+from risk_pipeline.pipeline.chains import questions
+from risk_pipeline.pipeline.chains.columns import known_indicators
+from risk_pipeline.pipeline.chains.desk import Desk
+from risk_pipeline.pipeline.chains.questions import Question
+from risk_pipeline.supply_chain import flags
+from risk_pipeline.supply_chain.answers import Assessed
+from risk_pipeline.supply_chain.parts import place_of
+from risk_pipeline.tables.keys import to_frame
+from risk_pipeline.workflow.chains import plan
+
+
+def assess(desk: Desk, question: Question) -> Assessed:
+    session, workflow, layout = desk.session, desk.workflow, desk.session.layout
+    chains, when = questions.chains(desk, question), questions.instant(desk, question)
+    details, code = questions.given(desk, question), questions.commodity(desk, question)
+    ids = dict(zip(desk.roles, map(list, zip(*chains, strict=True)), strict=True))
+    columns = {name: [value] * len(chains) for name, value in details.items()}
+    columns[workflow.entities["commodity"][0]] = [code] * len(chains)
+    rows = questions.whole_rows(desk, columns | {key: ids[role] for role, key in desk.roles.items()}, when)
+
+    indicators, places, read = known_indicators(session), plan(workflow), scores.columns_read(session)
+    left_out = [name for name in questions.detail_columns(desk) if name not in details]
+    shown = [
+        name
+        for name, each in indicators.items()
+        if name in layout.origins and (each.entity in desk.roles or each.topic == "price")
+    ]
+    names = list(dict.fromkeys([*shown, *read]))
+    made = calendar.calendar(session.clock.local(rows[TIME].to_numpy()))
+    made |= _history(desk, rows, when, [f for f in layout.history.features if f.name in names], left_out)
+    features = pa.table({name: rows[name] if name in rows.column_names else made[name] for name in names})
+    reasons = workflow.reasons.model_copy(update={"rows": "all"})
+
+    priced = [name for name, each in indicators.items() if each.topic == "price" and name in names]
+    known = {
+        (entity, id): id in desk.ids(entity, id)
+        for entity, each in (ids | {"commodity": [code]}).items()
+        for id in set(each) - {None}
+    }
+    facts = {role: workflow.supply_chain.facts(role) for role in desk.roles}
+    return Assessed(
+        when=pd.Timestamp(session.clock.local(np.array([when]))[0]),
+        ids=ids,
+        commodity=code,
+        known=known,
+        names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
+        listed={
+            role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles
+        },
+        features=features,
+        scores=scores.scored(session, features, reasons),
+        bundle=desk.bundle,
+        reasons=reasons,
+        indicators=indicators,
+        places={
+            name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins
+        },
+        left_out=left_out,
+        has_price=bool(priced) and not np.isnan(made[priced[0]]).all(),
+        has_route=not set(questions.route_columns(desk)) & set(left_out),
+    )
+
+
+def _history(
+    desk: Desk, rows: pa.Table, when: np.datetime64, features: list[Feature], left_out: list[str]
+) -> dict[str, np.ndarray]:
+    """Each key's features from its own rows alone, so that one large firm does not slow the other keys."""
+    layout, by_key, found = desk.session.layout, defaultdict(list), {}
+    for feature in features:
+        by_key[feature.entity.key].append(feature)
+    for key, own in by_key.items():
+        if layout.sources_of(list(key)) & set(left_out):  # a route that was not given is not a new route
+            found |= {feature.name: np.full(len(rows), np.nan, np.float32) for feature in own}
+            continue
+        part = replace(layout.history, features=own)
+        reads = [*(name for name in layout.history_reads if name in ADDED), *part.reads]
+        past = desk.past.table.select(reads).take(_seen(desk, part, rows, when))
+        context = pa.concat_tables([past, rows.select(reads)], promote_options="permissive")
+        found |= history.compute(part, to_frame(context), slice(len(past), None), compile=True)
+    return found
+
+
+def _seen(desk: Desk, part: Plan, rows: pa.Table, when: np.datetime64) -> np.ndarray:
+    """The positions of the earlier stored rows that these rows can see, by the plan's one key."""
+    past = desk.past
+    time = past.table[TIME].to_numpy()
+    ends = [
+        time.searchsorted(when - np.timedelta64(part.reach)) if part.reach else 0,
+        time.searchsorted(when),
+    ]
+
+    def within(positions: np.ndarray) -> np.ndarray:
+        return positions[slice(*positions.searchsorted(np.array(ends, positions.dtype)))]
+
+    own = within(past.positions(rows.select(part.keys[0])))
+    linked = {feature.of.entity.key for feature in part.features if isinstance(feature.of, Feature)}
+    met = [each for key in linked for each in (past.table.select(key).take(own), rows.select(key))]
+    return np.unique(np.concatenate([own, *(within(past.positions(keys)) for keys in met)])) if met else own

@@ -1,0 +1,159 @@
+"""Reading a night's snapshot: the rankings, searched and filtered, and a firm's record."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import TIME
+from risk_pipeline.pipeline import versions
+from risk_pipeline.pipeline.chains import rankings, snapshot
+from risk_pipeline.pipeline.chains.indexed import Indexed
+from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.session import Session
+from risk_pipeline.supply_chain.pasted import folded, tidied
+from risk_pipeline.tables.keys import to_frame
+from risk_pipeline.workflow.chains import roles
+from risk_pipeline.workflow.load import load
+
+MOST_FIRMS = 200  # of those that a search matches, the riskiest so many have their rows looked up
+
+
+@dataclass(frozen=True)
+class Filter:
+    search: str = ""
+    level: str | None = None  # this level and above
+    days: int | None = None  # active in the last so many days
+    listed: bool = False
+    role: str | None = None
+    firm: str | None = None  # an exact id, in `role`
+
+
+@dataclass(frozen=True)
+class Found:
+    table: pa.Table
+    positions: np.ndarray | range
+    is_cut: bool = False  # the search matched more than MOST_FIRMS firms
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def rows(self, first: int, count: int) -> pa.Table:
+        shown = [name for name in self.table.column_names if name not in snapshot.FOR_FILTERS]
+        return self.table.select(shown).take(np.asarray(self.positions[first : first + count], np.int64))
+
+
+class Desk:
+    """One snapshot, with the model version that made it. Nothing in it changes."""
+
+    def __init__(self, project: Path, name: str, file: Path) -> None:
+        workflow = load(file)
+        if workflow.recipe != "supply_chain":
+            raise UserError(f"{name} has the recipe {workflow.recipe}. The page is for `supply_chain`.")
+        self.record = snapshot.current(Session(project, name, workflow).store)
+        if not self.record:
+            raise UserError(f"{name} has no results yet. Make them with `risk-pipeline run {name}`.")
+        pinned = {"model_version": self.record["model_version"], "challenger_version": None}
+        self.session = session = Session(project, name, workflow.model_copy(update=pinned))
+        self.workflow, self.roles = session.workflow, roles(workflow)
+        self.bundle, self.types = versions.scoring(session)[""].bundle, session.manifest.main.types
+        self.start, self.end = (np.datetime64(self.record[key]) for key in ("start", "end"))
+        self.last_day = session.clock.local(np.array([self.end]))[0].astype("datetime64[D]") - 1
+        self.levels = list(self.bundle.band(np.empty(0)).categories)
+        folder = session.store / snapshot.FOLDER / self.record["folder"]
+        self.rankings = {kind: Indexed(folder / kind) for kind in rankings.KINDS}
+        self.past, self.directory = Indexed(folder / "past"), Indexed(folder / "directory")
+        self.sides = {
+            role: Indexed(folder / self.record["sides"][role]) for role in session.inputs if role != MAIN
+        }
+
+    def find(self, kind: str, wanted: Filter) -> Found:
+        ranking, is_cut = self.rankings[kind], False
+        positions: np.ndarray | None = None
+        if wanted.firm is not None:
+            positions = ranking.having("firm" if kind == "firms" else str(wanted.role), [wanted.firm])
+        elif search := tidied(wanted.search):
+            positions, is_cut = self._searched(kind, search, wanted.role)
+        least = {
+            "_level": self.levels.index(wanted.level) if wanted.level else None,
+            "_day": int(self.last_day.astype(int)) - wanted.days + 1 if wanted.days else None,
+            "_listed": 1 if wanted.listed else None,
+        }
+        for name in (name for name, value in least.items() if value is not None):
+            values = ranking.table[name].to_numpy()
+            keep = (values if positions is None else values[positions]) >= least[name]
+            positions = np.flatnonzero(keep) if positions is None else positions[keep]
+        if kind == "firms" and wanted.role:
+            keep = ranking.table["_role"].to_numpy() == [*self.roles].index(wanted.role)
+            positions = np.flatnonzero(keep) if positions is None else positions[keep[positions]]
+        return Found(ranking.table, range(len(ranking)) if positions is None else positions, is_cut)
+
+    def _searched(self, kind: str, search: str, role: str | None) -> tuple[np.ndarray, bool]:
+        """Part of a firm's id or name; or a whole declaration id or commodity code."""
+        firms, ranking = self.rankings["firms"].table, self.rankings[kind]
+        matches = np.flatnonzero(pc.match_substring(firms["_search"], search.lower()).to_numpy())
+        if kind == "firms":
+            return matches, False
+        ids = firms["firm"].take(matches[:MOST_FIRMS]).to_pylist()
+        found = [ranking.having(each, [search, *ids]) for each in ([role] if role else self.roles)]
+        if kind == "declarations":
+            found += [ranking.having(column, [search]) for column in ("commodity", self.workflow.id[0])]
+        return np.unique(np.concatenate(found)), len(matches) > MOST_FIRMS
+
+    def ids(self, entity: str, text: str) -> list[str]:
+        """The firms of this role, or the commodities, that a text is the id or a name of."""
+        rows = self.directory.table.take(self.directory.having("text", [folded(text)])).to_pylist()
+        sources = (entity,) if entity == "commodity" else (entity, "register")
+        found = sorted({row["id"] for row in rows if row["entity"] in sources})
+        return [text] if text in found else found
+
+    def ranked(self, ids: list[str]) -> dict[tuple[str, str], dict[str, Any]]:
+        """These firms' lines in the ranking, by role and id."""
+        found = Found(self.rankings["firms"].table, self.rankings["firms"].having("firm", ids))
+        return {(row["role"], row["firm"]): row for row in found.rows(0, len(found)).to_pylist()}
+
+    def events(self, role: str, firm: str) -> list[dict[str, Any]]:
+        """What the firm tables say of a firm up to now, from the latest."""
+        found = []
+        for number, join in enumerate(self.workflow.join, 1):
+            source = str(join.name).removeprefix(f"{role}_")
+            if join.as_of and join.their_key and source in ("register", "penalties", "listing"):
+                side = self.sides[f"join_{number}"]
+                rows = side.table.take(side.having(join.their_key[0], [firm]))
+                rows = rows.filter(pc.less_equal(rows[TIME], pa.scalar(self.end)))
+                days = self.session.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]").tolist()
+                found += [
+                    {"day": day, "source": source, "row": row}
+                    for day, row in zip(days, rows.to_pylist(), strict=True)
+                ]
+        return sorted(found, key=lambda event: event["day"], reverse=True)
+
+    def months(self, declarations: Found) -> list[dict[str, Any]]:
+        """These declarations by month, up to the last ranked one."""
+        rows = declarations.table.select(["time", "seized", "high_risk"]).take(declarations.positions)
+        month = rows["time"].to_numpy().astype("datetime64[M]")
+        last = self.last_day.astype("datetime64[M]")
+        months = np.arange(month.min(initial=last - 11), last + 1)
+        at = (month - months[0]).astype(int)
+        weights = {"high_risk": rows["high_risk"].to_numpy(), "seizures": rows["seized"].to_numpy() == 1}
+        counts = {
+            name: np.bincount(at, each, len(months)).astype(int)
+            for name, each in {"declarations": None, **weights}.items()
+        }
+        return pd.DataFrame({"month": months.astype(str), **counts}).to_dict("records")
+
+    def partners(self, role: str, chains: Found, count: int) -> dict[str, list[dict[str, Any]]]:
+        """For each other role, the firms that share the most declarations with these chains' firm."""
+        figures, found = ["declarations", "inspections", "seizures"], {}
+        others = [other for other in self.roles if other != role]
+        rows = to_frame(chains.table.select([*others, *figures]).take(chains.positions))
+        for other in others:
+            shared = rows.groupby(other)[figures].sum().nlargest(count, "declarations").to_dict("index")
+            ranked = self.ranked(list(shared))
+            found[other] = [ranked[other, firm] | together for firm, together in shared.items()]
+        return found

@@ -1,0 +1,155 @@
+"""From what an officer types to the rows that the spine would have stored for it."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import TIME, fold, suggestion
+from risk_pipeline.pipeline.assembly import assemble
+from risk_pipeline.pipeline.chains.desk import Desk
+from risk_pipeline.pipeline.staging import with_types
+from risk_pipeline.supply_chain import pasted
+from risk_pipeline.workflow.values import YEARS
+
+MOST_PIECES = 5000  # ids, names or words in one pasted list
+NUMBER = r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?"
+
+
+class Refusal(UserError):
+    """A question that cannot be answered. The page says `key` in the officer's language."""
+
+    def __init__(self, key: str, message: str, **values: Any) -> None:
+        super().__init__(message.format(**values))
+        self.key, self.values = key, values
+
+
+@dataclass(frozen=True)
+class Question:
+    firms: dict[str, str]  # by role, a pasted list
+    commodity: str = ""
+    when: datetime | date | None = None  # by default the day after the newest declaration
+    details: dict[str, Any] = field(default_factory=dict)  # by column; None is empty on the declaration
+
+
+def detail_columns(desk: Desk) -> dict[str, bool]:
+    """The declaration's further columns that bear on a score, and whether each is about price or route."""
+    layout, workflow, chain = desk.session.layout, desk.workflow, desk.workflow.supply_chain
+    inputs = [
+        column
+        for name in desk.bundle.reads
+        if name in layout.origins
+        for column in layout.origins[name].inputs
+    ]
+    read = layout.sources_of([*desk.bundle.reads, *inputs])
+    for join in workflow.join if read & layout.copy_of.keys() else ():
+        read |= set(join.key) if join.columns is None else set()
+    main = layout.sources_of([*filter(None, [workflow.amount, chain.unit_price]), *route_columns(desk)])
+    asked = {
+        TIME,
+        workflow.time and workflow.time.column,
+        *desk.roles.values(),
+        *workflow.entities["commodity"],
+    }
+    columns = [name for name in desk.types if name in read | main and name not in asked]
+    return {name: name in main for name in columns}
+
+
+def route_columns(desk: Desk) -> list[str]:
+    """Those that the workflow names, or else what the keys of its entities hold beside firms and goods."""
+    workflow = desk.workflow
+    keys = workflow.supply_chain.route or [column for key in workflow.entities.values() for column in key]
+    sources = desk.session.layout.sources_of(keys) - {*desk.roles.values(), *workflow.entities["commodity"]}
+    return [name for name in desk.types if name in sources]
+
+
+def chains(desk: Desk, question: Question) -> list[tuple[str | None, ...]]:
+    """Every combination of the firms, in the order of `desk.roles`. A role without any is left empty."""
+    most, lists = desk.workflow.supply_chain.max_chains, []
+    for role in question.firms.keys() - desk.roles.keys():
+        if question.firms[role].strip():
+            raise Refusal("no_role", "The workflow has no {role}. Leave it out.", role=role)
+    for role in desk.roles:
+        text = question.firms.get(role, "")
+        pieces = len(re.findall(r"[^\s,;，；、|]+", text))
+        found = pasted.firms(text, lambda piece, role=role: desk.ids(role, piece))  # type: ignore[misc]
+        ids = list(dict.fromkeys(islice(found, MOST_PIECES))) if pieces <= MOST_PIECES else None
+        lists.append([None] if ids == [] else ids or [None] * pieces)
+        if (count := math.prod(map(len, lists))) > most or ids is None:
+            message = "These lists make at least {count:,} chains, and the limit is {most:,}. Shorten them."
+            raise Refusal("too_many", message, count=count, most=most)
+    if all(ids == [None] for ids in lists):
+        raise Refusal("no_firm", "Name at least one firm.")
+    return list(product(*lists))
+
+
+def commodity(desk: Desk, question: Question) -> str | None:
+    """8471.30 is 847130, if that is how the declarations have it."""
+    text = pasted.tidied(question.commodity)
+    return next(iter(desk.ids("commodity", text)), text) if text else None
+
+
+def instant(desk: Desk, question: Question) -> np.datetime64:
+    if question.when is None:
+        return desk.end
+    if question.when.year not in YEARS or (when := desk.session.clock.instant(question.when)) < desk.start:
+        first = desk.session.clock.local(np.array([desk.start]))[0].astype("datetime64[D]")
+        raise Refusal(
+            "bad_date", "Give a date from {first} on, which is where the rankings begin.", first=first
+        )
+    return when
+
+
+def given(desk: Desk, question: Question) -> dict[str, Any]:
+    """The details under their columns' own names, and with numbers as numbers."""
+    types, found = desk.types, {}
+    columns = {fold(name): name for name in types if name != TIME}
+    for typed_name, value in question.details.items():
+        if not (name := typed_name if typed_name in types else columns.get(fold(typed_name))):
+            hint = suggestion(typed_name, detail_columns(desk))
+            raise Refusal("no_column", "There is no column '{column}'. {hint}", column=typed_name, hint=hint)
+        value = value.strip() or None if isinstance(value, str) else value
+        is_number = types[name] in ("int64", "float", "double")
+        found[name] = _number(name, pasted.tidied(str(value))) if is_number and value is not None else value
+    return found
+
+
+def _number(column: str, text: str) -> float:
+    digits = text.replace(",", "")
+    if re.fullmatch(r"[-+]?\d{1,18}", digits) and re.fullmatch(NUMBER, text):
+        return int(digits)
+    if re.fullmatch(NUMBER, text) and re.match(r"[-+]?\.?\d", text) and math.isfinite(float(digits)):
+        return float(digits)
+    raise Refusal(
+        "no_number",
+        "'{text}' in {column} is not a number. Write it as 1234.5.",
+        text=text[:40],
+        column=column,
+    )
+
+
+def whole_rows(desk: Desk, columns: dict[str, list[Any]], when: np.datetime64) -> pa.Table:
+    """Joined and derived as the `rows` stage does it, but with only these firms' rows of the other tables."""
+    session, types = desk.session, desk.types
+    assert desk.workflow.time
+    count, column = len(next(iter(columns.values()))), desk.workflow.time.column
+    moment: Any = when if "tz" in types[column] else session.clock.local(np.array([when]))[0]
+    if session.clock.seconds_since:
+        moment = (when - session.clock.instant(session.clock.seconds_since)) / pd.Timedelta(seconds=1)
+    times = pa.array(np.full(count, moment))
+    times = times.cast(pa.timestamp("us", "UTC")) if "tz" in types[column] else times
+    table = pa.table(columns | {column: times, TIME: np.full(count, when)})
+    rows = with_types(table, types, "The assessment", session.clock.zone)
+    sides = {}
+    for role, side in desk.sides.items():
+        ours, theirs = session.inputs[role].our_key, session.inputs[role].key
+        is_ours = set(ours) <= types.keys()
+        sides[role] = side.rows(rows.select(ours).rename_columns(theirs)) if is_ours else side.table
+    return assemble(rows, sides, desk.workflow, session.inputs).rows

@@ -1,0 +1,124 @@
+"""The pages. They hold no script: every state is an address that can be kept or sent on."""
+
+import math
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+from fastapi import APIRouter, Request, Response
+
+from risk_pipeline.errors import UserError
+from risk_pipeline.pipeline.chains import questions
+from risk_pipeline.pipeline.chains.assessment import assess
+from risk_pipeline.pipeline.chains.desk import Desk, Filter
+from risk_pipeline.pipeline.chains.questions import Question, Refusal
+from risk_pipeline.supply_chain.answers import Assessment
+from risk_pipeline.tables.export import csv_bytes
+from risk_pipeline.tables.keys import to_frame
+from risk_pipeline.web import api
+from risk_pipeline.web.rendering import render
+from risk_pipeline.web.requests import CurrentDesk, Filtered, Kind, Page, language_of
+from risk_pipeline.workflow.sections.supply_chain import Role
+
+router = APIRouter(include_in_schema=False)
+PAGE_ROWS, TOP_ROWS, RECENT_DAYS, MOST_EXPORTED = 25, 6, 30, 100_000
+DETAIL = "d."  # what the names of a form's detail fields begin with
+
+
+@router.get("/")
+def today(request: Request, desk: CurrentDesk) -> Response:
+    high = desk.levels[-max(len(desk.levels) // 2, 1)]
+    filters = {
+        "declared": Filter(days=1),
+        "high": Filter(days=1, level=high),
+        "with_listed": Filter(days=1, listed=True),
+    }
+    counts = {name: len(desk.find("declarations", wanted)) for name, wanted in filters.items()}
+    counts["firms"] = len(desk.find("firms", Filter(days=RECENT_DAYS, level=high)))
+    top = {
+        kind: desk.find(kind, Filter(days=days)).rows(0, TOP_ROWS).to_pylist()
+        for kind, days in (("declarations", 1), ("firms", RECENT_DAYS), ("chains", RECENT_DAYS))
+    }
+    return render(request, "today", desk, counts=counts, top=top, high=high, recent=RECENT_DAYS)
+
+
+@router.get("/firm")
+def firm(request: Request, role: Role, id: str, desk: CurrentDesk) -> Response:
+    record = api.firm(role, id, desk)
+    assessed = assess(desk, Question({role: id})).answer(language_of(request))
+    riskiest = desk.find("declarations", Filter(role=role, firm=id)).rows(0, TOP_ROWS).to_pylist()
+    return render(request, "firm", desk, **record, now=assessed.firms[0], riskiest=riskiest)
+
+
+def _question(request: Request, desk: Desk) -> Question:
+    """An empty field was not given, unless the officer says that the details are complete."""
+    form = request.query_params
+    details = {
+        name.removeprefix(DETAIL): value
+        for name, value in form.items()
+        if name.startswith(DETAIL) and (value.strip() or form.get("complete"))
+    }
+    try:
+        when = datetime.fromisoformat(text) if (text := form.get("date", "").strip()) else None
+    except ValueError:
+        raise Refusal("no_date", "Write the date as 2024-03-31.") from None
+    return Question(
+        {role: form.get(role, "") for role in desk.roles}, form.get("commodity", ""), when, details
+    )
+
+
+@router.get("/assess")
+def assessment(request: Request, desk: CurrentDesk) -> Response:
+    form, fields = request.query_params, questions.detail_columns(desk)
+    if "edit" in form or not form.keys() & desk.roles.keys():
+        return render(request, "assess", desk, fields=fields)
+    try:
+        answer = assess(desk, _question(request, desk)).answer(language_of(request))
+    except UserError as error:
+        return render(request, "assess", desk, 422, fields=fields, refusal=error)
+    firms = {(firm.role, firm.id): (number, firm) for number, firm in enumerate(answer.firms, 1)}
+    ranked = desk.ranked([firm.id for firm in answer.firms])
+    return render(request, "assess", desk, fields=fields, answer=answer, firms=firms, ranked=ranked)
+
+
+@router.get("/assess.csv")
+def assessment_file(request: Request, desk: CurrentDesk) -> Response:
+    return _download(
+        "assessment", _lines(assess(desk, _question(request, desk)).answer(language_of(request)))
+    )
+
+
+def _lines(answer: Assessment) -> pd.DataFrame:
+    names = {(firm.role, firm.id): firm.name for firm in answer.firms}
+    lines: list[dict[str, Any]] = [
+        chain.firms
+        | {f"{role}_name": names.get((role, str(id))) for role, id in chain.firms.items()}
+        | chain.model_dump(include={"score", "probability", "level", "high_risk", "listed"})
+        | {f"{part}_points": points for part, points in chain.points.items()}
+        | {
+            "reasons": "; ".join(each.name for each in chain.reasons),
+            "not_assessed": ", ".join(chain.not_assessed),
+        }
+        for chain in answer.chains
+    ]
+    return pd.DataFrame(lines)
+
+
+@router.get("/{kind}.csv")
+def ranking_file(kind: Kind, desk: CurrentDesk, wanted: Filtered) -> Response:
+    return _download(kind, to_frame(desk.find(kind, wanted).rows(0, MOST_EXPORTED)))
+
+
+@router.get("/{kind}")
+def ranking(request: Request, kind: Kind, desk: CurrentDesk, wanted: Filtered, page: Page = 1) -> Response:
+    found = desk.find(kind, wanted)
+    pages = max(math.ceil(len(found) / PAGE_ROWS), 1)
+    page = min(page, pages)
+    rows = found.rows((page - 1) * PAGE_ROWS, PAGE_ROWS).to_pylist()
+    shown = {"kind": kind, "found": found, "rows": rows, "page": page, "pages": pages, "wanted": wanted}
+    return render(request, "ranking", desk, **shown, most_exported=MOST_EXPORTED)
+
+
+def _download(name: str, frame: pd.DataFrame) -> Response:
+    saved_as = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Response(csv_bytes(frame), media_type="text/csv", headers=saved_as)
