@@ -98,13 +98,12 @@ def measure(name: str, splits: int, published: bool) -> list[dict]:
         if name == "lending_club":
             peers["tuned XGBoost"] = tuned_xgboost(as_codes(sample.X), sample.y)
         predictions |= {title: peer.predict_proba(as_codes(X_test))[:, 1] for title, peer in peers.items()}
-        print(
-            f"{name}: {len(fitted.model.columns)} of {frame.shape[1]} columns, recipe in {seconds:.0f} s",
-            flush=True,
-        )
+        aucs = {title: roc_auc_score(y[test], p) for title, p in predictions.items()}
+        shown = ", ".join(f"{title} {aucs[title]:.4f}" for title in ("uncalibrated vote", *peers))
+        print(f"{name}: {len(fitted.model.columns)} columns kept, {seconds:.0f} s; {shown}", flush=True)
         for title, p in predictions.items():
             figures = {
-                "AUC": roc_auc_score(y[test], p),
+                "AUC": aucs[title],
                 "miss rate at 0.5": 1 - recall_score(y[test], p >= 0.5),
             }
             rows.append({"table": name, "model": title, **figures})

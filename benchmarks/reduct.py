@@ -1,5 +1,9 @@
-"""The genetic reduct search on 30,000 × 50 generated codes, beside the same search with a pandas group-by."""
+"""The reduct search on 30,000 × 50 generated codes, beside the same search with a pandas group-by.
 
+python benchmarks/reduct.py [GENERATIONS]
+"""
+
+import sys
 import time
 
 import numpy as np
@@ -7,7 +11,8 @@ import pandas as pd
 
 from risk_pipeline.selection.rough_set import Search, dependency_of
 
-ROWS, COLUMNS, POPULATION, GENERATIONS = 30_000, 50, 60, 50
+ROWS, COLUMNS, POPULATION = 30_000, 50, 60
+GENERATIONS = int(sys.argv[1]) if sys.argv[1:] else 50
 
 rng = np.random.default_rng(0)
 shared = rng.normal(size=(10, ROWS))

@@ -15,6 +15,7 @@ from risk_pipeline.models import xgboost
 from risk_pipeline.models.design import Design
 from risk_pipeline.models.trees import Trees
 from risk_pipeline.models.tuning import held_out
+from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.boosting import XGBoost
 from risk_pipeline.workflow.steps.vote import AdaBoost
 
@@ -46,23 +47,22 @@ def train(sample: Sample, settings: AdaBoost) -> Model:
 
 def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
-    sign = 2.0 * sample.y - 1
-
-    def exponential_loss(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        attention = np.exp(-sign * log_odds / 2)
-        return -sign * attention / 2, attention / 4
-
-    trees = GENTLE_TREES.model_copy(update=settings.model_dump(include={"trees", "depth", "rate"}))
     from xgboost import Booster
 
-    data = xgboost.Binned(sample, trees)
-    booster = Booster(
-        data.parameters | {"base_score": np.average(sample.y, weights=sample.weight)}, [data.whole]
+    data = xgboost.Binned(
+        sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate})
     )
-    for done in range(trees.trees):
-        booster.update(
-            data.whole, done, lambda margin, _: tuple(data.weight * d for d in exponential_loss(margin))
-        )
+    sign = 2.0 * sample.y - 1
+
+    def exponential_loss(log_odds: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
+        attention = data.weight * np.exp(-sign * log_odds / 2)
+        return -sign * attention / 2, attention / 4
+
+    booster = Booster(
+        data.parameters | {"base_score": np.average(sample.y, weights=data.weight)}, [data.whole]
+    )
+    for done in tracked(range(settings.trees), "Growing AdaBoost's trees"):
+        booster.update(data.whole, done, exponential_loss)
     return data.trees(booster)
 
 
