@@ -4,7 +4,6 @@ A key is judged from the bad rows' side, by the rows that share their key on oth
 do not count, since one burst of fraud is pure under almost any key.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -85,7 +84,10 @@ def as_yaml(proposals: pd.DataFrame, day_sql: str) -> str:
     best = proposals.iloc[0]
     quoted = {name: '"' + name.replace('"', '""') + '"' for name in best["counters"]}
     derived = {f"day_minus_{name}": f"({day_sql}) - {quoted[name]}" for name in quoted}
-    dump: Callable[..., str] = partial(yaml.safe_dump, allow_unicode=True, width=1000)
+
+    def dump(section: dict[str, object], default_flow_style: bool | None = False) -> str:
+        return yaml.safe_dump(section, allow_unicode=True, width=1000, default_flow_style=default_flow_style)
+
     # A date of first use names clients and drifts with time, so models must not see it.
     derive = dump({"derive": derived}) + dump({"ignore": list(derived)}, default_flow_style=None)
     entities = dump({"entities": {"client": [*best["columns"], *derived]}}, default_flow_style=None)

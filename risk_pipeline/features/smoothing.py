@@ -3,10 +3,11 @@
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 
-from risk_pipeline.features.history import COMPILE_FROM
-from risk_pipeline.features.timeline import Timeline
-from risk_pipeline.features.whole_table import Groups
+from risk_pipeline.features.history import compute
+from risk_pipeline.features.plans import Entity, Feature, Plan
+from risk_pipeline.names import TIME
 
 
 def client_mean(
@@ -17,16 +18,11 @@ def client_mean(
     Without a window it is the mean of all the client's rows, which looks ahead. Rows may come in any order.
     A row of nobody (-1) keeps its own probability.
     """
-    probability, codes = np.asarray(probability, np.float64), np.asarray(client_codes, np.int64) + 1
-    if not codes.any():
-        return probability.astype(np.float32)
-    if window is None:
-        mean = Groups(codes, slice(None)).of_values(probability, {"mean"})["mean"]
-    else:
-        instant = np.asarray(time, "datetime64[us]").view(np.int64)
-        order = np.argsort(instant, kind="stable")
-        timeline = Timeline(codes[order], instant[order], slice(None), len(codes) >= COMPILE_FROM)
-        found = timeline.of_values(*timeline.arranged(probability[order]), window, {"mean"})
-        mean = np.empty(len(codes), np.float32)
-        mean[order] = timeline.in_row_order(found["mean"])
-    return np.where(codes == 0, probability, mean).astype(np.float32)
+    nobody = client_codes < 0
+    rows = pd.DataFrame({"client": np.where(nobody, np.nan, client_codes), "probability": probability})
+    if window is not None:
+        rows = rows.assign(**{TIME: time}).sort_values(TIME, kind="stable")
+    feature = Feature(Entity.of("client"), "mean", window, "probability", looks_ahead=window is None)
+    mean = np.empty(len(rows), np.float32)
+    mean[rows.index] = compute(Plan([feature]), rows)[feature.name]
+    return np.where(nobody, probability, mean).astype(np.float32)
