@@ -49,6 +49,7 @@ if __name__ == "__main__":
         sample = Sample.of(X, y, special_values=dict.fromkeys(X, specials))
         masks = sample.folds(5) == np.arange(arguments.folds)[:, None]
         rows[name] = pd.DataFrame(one_fold(sample.take(~held), sample.take(held)) for held in masks).mean()
+        print(name, rows[name].round(4).to_dict(), flush=True)
     table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     print(f"AUC, mean of {arguments.folds} of 5 folds\n{table.round(4).to_string()}")

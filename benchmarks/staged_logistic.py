@@ -1,6 +1,6 @@
 """Staged logistic regression: `python benchmarks/staged_logistic.py [ulb] [published] [crosses] [credit]`.
 
-`ulb` and `crosses` run by default. `published` runs ten trials with the published solver, and `credit`
+`ulb` and `crosses` run by default. `published` runs three trials with the published solver, and `credit`
 five data sets against optbinning. With `peer`, scikit-learn fits the crosses too.
 """
 
@@ -77,8 +77,8 @@ def ulb():
 
 
 def published():
-    print("\nULB, 10 trials with the published solver")
-    show(stages_of(ulb_sample(), StagedLogistic(stages=STAGES, keep="all", trials=10, solver="published")))
+    print("\nULB, 3 trials with the published solver")
+    show(stages_of(ulb_sample(), StagedLogistic(stages=STAGES, keep="all", trials=3, solver="published")))
 
 
 def crosses(rows=1_000_000, levels=700):

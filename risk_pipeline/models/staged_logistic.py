@@ -1,5 +1,6 @@
 """Logistic regression in stages. Trials measure each stage, and the model takes those that gained."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.compiled import CORES, in_threads
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Fitted, Part
@@ -37,11 +39,12 @@ def _run(trials: Trials, stages: list[int], before: Stage | None) -> Stage:
     def one(number: int) -> tuple[dict[str, float], ...]:
         return trials.run(number, stages, before.weights[number] if before else {})
 
+    def several(numbers: np.ndarray) -> list[tuple[dict[str, float], ...]]:
+        with threadpool_limits(1):  # the trials fill the cores already
+            return in_threads(one, numbers.tolist())
+
     batches = np.array_split(np.arange(trials.count), -(-trials.count // (5 * CORES)))
-    results = []
-    with threadpool_limits(1):  # the trials fill the cores already
-        for batch in tracked(batches, "Batches of trials"):
-            results += in_threads(one, batch.tolist())
+    results = itertools.chain(*spread(several, batches, "Batches of trials"))
     measures, weights, sizes = (list(each) for each in zip(*results, strict=True))
     return Stage(stages, pd.DataFrame(measures), weights, pd.DataFrame(sizes).abs().mean().to_dict())
 
