@@ -1,5 +1,6 @@
 """All that is fitted, and the one route from features to a score."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,10 +40,7 @@ class Bundle(Stored):
         return list(dict.fromkeys(column for columns in inputs for column in columns))
 
     def typed(self, features: pd.DataFrame) -> pd.DataFrame:
-        encoded = self.encodings.apply(
-            features, [n for n in self.types.levels if n in self.encodings.origins]
-        )
-        return self.types.impose(features.assign(**encoded) if encoded else features)
+        return self.types.impose(with_encodings(features, self.encodings, self.types.levels))
 
     def transformed(self, X: pd.DataFrame) -> pd.DataFrame:
         for transform in self.transforms:
@@ -107,6 +105,11 @@ class Bundle(Stored):
                 pushes[every_row, largest] = 0
             found[f"reason_{rank}"] = pd.Categorical.from_codes(codes, words, validate=False)
         return found
+
+
+def with_encodings(features: pd.DataFrame, encodings: Encodings, wanted: Collection[str]) -> pd.DataFrame:
+    encoded = encodings.apply(features, [name for name in encodings.origins if name in wanted])
+    return pd.concat([features, pd.DataFrame(encoded, index=features.index)], axis=1) if encoded else features
 
 
 def default_bands(probability: np.ndarray, weight: np.ndarray, scale: Scale) -> dict[str, float]:

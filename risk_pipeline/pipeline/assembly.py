@@ -44,6 +44,8 @@ def assemble(
             require(column, "join.key", done.rows.column_names)
         for column in join.aggregate if isinstance(join.aggregate, dict) else ():
             require(column, "join.aggregate", [name for name in other.column_names if name not in side.needs])
+        for column in join.columns or ():
+            require(column, side.name, [name for name in other.column_names if name not in side.needs])
         for name, source, values in joined_columns(done.rows, other, join, side.name):
             taken = {fold(column) for column in [*done.rows.column_names, *workflow.derive]}
             if join.name or join.aggregate or source is None or fold(name) in taken:

@@ -27,8 +27,8 @@ class Erased:
     def mask(self, rows: pa.Table, table: Input | None = None) -> np.ndarray:
         """The rows that belong to an erased person, by any key whose columns the table has."""
         names = {fold(name): name for name in rows.column_names}
-        if table and table.our_key:
-            names |= {fold(ours): theirs for ours, theirs in zip(table.our_key, table.key, strict=True)}
+        if table and table.our_key:  # a joined table's other columns, such as its own `id`, mean other things
+            names = {fold(ours): theirs for ours, theirs in table.aliases.items()}
         mask = np.zeros(len(rows), bool)
         for columns, hashes in self.keys:
             if all(fold(column) in names for column in columns):

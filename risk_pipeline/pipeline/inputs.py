@@ -32,6 +32,7 @@ class Input:
     codes: list[str]
     spellings: list[str]  # the workflow's, which win over the files'
     our_key: list[str] = field(default_factory=list)  # the main table's side of `key`
+    aliases: dict[str, str] = field(default_factory=dict)  # our names for its columns, in any of its joins
 
     @property
     def origin(self) -> str:
@@ -110,11 +111,15 @@ def inputs(workflow: Workflow) -> dict[str, Input]:
         needs = dict.fromkeys([*key, *([time] if time else [])], where)
         found[role] = replace(
             main, role=role, name=table_name(sources), sources=sources, time=time, key=key, needs=needs,
-            spellings=[*needs, *spellings], our_key=ours,
+            spellings=[*needs, *spellings], our_key=ours, aliases={},
         )  # fmt: skip
 
     for number, join in enumerate(workflow.join, 1):
         add(f"join_{number}", join.table, join.key, join.their_key or join.key, join.as_of, "join")
     if reports := workflow.label.reports:
         add(REPORTS, reports.table, workflow.id, reports.key or workflow.id, reports.time, "label.reports")
+    joined = [side for side in found.values() if side.our_key]
+    for side in joined:
+        for twin in (each for each in joined if each.sources == side.sources):
+            side.aliases.update(zip(twin.our_key, twin.key, strict=True))
     return found

@@ -20,7 +20,7 @@ def stale_months(session: Session) -> list[str]:
         is_new = manifest.contents != session.staging.accepted().contents
         session.use(manifest)
         versions.scoring(session)
-        tables = [ROWS, FEATURES, SCORES, *([MONITORING] if session.workflow.time else [])]
+        tables = [ROWS, FEATURES, SCORES, *([MONITORING] if session.workflow.is_monitored else [])]
         stale = [
             month for month in session.months if not all(table.is_fresh(session, month) for table in tables)
         ]

@@ -13,6 +13,7 @@ from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import split as rules
 from risk_pipeline.features import encodings
+from risk_pipeline.models.bundle import with_encodings
 from risk_pipeline.names import EXCLUDED, GOOD_FROM, GRADE, KNOWN_AT, LABEL, TIME
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.layout import check_step_names
@@ -94,6 +95,10 @@ class Split:
 
 def labelled(session: Session) -> Chosen:
     """The rows that may be trained or judged on: labelled, mature, not excluded and of some weight."""
+    if session.workflow.supply_chain.firm_list:
+        from risk_pipeline.pipeline.chains.firm_rows import labelled_firms  # which builds on this module
+
+        return labelled_firms(session)
     workflow, stored = session.workflow, session.layout.schema.names
     fields = {"time": TIME, "grade": GRADE} | (
         {"known_at": KNOWN_AT, "good_from": GOOD_FROM} if GOOD_FROM in stored else {}
@@ -198,7 +203,7 @@ class Typing:
     types: Types
 
     def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return self.types.impose(frame.assign(**self.encodings.apply(frame, list(self.encodings.origins))))
+        return self.types.impose(with_encodings(frame, self.encodings, self.types.levels))
 
 
 def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> tuple[Sample, Typing]:
@@ -216,7 +221,7 @@ def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> t
         fitted = replace(fitted, origins=allowed)
         check_step_names(workflow, [*layout.schema.names, *frame.columns, *allowed])
         typing = Typing(
-            fitted, Types.fit(frame[list(layout.origins)].assign(**fitted.apply(frame, list(allowed))))
+            fitted, Types.fit(with_encodings(frame, fitted, allowed)[[*layout.origins, *allowed]])
         )
     origins, special = layout.origins | typing.encodings.origins, workflow.special_values
     if isinstance(special, list):

@@ -46,6 +46,7 @@ def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> li
     match = _latest(our_codes, our_time, their_codes, their_time, bool(join.aggregate and join.as_of))
     found = pa.array(match, mask=match < 0)
     values = other.select([name for name in other.column_names if name not in (*their_key, join.as_of, TIME)])
+    values = values if join.columns is None else values.select(join.columns)
     if join.aggregate:
         added = _summaries(values, their_codes, join, found)
     else:

@@ -36,6 +36,8 @@ class Join(Section):
     """The joined table's names for the key, where they differ."""
     name: str | None = None
     """A prefix for every joined column. By default only clashing names get one: the table's name."""
+    columns: ColumnNames | None = None
+    """The joined table's columns to take; by default all."""
     as_of: str | None = None
     """The joined table's column that says from when a row is known."""
     aggregate: bool | dict[str, Annotated[list[Summary], BeforeValidator(as_list)]] = False
