@@ -1,6 +1,7 @@
 """Matching names as people type them."""
 
 import difflib
+import functools
 import re
 from collections.abc import Iterable
 
@@ -14,6 +15,7 @@ EXCLUDED = "_excluded"  # scored, but never trained or judged on
 ADDED = (TIME, LABEL, KNOWN_AT, GOOD_FROM, GRADE, EXCLUDED)
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def fold(name: str) -> str:
     """The form under which names that differ only in case, spaces, `-` or `_` are one column."""
     return re.sub(r"[\s_-]+", "", name).casefold()

@@ -22,5 +22,8 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. It pays where `work` releases the GIL, as NumPy, Arrow and `compiled` loops do."""
+    items = list(items)
+    if len(items) < 2:
+        return list(map(work, items))
     with ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(work, items))

@@ -99,20 +99,27 @@ def _summaries(values: pa.Table, codes: np.ndarray, join: Join, found: pa.Array)
     return added
 
 
+def _count(marked: np.ndarray, codes: np.ndarray) -> pd.Series:
+    """At each row, how many of its key's rows so far are marked. The codes are sorted."""
+    before = np.r_[0, np.cumsum(marked)]
+    return pd.Series(before[1:] - before[np.searchsorted(codes, codes)])
+
+
 def _running(column: pd.Series, codes: np.ndarray, summary: Summary) -> pd.Series:
     """At each row, the summary of its key's rows so far."""
-    count = column.notna().groupby(codes).cumsum()
     match summary:
         case "count":
-            return count
+            return _count(column.notna().to_numpy(), codes)
         case "distinct":
-            is_new = column.notna() & ~pd.DataFrame({"key": codes, "value": column}).duplicated()
-            return is_new.groupby(codes).cumsum()
+            values = pd.factorize(column)[0]
+            is_repeat = pd.Index(codes * (len(values) + 1) + values).duplicated()
+            return _count((values >= 0) & ~is_repeat, codes)
         case "last":
             return column.groupby(codes).ffill()
     numbers = column.astype("float64")
     if summary in ("min", "max"):
         return numbers.groupby(codes).transform(f"cum{summary}").groupby(codes).ffill()
+    count = _count(column.notna().to_numpy(), codes)
     if summary == "deviation":
         shifted = (numbers - numbers.groupby(codes).transform("first")).fillna(0)  # keeps the squares small
         spread = (shifted**2).groupby(codes).cumsum() - shifted.groupby(codes).cumsum() ** 2 / count
