@@ -12,9 +12,7 @@ from risk_pipeline.errors import UserError
 @click.argument("name", required=False)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8000, type=click.IntRange(1, 65535), show_default=True, help="The port.")
-@click.option(
-    "--allow-host", "hosts", multiple=True, metavar="NAME", help="A name under which it is reached."
-)
+@click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="A name under which it is reached.")
 def serve(name: str | None, host: str, port: int, hosts: tuple[str, ...]) -> None:
     """Serve the officer's page and JSON API of a supply-chain workflow.
 
@@ -34,9 +32,7 @@ def serve(name: str | None, host: str, port: int, hosts: tuple[str, ...]) -> Non
     from risk_pipeline.web.app import create_app
 
     app = create_app(Path.cwd(), names[0], workflow_files(Path.cwd())[names[0]], access)
-    click.echo(
-        f"Serving {names[0]} at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl+C stops it)"
-    )
+    click.echo(f"Serving {names[0]} at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl+C stops it)")
     # Addresses name the firms that officers look into, so they are not logged.
     uvicorn.run(
         app,

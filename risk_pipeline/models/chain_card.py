@@ -80,9 +80,7 @@ def fit_part(name: str, sample: Sample, settings: step.ChainCard, earlier: dict[
     part = plain.fit_part(name, training.sample, settings, earlier)
     if name != "stepwise":
         return part
-    return replace(
-        part, state=training.weighted(training.sample, earlier["bins"].state, part.state, settings)
-    )
+    return replace(part, state=training.weighted(training.sample, earlier["bins"].state, part.state, settings))
 
 
 def fit(sample: Sample, settings: step.ChainCard, earlier: dict[str, Any]) -> Fitted:
@@ -127,13 +125,9 @@ def _exhibits(model: ChainCard, shares: dict[str, float], weights: Weights) -> l
         return sum(place in PARTS.get(name, [name]) for place in model.places.values())
 
     given = {**weights.parts, **weights.roles}
-    rows = [
-        (name, share, columns(name), "set" if name in given else "learned") for name, share in shares.items()
-    ]
+    rows = [(name, share, columns(name), "set" if name in given else "learned") for name, share in shares.items()]
     note = "A weight is a share of the spread (standard deviation) of points: among parts, or among roles."
-    table = Table(
-        "Weights", pd.DataFrame(rows, columns=["part", "weight", "columns", "source"]), note, ["weight"]
-    )
+    table = Table("Weights", pd.DataFrame(rows, columns=["part", "weight", "columns", "source"]), note, ["weight"])
     idle = [name for name, weight in given.items() if weight and not columns(name)]
     return [
         table,

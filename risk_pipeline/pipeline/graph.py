@@ -151,7 +151,7 @@ def _results(workflow: Workflow) -> Iterator[Node]:
         nightly.scores,
         checks=(fits, ROW_COUNT),
     )
-    if workflow.time:
+    if workflow.is_monitored:
         drift = Check(
             "no_drift", "Volume, columns, scores and performance are within their limits.", blocking=False
         )

@@ -30,7 +30,7 @@ COUNTRIES = np.array(["AU", "BR", "CL", "DE", "ID", "IT", "JP", "KR", "MY", "TH"
 OFFICES, COMMODITIES = 12, 90
 
 
-def generate(rows: int = 24_000, seed: int = 0) -> dict[str, pd.DataFrame]:
+def generate(rows: int = 20_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     random = np.random.default_rng(seed)
     counts = {
         "declarant": 12 + rows // 160,
@@ -44,12 +44,10 @@ def generate(rows: int = 24_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     inspected = random.random(rows) < 0.45
     fate = np.where(seized, "seized", "released")
     verdict = np.where(everyone["risky"], "high", "low")
-    assessed = random.random(len(everyone)) < 0.6
+    assessed = random.random(len(everyone)) < 0.75
     return {
         "declarations": declarations,
-        "inspections": declarations[["Declaration ID"]]
-        .assign(Outcome=fate)[inspected]
-        .reset_index(drop=True),
+        "inspections": declarations[["Declaration ID"]].assign(Outcome=fate)[inspected].reset_index(drop=True),
         "register": _register(random, everyone),
         "penalties": _penalties(random, everyone),
         "dishonest": _dishonest(random, everyone),
@@ -76,10 +74,7 @@ def _names(random: np.random.Generator, roles: pd.Series) -> list[str]:
         stem = SYLLABLES[a % len(SYLLABLES)] + SYLLABLES[b % len(SYLLABLES)] + ENDINGS[c % len(ENDINGS)]
         return f"{stem.capitalize()} {TRADES[role][d % len(TRADES[role])]}"
 
-    return [
-        name(role, *draws)
-        for role, draws in zip(roles, random.integers(0, 9999, (len(roles), 4)), strict=True)
-    ]
+    return [name(role, *draws) for role, draws in zip(roles, random.integers(0, 9999, (len(roles), 4)), strict=True)]
 
 
 def _declarations(
@@ -108,9 +103,7 @@ def _declarations(
     origin = np.where(detour, random.integers(0, len(COUNTRIES), rows), good + random.integers(0, 2, rows))
     understated = random.random(rows) < 0.04 + 0.2 * shady + 0.1 * risky["declarant"]
     mass = np.round(random.lognormal(6.5, 1.1, rows), 1)
-    price = (
-        random.lognormal(2, 1, COMMODITIES)[good] * random.lognormal(0, 0.2, rows) * (1 - 0.6 * understated)
-    )
+    price = random.lognormal(2, 1, COMMODITIES)[good] * random.lognormal(0, 0.2, rows) * (1 - 0.6 * understated)
     risk = sum(EFFECTS[role] * risky[role] for role in risky) + random.normal(0, 0.8, COMMODITIES)[good]
     seized = random.random(rows) < expit(risk + 1.8 * understated + 1.3 * detour - 3.4)
     declarations = pd.DataFrame(
@@ -118,9 +111,7 @@ def _declarations(
             "Declaration ID": np.arange(rows) + 24_000_001,
             "Date": _days(np.sort(random.integers(0, DAYS, rows))),
             "Office ID": 10 + habit(np.ones(OFFICES), 1, 0.06),
-            **{
-                column: firms[role]["Firm ID"].array.take(chosen[role]) for role, column in ID_COLUMNS.items()
-            },
+            **{column: firms[role]["Firm ID"].array.take(chosen[role]) for role, column in ID_COLUMNS.items()},
             "HS6 Code": codes[good],
             "Country of Origin": COUNTRIES[origin % len(COUNTRIES)],
             "Net Mass": mass,

@@ -41,13 +41,9 @@ class Chain(BaseModel):
     level: str
     high_risk: bool
     listed: bool = Field(description="Whether a firm is on the dishonest list, which sets the level.")
-    points: dict[str, int] = Field(
-        description="base + firm + commodity + trade = score. Roles add up to firm."
-    )
+    points: dict[str, int] = Field(description="base + firm + commodity + trade = score. Roles add up to firm.")
     reasons: list[Reading]
-    not_assessed: list[str] = Field(
-        description="Roles, `commodity`, `price` or `route`: not given, or unknown."
-    )
+    not_assessed: list[str] = Field(description="Roles, `commodity`, `price` or `route`: not given, or unknown.")
 
 
 class Assessment(BaseModel):
@@ -103,9 +99,7 @@ class _Answer:
         level, probability = assessed.scores["level"].combine_chunks().indices, assessed.scores["probability"]
         order = np.lexsort((-probability.to_numpy(), -level.to_numpy())).tolist()
         riskiest = {(role, ids[row]): row for role, ids in assessed.ids.items() for row in reversed(order)}
-        firms = sorted(
-            riskiest.items(), key=lambda each: ([*assessed.ids].index(each[0][0]), order.index(each[1]))
-        )
+        firms = sorted(riskiest.items(), key=lambda each: ([*assessed.ids].index(each[0][0]), order.index(each[1])))
         return Assessment(
             date=assessed.when,
             model_version=self.scores[0]["model_version"],
@@ -128,11 +122,7 @@ class _Answer:
         return Chain(
             firms=firms,
             **{name: scores[name] for name in ("score", "probability", "level", "high_risk", "listed")},
-            points={
-                name.removesuffix("_points"): each
-                for name, each in scores.items()
-                if name.endswith("_points")
-            },
+            points={name.removesuffix("_points"): each for name, each in scores.items() if name.endswith("_points")},
             reasons=[self._reason(words, row) for words in reasons],
             not_assessed=[name for name, is_assessed in assessable.items() if not is_assessed],
         )
@@ -179,9 +169,7 @@ class _Answer:
         is_own = short and indicator and indicator.entity == self.assessed.places[column]
         return Reading(
             column=column,
-            name=indicator.name(self.language)
-            if indicator and is_own
-            else self._words(column, self.language),
+            name=indicator.name(self.language) if indicator and is_own else self._words(column, self.language),
             topic=indicator and indicator.topic,
             days=indicator and indicator.days,
             value=value,

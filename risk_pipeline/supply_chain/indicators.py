@@ -25,6 +25,7 @@ SUBJECTS: dict[str, Words] = {
 }
 TOPICS: dict[str, Words] = {  # in the order in which they are shown
     "price": ("price against the norm", "价格与常规水平之比"),
+    "code": ("risk of this code", "该编码的风险"),
     "bad_rate": ("estimated seizure rate", "估计查获率"),
     "bad": ("seizures", "查获次数"),
     "known": ("inspections", "查验次数"),
@@ -38,6 +39,7 @@ TOPICS: dict[str, Words] = {  # in the order in which they are shown
     "years_registered": ("years registered", "注册年限"),
     "names": ("changes of name", "更名次数"),
     "count": ("earlier declarations", "此前报关单数"),
+    "seen": ("how often seen before", "此前出现次数"),
     "sum": ("total value", "总货值"),
     "mean": ("average value", "平均货值"),
     "deviation": ("spread of values", "货值波动"),
@@ -71,7 +73,7 @@ class Indicator:
 
     def value(self, feature: float) -> float:
         """The feature as it is named. The engine counts the row itself, and a firm's first name."""
-        if self.topic in ("count", "names"):
+        if self.topic in ("count", "seen", "names"):
             return max(feature - 1, 0)
         return math.exp(feature) if self.topic == "price" else feature
 
@@ -79,6 +81,7 @@ class Indicator:
 def indicators(workflow: Workflow, plan: Plan) -> dict[str, Indicator]:
     """By column, in the order of `TOPICS`. Other columns go by their own names."""
     found = dict(_of_history(workflow, plan))
+    found[workflow.entities["commodity"][0]] = Indicator("commodity", "code")
     for role in roles(workflow):
         facts = workflow.supply_chain.facts(role).items()
         found |= {column: Indicator(role, topic) for topic, column in facts if topic in TOPICS}
@@ -97,6 +100,8 @@ def _of_history(workflow: Workflow, plan: Plan) -> Iterator[tuple[str, Indicator
     def topic(feature: Feature) -> str | None:
         if feature.usual_in:
             return f"recent_{feature.statistic}" if feature.of == workflow.amount else None
+        if feature.statistic == "count" and feature.of is None and len(feature.entity.key) > 1:
+            return "seen"
         if feature.of is None or (feature.of == workflow.amount and feature.statistic != "count"):
             return feature.statistic
         if feature.statistic == "distinct" and isinstance(feature.of, str):

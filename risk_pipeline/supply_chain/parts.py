@@ -61,9 +61,7 @@ def multipliers(terms: np.ndarray, places: list[str], weight: np.ndarray, weight
     rescale(weights.roles)
     rescale(weights.parts or {"firm": learned["firm"]})
     if places and not factors.any():
-        raise UserError(
-            "supply_chain.weights: no part that has a weight has a column on the card. Change them."
-        )
+        raise UserError("supply_chain.weights: no part that has a weight has a column on the card. Change them.")
     return factors
 
 
@@ -92,7 +90,5 @@ def for_each_role(card: Card, pooled: dict[str, dict[str, str]], weights: dict[A
         coefficients=card.regression.coefficients[at],
         covariance=card.regression.covariance[np.ix_(with_intercept, with_intercept)],
     )
-    bins = replace(
-        card.bins, by_column={column: card.bins.by_column[name] for column, name in source.items()}
-    )
+    bins = replace(card.bins, by_column={column: card.bins.by_column[name] for column, name in source.items()})
     return Card(list(points), bins, points, base, card.scale, regression)

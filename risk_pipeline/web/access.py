@@ -44,9 +44,7 @@ class Access:
         given = tuple(secret for name in VARIABLES if (secret := os.environ.get(name)))
         names = tuple(name.lower() for name in further_hosts)
         if any(len(secret) < SHORTEST_SECRET for secret in given):
-            raise UserError(
-                f"{' or '.join(VARIABLES)} is too short. Use at least {SHORTEST_SECRET} characters."
-            )
+            raise UserError(f"{' or '.join(VARIABLES)} is too short. Use at least {SHORTEST_SECRET} characters.")
         if not given and (opened := [name for name in (host, *names) if not _is_loopback(name)]):
             raise UserError(
                 f"Serving on '{opened[0]}' would show firms' records to the network. Set {' or '.join(VARIABLES)} "

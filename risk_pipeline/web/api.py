@@ -8,16 +8,14 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from risk_pipeline.pipeline.chains.assessment import assess
 from risk_pipeline.pipeline.chains.desk import Filter
-from risk_pipeline.pipeline.chains.questions import Question, detail_columns
+from risk_pipeline.pipeline.chains.questions import Question
 from risk_pipeline.supply_chain.answers import Assessment
 from risk_pipeline.supply_chain.indicators import Language
 from risk_pipeline.web.requests import CurrentDesk, Filtered, Kind, Page
 from risk_pipeline.workflow.sections.supply_chain import Role
 
 router = APIRouter(prefix="/api")
-Firms = Annotated[
-    list[str | None] | str | None, Field(description="Ids or names: a list, or text as pasted.")
-]
+Firms = Annotated[list[str | None] | str | None, Field(description="Ids or names: a list, or text as pasted.")]
 Moment = datetime | date | None
 PARTNERS = 20
 
@@ -67,7 +65,7 @@ def about(desk: CurrentDesk) -> dict[str, Any]:
         "last_day": str(desk.last_day),
         "roles": list(desk.roles),
         "levels": desk.levels,
-        "details": list(detail_columns(desk)),
+        "details": list(desk.details),
         "max_chains": desk.workflow.supply_chain.max_chains,
     }
 
@@ -102,6 +100,4 @@ def ranking(
 ) -> Ranking:
     """A page of a ranking, from the riskiest."""
     found = desk.find(kind, wanted)
-    return Ranking(
-        total=len(found), search_was_cut=found.is_cut, rows=found.rows((page - 1) * size, size).to_pylist()
-    )
+    return Ranking(total=len(found), search_was_cut=found.is_cut, rows=found.rows((page - 1) * size, size).to_pylist())

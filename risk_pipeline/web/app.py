@@ -12,7 +12,7 @@ from risk_pipeline import __version__
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline.chains.assessment import assess
 from risk_pipeline.pipeline.chains.desk import Desk
-from risk_pipeline.pipeline.chains.questions import Question, detail_columns
+from risk_pipeline.pipeline.chains.questions import Question
 from risk_pipeline.web import api, pages
 from risk_pipeline.web.access import Access, Guard
 from risk_pipeline.web.rendering import render
@@ -35,13 +35,11 @@ def create_app(project: Path, name: str, file: Path, access: Access) -> FastAPI:
 
 def _warm_up(desk: Desk) -> None:
     """So that the first officer does not wait for the history engine to load."""
-    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(detail_columns(desk))))
+    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(desk.details)))
 
 
 async def _problem(request: Request, error: Exception) -> Response:
-    status, text = (
-        (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, str(error))
-    )
+    status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, str(error))
     is_api = request.url.path.startswith("/api/")
     if isinstance(error, RequestValidationError):
         faults = [(each["loc"], each["msg"]) for each in error.errors()]

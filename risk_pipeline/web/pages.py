@@ -2,13 +2,14 @@
 
 import math
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.chains import questions
+from risk_pipeline.names import TIME
 from risk_pipeline.pipeline.chains.assessment import assess
 from risk_pipeline.pipeline.chains.desk import Desk, Filter
 from risk_pipeline.pipeline.chains.questions import Question, Refusal
@@ -16,7 +17,7 @@ from risk_pipeline.supply_chain.answers import Assessment
 from risk_pipeline.tables.export import csv_bytes
 from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.web import api
-from risk_pipeline.web.rendering import render
+from risk_pipeline.web.rendering import address, render
 from risk_pipeline.web.requests import CurrentDesk, Filtered, Kind, Page, language_of
 from risk_pipeline.workflow.sections.supply_chain import Role
 
@@ -62,14 +63,12 @@ def _question(request: Request, desk: Desk) -> Question:
         when = datetime.fromisoformat(text) if (text := form.get("date", "").strip()) else None
     except ValueError:
         raise Refusal("no_date", "Write the date as 2024-03-31.") from None
-    return Question(
-        {role: form.get(role, "") for role in desk.roles}, form.get("commodity", ""), when, details
-    )
+    return Question({role: form.get(role, "") for role in desk.roles}, form.get("commodity", ""), when, details)
 
 
 @router.get("/assess")
 def assessment(request: Request, desk: CurrentDesk) -> Response:
-    form, fields = request.query_params, questions.detail_columns(desk)
+    form, fields = request.query_params, desk.details
     if "edit" in form or not form.keys() & desk.roles.keys():
         return render(request, "assess", desk, fields=fields)
     try:
@@ -81,11 +80,22 @@ def assessment(request: Request, desk: CurrentDesk) -> Response:
     return render(request, "assess", desk, fields=fields, answer=answer, firms=firms, ranked=ranked)
 
 
+@router.get("/declaration")
+def declaration(id: Annotated[list[str], Query()], desk: CurrentDesk) -> Response:
+    """The assessment of a stored declaration, which gives its stored score in detail."""
+    if not (row := desk.declared(id)):
+        raise HTTPException(404)
+    when = pd.Timestamp(row[TIME], tz="UTC").tz_convert(desk.session.clock.zone)
+    date = when.date() if when == when.normalize() else when.isoformat(" ")
+    keys = {**desk.roles, "commodity": desk.workflow.entities["commodity"][0]}
+    fields = keys | {DETAIL + name: name for name in desk.details}
+    form = {field: "" if row[column] is None else row[column] for field, column in fields.items()}
+    return RedirectResponse(address("/assess", form, date=date, complete=1) + "#answer")
+
+
 @router.get("/assess.csv")
 def assessment_file(request: Request, desk: CurrentDesk) -> Response:
-    return _download(
-        "assessment", _lines(assess(desk, _question(request, desk)).answer(language_of(request)))
-    )
+    return _download("assessment", _lines(assess(desk, _question(request, desk)).answer(language_of(request))))
 
 
 def _lines(answer: Assessment) -> pd.DataFrame:

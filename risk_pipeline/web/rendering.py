@@ -47,7 +47,7 @@ def value_of(reading: Reading) -> str:
 
 def address(path: str, *given: Any, **query: Any) -> str:
     kept = {name: value for name, value in dict(*given, **query).items() if value is not None}
-    return f"{path}?{urlencode(kept)}" if kept else path
+    return f"{path}?{urlencode(kept, doseq=True)}" if kept else path
 
 
 @functools.cache
@@ -77,9 +77,7 @@ def _of_desk(desk: Desk, language: Language) -> dict[str, Any]:
     }
 
 
-def render(
-    request: Request, template: str, desk: Desk | None, status: int = 200, **shown: Any
-) -> HTMLResponse:
+def render(request: Request, template: str, desk: Desk | None, status: int = 200, **shown: Any) -> HTMLResponse:
     language = language_of(request)
 
     def say(key: str, **values: Any) -> str:
@@ -88,11 +86,7 @@ def render(
 
     query = {name: value for name, value in request.query_params.items() if name != "lang"}
     shown |= {"say": say, "language": language, "path": request.url.path, "query": query, "desk": desk}
-    page = (
-        _templates()
-        .get_template(f"{template}.html")
-        .render(shown | (_of_desk(desk, language) if desk else {}))
-    )
+    page = _templates().get_template(f"{template}.html").render(shown | (_of_desk(desk, language) if desk else {}))
     response = HTMLResponse(page, status)
     if "lang" in request.query_params:
         response.set_cookie("lang", language, max_age=365 * 86400, httponly=True)

@@ -46,13 +46,9 @@ def language_of(request: Request) -> Language:
 
 def _filter(
     desk: CurrentDesk,
-    q: Annotated[
-        str, Query(max_length=200, description="Part of a firm's id or name, or a whole code.")
-    ] = "",
+    q: Annotated[str, Query(max_length=200, description="Part of a firm's id or name, or a whole code.")] = "",
     level: Annotated[str, Query(description="This level and above.")] = "",
-    days: Annotated[
-        int, Query(ge=0, le=36_500, description="Active in the last so many days; 0 for all.")
-    ] = 0,
+    days: Annotated[int, Query(ge=0, le=36_500, description="Active in the last so many days; 0 for all.")] = 0,
     listed: Annotated[bool, Query(description="Only those with a firm on the dishonest list.")] = False,
     role: Role | Literal[""] = "",
     firm: Annotated[str | None, Query(description="One firm's id, in `role`.")] = None,

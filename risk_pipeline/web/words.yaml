@@ -54,7 +54,7 @@ lead_latest: [Points and reasons are those of its latest declaration., 得分和
 lead_own: ["Each firm is scored at its latest declaration, without its partners.", 按企业最近一次申报时的情况评分，不计其合作方。]
 search: [Search, 搜索]
 search_firms: [Firm name or id, 企业名称或代码]
-search_declarations: ["Firm, commodity code or declaration id", 企业、商品编码或报关单号]
+search_declarations: ["Firm, commodity or declaration", 企业、商品编码或报关单号]
 level: [Level, 风险等级]
 any_level: [Any level, 全部等级]
 and_above: ["{level} and above", "{level}及以上"]

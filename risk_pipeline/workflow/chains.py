@@ -114,9 +114,7 @@ def _aggregates(workflow: Workflow, chain: SupplyChain) -> Iterator[Aggregate]:
         yield Aggregate(by=[*firms], of=[workflow.amount], statistics=["sum"])
     for role in firms:
         partner = firms.get("overseas" if role == "owner" else "owner")
-        yield Aggregate(
-            by=[role], of=[*filter(None, [partner, chain.place, commodity])], statistics=["distinct"]
-        )
+        yield Aggregate(by=[role], of=[*filter(None, [partner, chain.place, commodity])], statistics=["distinct"])
     if chain.unit_price:
         yield Aggregate(by=["commodity"], of=[LOG_PRICE], statistics=["excess"])
 
@@ -150,9 +148,7 @@ def _outcomes(workflow: Workflow) -> Iterator[Join]:
 def _firm_joins(workflow: Workflow) -> Iterator[Join]:
     chain = workflow.supply_chain
 
-    def joins(
-        source: FirmTable, name: str, as_of: str | None, *columns: str | None, **more: Any
-    ) -> list[Join]:
+    def joins(source: FirmTable, name: str, as_of: str | None, *columns: str | None, **more: Any) -> list[Join]:
         more |= {"as_of": as_of, "columns": [column for column in columns if column and column != as_of]}
         return [
             Join(table=source.table, key=[key], their_key=[source.firm], name=f"{role}_{name}", **more)

@@ -118,6 +118,11 @@ class Workflow(Section):
         return self.history.whole_table or self.client_mean == "whole_table"
 
     @property
+    def is_monitored(self) -> bool:
+        """Months of rows cannot be set against training rows that are firms."""
+        return bool(self.time) and not self.supply_chain.firm_list
+
+    @property
     def runs_nightly(self) -> bool:
         return bool(self.id) and not self.looks_ahead
 

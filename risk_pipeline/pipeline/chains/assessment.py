@@ -1,5 +1,6 @@
 """Assessing chains that an officer proposes, through the batch's own joins, history engine and bundle."""
 
+import functools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -24,7 +25,8 @@ from risk_pipeline.workflow.chains import plan
 
 def assess(desk: Desk, question: Question) -> Assessed:
     session, workflow, layout = desk.session, desk.workflow, desk.session.layout
-    chains, when = questions.chains(desk, question), questions.instant(desk, question)
+    find = functools.cache(desk.ids)
+    chains, when = questions.chains(desk, question, find), questions.instant(desk, question)
     details, code = questions.given(desk, question), questions.commodity(desk, question)
     ids = dict(zip(desk.roles, map(list, zip(*chains, strict=True)), strict=True))
     columns = {name: [value] * len(chains) for name, value in details.items()}
@@ -32,7 +34,7 @@ def assess(desk: Desk, question: Question) -> Assessed:
     rows = questions.whole_rows(desk, columns | {key: ids[role] for role, key in desk.roles.items()}, when)
 
     indicators, places, read = known_indicators(session), plan(workflow), scores.columns_read(session)
-    left_out = [name for name in questions.detail_columns(desk) if name not in details]
+    left_out = [name for name in desk.details if name not in details]
     shown = [
         name
         for name, each in indicators.items()
@@ -46,7 +48,7 @@ def assess(desk: Desk, question: Question) -> Assessed:
 
     priced = [name for name, each in indicators.items() if each.topic == "price" and name in names]
     known = {
-        (entity, id): id in desk.ids(entity, id)
+        (entity, id): id in find(entity, id)
         for entity, each in (ids | {"commodity": [code]}).items()
         for id in set(each) - {None}
     }
@@ -57,20 +59,16 @@ def assess(desk: Desk, question: Question) -> Assessed:
         commodity=code,
         known=known,
         names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
-        listed={
-            role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles
-        },
+        listed={role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles},
         features=features,
         scores=scores.scored(session, features, reasons),
         bundle=desk.bundle,
         reasons=reasons,
         indicators=indicators,
-        places={
-            name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins
-        },
+        places={name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins},
         left_out=left_out,
         has_price=bool(priced) and not np.isnan(made[priced[0]]).all(),
-        has_route=not set(questions.route_columns(desk)) & set(left_out),
+        has_route=not set(desk.route) & set(left_out),
     )
 
 

@@ -1,4 +1,4 @@
-"""What a supply chain adds to the scores: the flag, the level and plain words."""
+"""What a supply chain adds to the scores: the flag, the level and plain words; and what a score needs."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.names import TIME
+from risk_pipeline.pipeline import versions
+from risk_pipeline.pipeline.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.indicators import Indicator, indicators
@@ -16,6 +18,31 @@ from risk_pipeline.workflow.sections.scores import Reasons
 
 def known_indicators(session: Session) -> dict[str, Indicator]:
     return session.remember("indicators", lambda: indicators(session.workflow, session.layout.history))
+
+
+def detail_columns(session: Session) -> dict[str, bool]:
+    """A declaration's columns that bear on its score beside firms, goods and date. True for price and route."""
+    layout, workflow, reads = session.layout, session.workflow, versions.scoring(session)[""].bundle.reads
+    inputs = [column for name in reads if name in layout.origins for column in layout.origins[name].inputs]
+    read = layout.sources_of([*reads, *inputs])
+    if read & layout.copy_of.keys():
+        read |= {column for join in workflow.join if join.columns is None for column in join.key}
+    prices = filter(None, [workflow.amount, workflow.supply_chain.unit_price])
+    main = layout.sources_of([*prices, *route_columns(session)])
+    return {name: name in main for name in _further(session, read | main)}
+
+
+def route_columns(session: Session) -> list[str]:
+    """Those that the workflow names, or else what the keys of its entities hold beside firms and goods."""
+    workflow = session.workflow
+    keys = workflow.supply_chain.route or [column for key in workflow.entities.values() for column in key]
+    return _further(session, session.layout.sources_of(keys))
+
+
+def _further(session: Session, columns: set[str]) -> list[str]:
+    workflow = session.workflow
+    asked = {TIME, session.inputs[MAIN].time, *roles(workflow).values(), *workflow.entities["commodity"]}
+    return [name for name in session.manifest.main.types if name in columns - asked]
 
 
 def flags_read(session: Session) -> list[str]:

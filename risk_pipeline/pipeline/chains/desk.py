@@ -13,6 +13,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import rankings, snapshot
+from risk_pipeline.pipeline.chains.columns import detail_columns, route_columns
 from risk_pipeline.pipeline.chains.indexed import Indexed
 from risk_pipeline.pipeline.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
@@ -62,15 +63,14 @@ class Desk:
         self.session = session = Session(project, name, workflow.model_copy(update=pinned))
         self.workflow, self.roles = session.workflow, roles(workflow)
         self.bundle, self.types = versions.scoring(session)[""].bundle, session.manifest.main.types
+        self.details, self.route = detail_columns(session), route_columns(session)
         self.start, self.end = (np.datetime64(self.record[key]) for key in ("start", "end"))
         self.last_day = session.clock.local(np.array([self.end]))[0].astype("datetime64[D]") - 1
         self.levels = list(self.bundle.band(np.empty(0)).categories)
         folder = session.store / snapshot.FOLDER / self.record["folder"]
         self.rankings = {kind: Indexed(folder / kind) for kind in rankings.KINDS}
         self.past, self.directory = Indexed(folder / "past"), Indexed(folder / "directory")
-        self.sides = {
-            role: Indexed(folder / self.record["sides"][role]) for role in session.inputs if role != MAIN
-        }
+        self.sides = {role: Indexed(folder / self.record["sides"][role]) for role in session.inputs if role != MAIN}
 
     def find(self, kind: str, wanted: Filter) -> Found:
         ranking, is_cut = self.rankings[kind], False
@@ -112,6 +112,12 @@ class Desk:
         found = sorted({row["id"] for row in rows if row["entity"] in sources})
         return [text] if text in found else found
 
+    def declared(self, id: list[str]) -> dict[str, Any] | None:
+        """A stored declaration's columns, as far as they bear on its score."""
+        keys = pa.table({name: [value] for name, value in zip(self.workflow.id, id, strict=False)})
+        rows = self.past.rows(keys).to_pylist() if len(id) == len(self.workflow.id) else []
+        return rows[0] if rows else None
+
     def ranked(self, ids: list[str]) -> dict[tuple[str, str], dict[str, Any]]:
         """These firms' lines in the ranking, by role and id."""
         found = Found(self.rankings["firms"].table, self.rankings["firms"].having("firm", ids))
@@ -128,8 +134,7 @@ class Desk:
                 rows = rows.filter(pc.less_equal(rows[TIME], pa.scalar(self.end)))
                 days = self.session.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]").tolist()
                 found += [
-                    {"day": day, "source": source, "row": row}
-                    for day, row in zip(days, rows.to_pylist(), strict=True)
+                    {"day": day, "source": source, "row": row} for day, row in zip(days, rows.to_pylist(), strict=True)
                 ]
         return sorted(found, key=lambda event: event["day"], reverse=True)
 

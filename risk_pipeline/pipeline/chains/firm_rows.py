@@ -43,9 +43,7 @@ def labelled_firms(session: Session) -> FirmRows:
     """A firm that has several roles is taken in that of its latest declaration."""
     workflow, column = session.workflow, str(session.workflow.label.column)
     assert workflow.supply_chain.firm_list
-    listed = {
-        role: key for role, key in roles(workflow).items() if role in workflow.supply_chain.firm_list.roles
-    }
+    listed = {role: key for role, key in roles(workflow).items() if role in workflow.supply_chain.firm_list.roles}
     parts = []
     for index, month in enumerate(session.months):
         for role, key in listed.items():

@@ -37,9 +37,7 @@ class Indexed:
     """Its files are mapped into memory, so opening it reads next to nothing."""
 
     def __init__(self, folder: Path) -> None:
-        self._files = {
-            path.stem: pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in folder.iterdir()
-        }
+        self._files = {path.stem: pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in folder.iterdir()}
         self.table = self._files.pop("table")
 
     def __len__(self) -> int:

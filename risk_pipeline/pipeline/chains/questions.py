@@ -2,8 +2,10 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -39,38 +41,7 @@ class Question:
     details: dict[str, Any] = field(default_factory=dict)  # by column; None is empty on the declaration
 
 
-def detail_columns(desk: Desk) -> dict[str, bool]:
-    """The declaration's further columns that bear on a score, and whether each is about price or route."""
-    layout, workflow, chain = desk.session.layout, desk.workflow, desk.workflow.supply_chain
-    inputs = [
-        column
-        for name in desk.bundle.reads
-        if name in layout.origins
-        for column in layout.origins[name].inputs
-    ]
-    read = layout.sources_of([*desk.bundle.reads, *inputs])
-    for join in workflow.join if read & layout.copy_of.keys() else ():
-        read |= set(join.key) if join.columns is None else set()
-    main = layout.sources_of([*filter(None, [workflow.amount, chain.unit_price]), *route_columns(desk)])
-    asked = {
-        TIME,
-        workflow.time and workflow.time.column,
-        *desk.roles.values(),
-        *workflow.entities["commodity"],
-    }
-    columns = [name for name in desk.types if name in read | main and name not in asked]
-    return {name: name in main for name in columns}
-
-
-def route_columns(desk: Desk) -> list[str]:
-    """Those that the workflow names, or else what the keys of its entities hold beside firms and goods."""
-    workflow = desk.workflow
-    keys = workflow.supply_chain.route or [column for key in workflow.entities.values() for column in key]
-    sources = desk.session.layout.sources_of(keys) - {*desk.roles.values(), *workflow.entities["commodity"]}
-    return [name for name in desk.types if name in sources]
-
-
-def chains(desk: Desk, question: Question) -> list[tuple[str | None, ...]]:
+def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]) -> list[tuple[str | None, ...]]:
     """Every combination of the firms, in the order of `desk.roles`. A role without any is left empty."""
     most, lists = desk.workflow.supply_chain.max_chains, []
     for role in question.firms.keys() - desk.roles.keys():
@@ -79,7 +50,7 @@ def chains(desk: Desk, question: Question) -> list[tuple[str | None, ...]]:
     for role in desk.roles:
         text = question.firms.get(role, "")
         pieces = len(re.findall(r"[^\s,;，；、|]+", text))
-        found = pasted.firms(text, lambda piece, role=role: desk.ids(role, piece))  # type: ignore[misc]
+        found = pasted.firms(text, partial(find, role))
         ids = list(dict.fromkeys(islice(found, MOST_PIECES))) if pieces <= MOST_PIECES else None
         lists.append([None] if ids == [] else ids or [None] * pieces)
         if (count := math.prod(map(len, lists))) > most or ids is None:
@@ -101,9 +72,7 @@ def instant(desk: Desk, question: Question) -> np.datetime64:
         return desk.end
     if question.when.year not in YEARS or (when := desk.session.clock.instant(question.when)) < desk.start:
         first = desk.session.clock.local(np.array([desk.start]))[0].astype("datetime64[D]")
-        raise Refusal(
-            "bad_date", "Give a date from {first} on, which is where the rankings begin.", first=first
-        )
+        raise Refusal("bad_date", "Give a date from {first} on, which is where the rankings begin.", first=first)
     return when
 
 
@@ -113,7 +82,7 @@ def given(desk: Desk, question: Question) -> dict[str, Any]:
     columns = {fold(name): name for name in types if name != TIME}
     for typed_name, value in question.details.items():
         if not (name := typed_name if typed_name in types else columns.get(fold(typed_name))):
-            hint = suggestion(typed_name, detail_columns(desk))
+            hint = suggestion(typed_name, desk.details)
             raise Refusal("no_column", "There is no column '{column}'. {hint}", column=typed_name, hint=hint)
         value = value.strip() or None if isinstance(value, str) else value
         is_number = types[name] in ("int64", "float", "double")

@@ -20,7 +20,7 @@ from risk_pipeline.pipeline.store import WHOLE, signature
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.roll_up import rolled_up
 from risk_pipeline.tables.joins import joined_columns
-from risk_pipeline.tables.keys import key_codes, row_hashes, to_frame
+from risk_pipeline.tables.keys import key_codes, to_frame
 from risk_pipeline.workflow.chains import roles
 from risk_pipeline.workflow.sections.supply_chain import Role
 
@@ -62,9 +62,7 @@ def ensure(session: Session, kind: str) -> dict[str, Any]:
     frame = {"declarations": _declarations, "chains": _chains, "firms": _firms}[kind](session)
     frame = frame.assign(model_version=versions.scoring(session)[""].number)
     frame = frame.iloc[np.lexsort((-frame["probability"].to_numpy(), -frame["level"].cat.codes.to_numpy()))]
-    table = pa.Table.from_pandas(
-        frame.drop(columns=["_month", "_position"], errors="ignore"), preserve_index=False
-    )
+    table = pa.Table.from_pandas(frame.drop(columns=["_month", "_position"], errors="ignore"), preserve_index=False)
     stamp = {"inputs": inputs(session), "rows": len(table), "high_risk": int(frame["high_risk"].sum())}
     session.store.write_table(session.store.month_file(FOLDER, kind), table, stamp)
     return stamp | {"rewritten": True}
@@ -118,9 +116,7 @@ def standing(session: Session, role: Role, ids: pd.Series) -> tuple[pd.Series | 
     return names, flags.is_listed(rows, chain, role, session.clock)
 
 
-def _with_levels(
-    session: Session, who: pd.DataFrame, rolled: pd.DataFrame, listed: np.ndarray
-) -> pd.DataFrame:
+def _with_levels(session: Session, who: pd.DataFrame, rolled: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
     band = versions.scoring(session)[""].bundle.band(rolled["score"].to_numpy())
     return pd.concat([who.assign(**flags.levels(band, listed)), rolled], axis="columns")
 
@@ -156,23 +152,20 @@ def _firms(session: Session) -> pd.DataFrame:
 def _own_scores(session: Session, role: Role, latest: pd.DataFrame, columns: list[str]) -> dict[str, Any]:
     """What the model was trained to give: a firm's score from its own row."""
     bundle = versions.scoring(session)[""].bundle
-    chosen = FirmRows.of(
-        latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role)
-    )
+    chosen = FirmRows.of(latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role))
     features = to_frame(chosen.read(session, None, session.layout.context))
     scores = bundle.score(features, worded(session, session.workflow.reasons))
     return {name: scores[name].array for name in columns if name in scores}
 
 
 def publications(session: Session) -> dict[str, Any]:
-    """Each ranking by month of the last declaration, so that a month that is unchanged is not written again."""
+    """Each ranking by the month of the last declaration. An unchanged month is not written again."""
     keys = {"declarations": session.workflow.id, "chains": [], "firms": ["role", "firm"]}
     found = {}
     for kind in KINDS:
         table = read(session, kind)
         month = table["time" if kind == "declarations" else "last"].to_numpy().astype("datetime64[M]")
-        plain = [c.cast(pa.string()) if pa.types.is_dictionary(c.type) else c for c in table.columns]
-        hashes, parts = row_hashes(pa.table(plain, table.column_names)), {}
+        hashes, parts = pd.util.hash_pandas_object(to_frame(table), index=False).to_numpy(), {}
         for each in np.unique(month):
             digest = signature(table.column_names, int(hashes[month == each].sum()))
             parts[str(each)] = (digest, functools.partial(_part, table, month == each))

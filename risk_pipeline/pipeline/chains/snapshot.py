@@ -13,6 +13,7 @@ from risk_pipeline.core.types import as_text
 from risk_pipeline.features.plans import Feature, Plan
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import rankings
+from risk_pipeline.pipeline.chains.columns import detail_columns
 from risk_pipeline.pipeline.chains.indexed import write_indexed
 from risk_pipeline.pipeline.features import reach_start
 from risk_pipeline.pipeline.rows import ROWS
@@ -70,8 +71,9 @@ def _write(session: Session, folder: Path, months: list[str]) -> None:
     keys = {"declarations": [*firms, ["commodity"], workflow.id[:1]], "chains": firms, "firms": [["firm"]]}
     for kind in rankings.KINDS:
         write_indexed(folder / kind, _for_filtering(session, rankings.read(session, kind)), keys[kind])
-    past = pa.concat_tables(ROWS.read(session, month, layout.history_reads) for month in months)
-    write_indexed(folder / "past", past, history_keys(layout.history))
+    columns = [*layout.history_reads, *layout.context, *detail_columns(session)]
+    past = pa.concat_tables(ROWS.read(session, month, columns) for month in months)
+    write_indexed(folder / "past", past, [*history_keys(layout.history), workflow.id])
     write_indexed(folder / "directory", _directory(session, past), [["text"]])
     for role, table in session.sides.items():
         if not (side := folder / side_folder(session, role)).exists():
@@ -85,11 +87,7 @@ def _for_filtering(session: Session, table: pa.Table) -> pa.Table:
     added = {"_day": last.astype("datetime64[D]").astype(np.int32), "_level": level}
     added["_listed"] = table["listed"].to_numpy().astype(np.int8)
     if "firm" in table.column_names:
-        names = [
-            table[name].cast(pa.string()).fill_null("")
-            for name in ("firm", "name")
-            if name in table.column_names
-        ]
+        names = [table[name].cast(pa.string()).fill_null("") for name in ("firm", "name") if name in table.column_names]
         added["_role"] = pc.index_in(table["role"].cast(pa.string()), pa.array(roles(session.workflow)))
         added["_search"] = pc.utf8_lower(pc.binary_join_element_wise(*names, "\n"))
     for name, values in added.items():

@@ -25,9 +25,10 @@ def nodes(workflow: Workflow) -> Iterator[Node]:
 def _ranked(kind: str, request: Request) -> Result:
     session = request.session
     stamp = rankings.ensure(session, kind)
+    state = "" if "rewritten" in stamp else ", up to date"
     top = rankings.read(session, kind).slice(0, SHOWN).to_pandas()
     return Result(
-        f"{stamp['rows']:,} {kind}, {stamp['high_risk']:,} of high risk{'' if 'rewritten' in stamp else ', up to date'}",
+        f"{stamp['rows']:,} {kind}, {stamp['high_risk']:,} of high risk{state}",
         {"dagster/row_count": stamp["rows"], "high risk": stamp["high_risk"]},
         [Table(f"The riskiest {kind}", top)],
         path=session.store.month_file(rankings.FOLDER, kind),

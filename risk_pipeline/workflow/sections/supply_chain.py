@@ -22,9 +22,7 @@ class FirmTable(Section):
     """The table, written like the main one."""
     firm: str
     """Its column of firm ids."""
-    roles: Annotated[list[Role], BeforeValidator(as_list, json_schema_input_type=list[Role] | Role)] = [
-        *ROLES
-    ]
+    roles: Annotated[list[Role], BeforeValidator(as_list, json_schema_input_type=list[Role] | Role)] = [*ROLES]
     """The roles whose ids it holds."""
 
 
