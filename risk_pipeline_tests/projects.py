@@ -70,9 +70,7 @@ class Project:
 
     def set(self, **settings):
         """Mappings merge, and None removes a key."""
-        self.settings = {
-            k: v for k, v in merged(self.settings, settings).items() if settings.get(k, 1) is not None
-        }
+        self.settings = {k: v for k, v in merged(self.settings, settings).items() if settings.get(k, 1) is not None}
         (self.folder / "workflows" / "pay.yaml").write_text(yaml.safe_dump(self.settings, sort_keys=False))
         return self
 
@@ -89,9 +87,7 @@ class Project:
     def _make(self, session, months, wanted, **options):
         self.results = {}
         for node in filter(wanted, graph(session.workflow)):
-            self.results[node.name] = node.make(
-                Request(session, months if node.monthly else session.months, **options)
-            )
+            self.results[node.name] = node.make(Request(session, months if node.monthly else session.months, **options))
             note_finished(session, node.name)
         return self
 

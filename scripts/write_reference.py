@@ -58,7 +58,7 @@ def reference() -> str:
     blocks.append("## Selection steps\n\nWrite each as `- NAME` or `- NAME: {SETTINGS}` under `selection`.\n")
     for kind in kinds(SelectionSettings):
         blocks += described(f"`{kind}`", sections[by_kind[kind]], {"kind"})
-    blocks.append("## Models\n\nWrite each as `NAME: {SETTINGS}` under `models`. `kind` defaults to the name. All take:\n")
+    blocks.append("## Models\n\nWrite each as `NAME: {SETTINGS}` under `models`. `kind` defaults to it. All take:\n")
     blocks.append(_table(ModelSettings.model_json_schema(), set()))
     for kind in kinds(ModelSettings):
         blocks += described(f"`{kind}`", sections[by_kind[kind]], {"kind", *ModelSettings.model_fields})

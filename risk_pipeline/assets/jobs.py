@@ -39,9 +39,7 @@ def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[
     """Each run and tick gets a new session, since an open range of months grows while Dagster is up."""
     session = new_session()
     name, nodes, partitions = dagster_name(session.name), graph(session.workflow), _partitions(session)
-    assets = {
-        node.name: asset(session.name, node, partitions, () if node.after else upstream) for node in nodes
-    }
+    assets = {node.name: asset(session.name, node, partitions, () if node.after else upstream) for node in nodes}
 
     @dg.resource(description="The workflow's store, locked so that runs take turns.")
     def store() -> Iterator[Session]:

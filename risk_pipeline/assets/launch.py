@@ -25,9 +25,7 @@ def materialize(
     definitions = workflow_definitions(lambda: session)
     if assets:
         keys = [dg.AssetKey([name, each]) for each in assets]
-        runnable = dg.Definitions.merge(
-            definitions, dg.Definitions(jobs=[dg.define_asset_job(f"{name}_{job}", keys)])
-        )
+        runnable = dg.Definitions.merge(definitions, dg.Definitions(jobs=[dg.define_asset_job(f"{name}_{job}", keys)]))
     else:
         runnable = definitions
     tags = range_tags(session, months) | {ONLY_STALE: str(only_stale).lower(), ACCEPT: str(accept).lower()}
@@ -42,6 +40,4 @@ def materialize(
     if session.failure:
         raise session.failure
     if not result.success:
-        raise RuntimeError(
-            "\n".join(str(event.event_specific_data) for event in result.all_events if event.is_failure)
-        )
+        raise RuntimeError("\n".join(str(event.event_specific_data) for event in result.all_events if event.is_failure))

@@ -50,8 +50,7 @@ def asset(
         name=f"{group}__{node.name}",
         specs=[spec],
         check_specs=[
-            dg.AssetCheckSpec(c.name, asset=key, description=c.description, blocking=c.blocking)
-            for c in node.checks
+            dg.AssetCheckSpec(c.name, asset=key, description=c.description, blocking=c.blocking) for c in node.checks
         ],
         # One run for any range of months, and so one training for one click.
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -72,9 +71,7 @@ def asset(
             yield from (_verdict(each, str(error)) for each in node.checks if each.name == check)
             raise dg.Failure(str(error), allow_retries=False) from None
         for month, figures in result.months.items():
-            context.add_asset_metadata(
-                values(figures), asset_key=key, partition_key=month if node.monthly else None
-            )
+            context.add_asset_metadata(values(figures), asset_key=key, partition_key=month if node.monthly else None)
         verdicts = [_verdict(check, result.problems.get(check.name)) for check in node.checks]
         yield dg.MaterializeResult(metadata=metadata(result, look_ahead(session)), check_results=verdicts)
 
@@ -111,9 +108,7 @@ def _made(node: Node, request: Request) -> Result:
 
 def _verdict(check: Check, problem: str | None) -> dg.AssetCheckResult:
     severity = dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN
-    return dg.AssetCheckResult(
-        check_name=check.name, passed=problem is None, severity=severity, description=problem
-    )
+    return dg.AssetCheckResult(check_name=check.name, passed=problem is None, severity=severity, description=problem)
 
 
 class _Relay(logging.Handler):

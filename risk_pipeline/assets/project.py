@@ -32,9 +32,7 @@ def project_definitions(
         try:
             if group in parts:
                 raise UserError(f"Two workflow files are both called {group} in Dagster. Rename one.")
-            parts[group] = workflow_definitions(
-                partial(Session, folder, name, load(path)), upstream.get(name, ())
-            )
+            parts[group] = workflow_definitions(partial(Session, folder, name, load(path)), upstream.get(name, ()))
         except (UserError, dg.DagsterInvalidDefinitionError) as error:
             parts[group] = broken_definitions(name, UserError(str(error)))
     return dg.Definitions.merge(dg.Definitions(), *parts.values())

@@ -38,9 +38,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--sheet", help="The sheet of an Excel workbook."),
         click.option("--encoding", help="The encoding of a file that is not Unicode, such as gbk."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal sign."),
-        click.option(
-            "--day-first/--month-first", default=None, help="The order in dates such as 01/02/2024."
-        ),
+        click.option("--day-first/--month-first", default=None, help="The order in dates such as 01/02/2024."),
     ]
     for option in reversed(options):
         command = option(command)

@@ -19,9 +19,7 @@ def models(name: str, version: int | None) -> None:
     from risk_pipeline.pipeline.store import signature
 
     if version is not None:
-        click.echo(
-            json.dumps(versions.numbered(session, version, "VERSION").record, indent=1, ensure_ascii=False)
-        )
+        click.echo(json.dumps(versions.numbered(session, version, "VERSION").record, indent=1, ensure_ascii=False))
         return
     pinned = session.workflow.model_version
     scoring, rows = pinned or versions.chosen(session).number, []

@@ -12,16 +12,12 @@ from risk_pipeline.names import suggestion
 if TYPE_CHECKING:
     from risk_pipeline.pipeline.session import Session
 
-accept_option = click.option(
-    "--accept", is_flag=True, help="Take the inputs even if rows or columns were lost."
-)
+accept_option = click.option("--accept", is_flag=True, help="Take the inputs even if rows or columns were lost.")
 
 
 @click.command()
 @click.argument("names", nargs=-1)
-@click.option(
-    "--only", "assets", multiple=True, metavar="ASSET", help="Make just this asset, such as a slow study."
-)
+@click.option("--only", "assets", multiple=True, metavar="ASSET", help="Make just this asset, such as a slow study.")
 @accept_option
 def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
     """Train and score: materialize the whole graph of these workflows, or of all."""
@@ -99,9 +95,7 @@ def _months(session: "Session", text: str) -> list[str]:
         raise UserError(f"--months: {error}.") from None
     months = [month for month in session.clock.months(span) if span.last or month <= session.months[-1]]
     if not months or not set(months) <= set(session.months):
-        raise UserError(
-            f"--months: {session.name} has {session.months[0]}..{session.months[-1]}. Choose within that."
-        )
+        raise UserError(f"--months: {session.name} has {session.months[0]}..{session.months[-1]}. Choose within that.")
     return months
 
 
@@ -117,6 +111,6 @@ def refit(name: str) -> None:
         version = refit_on_all_rows(session)
     record = version.record
     console.print(
-        f"  Version {version.number} is version {record['refit_of']} refitted on {record['training_rows']:,} rows. It has "
-        f"no test of its own. Unless another is pinned, it scores from the next `risk-pipeline rescore {session.name}`."
+        f"  Version {version.number} is version {record['refit_of']} refitted on {record['training_rows']:,} rows, "
+        f"and has no test of its own. Unless another is pinned, it scores from the next `rescore`."
     )

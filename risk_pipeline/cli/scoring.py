@@ -30,9 +30,7 @@ def score(name: str, file: Path, out: Path, **reading: Any) -> None:
     check_format(out)
     if out.exists() and out.samefile(file):
         raise UserError(f"--out would overwrite {file}. Name another file.")
-    scores, set_aside = score_file(
-        session, file, {key: value for key, value in reading.items() if value is not None}
-    )
+    scores, set_aside = score_file(session, file, {key: value for key, value in reading.items() if value is not None})
     write_table(to_frame(scores), out)
     aside = "".join(f"; {count:,} set aside: {reason}" for reason, count in set_aside.items())
     click.echo(f"{len(scores):,} row{'s' * (len(scores) != 1)} scored{aside}. The scores are in {out}.")
@@ -41,9 +39,7 @@ def score(name: str, file: Path, out: Path, **reading: Any) -> None:
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("name")
 @click.argument("id", nargs=-1, required=True)
-@click.option(
-    "--top", default=10, type=click.IntRange(1), show_default=True, help="How many columns to show."
-)
+@click.option("--top", default=10, type=click.IntRange(1), show_default=True, help="How many columns to show.")
 def explain(name: str, id: tuple[str, ...], top: int) -> None:
     """Show why a row got its score, and every score that it was issued."""
     session = open_session(name)
@@ -58,6 +54,4 @@ def explain(name: str, id: tuple[str, ...], top: int) -> None:
         ("Scores as they were issued", found.issued),
     ):
         console.print(f"\n{title}", style="bold")
-        print_table(
-            list(frame.columns), frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-        )
+        print_table(list(frame.columns), frame.astype(object).where(frame.notna(), None).itertuples(index=False))

@@ -44,9 +44,8 @@ def init(file: str | None, label: str | None, recipe: str | None, name: str | No
         if path.exists():
             raise UserError(f"{path} is already there. Give the new workflow another `--name`.")
         given = {key: value for key, value in reading.items() if value is not None}
-        drafts = {
-            path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{draft(Path(file), Path.cwd(), label, recipe, **given)}"
-        }
+        text = draft(Path(file), Path.cwd(), label, recipe, **given)
+        drafts = {path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{text}"}
     else:
         examples = sorted((SHIPPED / "workflows").rglob("*.yaml"))
         drafts = {path.relative_to(SHIPPED): path.read_text("utf-8") for path in examples}
@@ -67,9 +66,7 @@ def ui(port: int) -> None:
     """Dagster's UI and daemon on this machine only, with run history kept and telemetry off."""
     if not any(Path("workflows").glob("*.y*ml")):
         workflows(())
-    place = (
-        ["-w", "workspace.yaml"] if Path("workspace.yaml").exists() else ["-m", "risk_pipeline.definitions"]
-    )
+    place = ["-w", "workspace.yaml"] if Path("workspace.yaml").exists() else ["-m", "risk_pipeline.definitions"]
     command = [sys.executable, "-m", "dagster", "dev", *place, "--host", "127.0.0.1", "--port", str(port)]
     # A tick reads the inputs that changed, which can take longer than Dagster's one minute.
     settings = {
@@ -77,9 +74,7 @@ def ui(port: int) -> None:
         "PYTHONWARNINGS": "ignore:Function `dev_command`",
     }
     click.echo(f"Open http://127.0.0.1:{port}. Stop it with Ctrl-C.")
-    signal.signal(
-        signal.SIGINT, signal.SIG_DFL
-    )  # a shell ignores it in the background, and Dagster stops by it
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in the background, and Dagster stops by it
     os.execve(sys.executable, command, settings | dict(os.environ) | {"DAGSTER_HOME": str(dagster_home())})
 
 

@@ -91,6 +91,4 @@ class Fitted(Stored):
     exhibits: list[Exhibit] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # JSON values, for metrics.json
     rivals: dict[str, Model] = field(default_factory=dict)  # members and baselines to judge beside it
-    rivals_held_out: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # like `held_out`, for their cut-offs
+    rivals_held_out: dict[str, np.ndarray] = field(default_factory=dict)  # like `held_out`, for their cut-offs

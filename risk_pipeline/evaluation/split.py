@@ -67,9 +67,7 @@ def linked_groups(links: list[np.ndarray], largest_share: float) -> np.ndarray:
         edges = (np.ones(len(known), bool), (groups[known], size + codes[known]))
         nodes = size + int(codes.max()) + 1
         joined = connected_components(coo_array(edges, (nodes, nodes)), directed=False)[1][groups]
-        if position == 0 or np.bincount(joined).max() <= max(
-            largest_share * size, np.bincount(groups).max() + 1
-        ):
+        if position == 0 or np.bincount(joined).max() <= max(largest_share * size, np.bincount(groups).max() + 1):
             groups = np.unique(joined, return_inverse=True)[1]
     return groups
 

@@ -58,10 +58,7 @@ def inputs(expression: str, key: str) -> tuple[str, ...]:
     try:
         duckdb.SQLExpression(expression)  # one expression, so it cannot break out of the brackets below
         [(text,)] = (
-            _database()
-            .cursor()
-            .execute("select json_serialize_sql(?)", [f"select ({expression}\n)"])
-            .fetchall()
+            _database().cursor().execute("select json_serialize_sql(?)", [f"select ({expression}\n)"]).fetchall()
         )
         tree = json.loads(text)
     except (duckdb.Error, RecursionError) as error:
@@ -70,19 +67,13 @@ def inputs(expression: str, key: str) -> tuple[str, ...]:
         raise UserError(f"{key}: not one SQL expression ({tree['error_message']}). Correct it.")
     names = []
     for node in _nodes(tree):
-        name = (
-            node["column_names"][-1] if node.get("class") == "COLUMN_REF" else node.get("function_name", "")
-        )
+        name = node["column_names"][-1] if node.get("class") == "COLUMN_REF" else node.get("function_name", "")
         is_clock = re.fullmatch(r"current_(date|time|timestamp)|localtime(stamp)?", name.lower())
         is_impure = "function_name" in node and IMPURE.fullmatch(name.lower())
-        is_age_today = (
-            node.get("function_name") == "age" and len(node.get("children", node.get("arguments", ()))) == 1
-        )
+        is_age_today = node.get("function_name") == "age" and len(node.get("children", node.get("arguments", ()))) == 1
         if is_clock or is_impure or is_age_today or node.get("class") in NOT_ONE_ROW:
             what = NOT_ONE_ROW.get(node["class"], f"`{name}`")
-            raise UserError(
-                f"{key}: {what} is refused, as a row must score the same on any day. Use its columns only."
-            )
+            raise UserError(f"{key}: {what} is refused, as a row must score the same on any day. Use its columns only.")
         if node.get("class") == "COLUMN_REF":
             names.append(name)
     return tuple(dict.fromkeys(names))
@@ -102,9 +93,7 @@ def evaluate(expression: str, key: str, rows: pa.Table) -> pa.ChunkedArray:
     """A value for each row. Where there is none, as for ln(0) or 1/0, it is missing."""
     read = columns_read(expression, key, rows.column_names)
     given = {name.lower(): rows[column] for name, column in read.items()}
-    given |= {
-        name: values.cast(pa.float64()) for name, values in given.items() if values.type == pa.float32()
-    }
+    given |= {name: values.cast(pa.float64()) for name, values in given.items() if values.type == pa.float32()}
     cursor = _database().cursor()
     cursor.register("given", pa.table(given or {"_": pa.nulls(len(rows), pa.int8())}))
     try:
@@ -112,9 +101,7 @@ def evaluate(expression: str, key: str, rows: pa.Table) -> pa.ChunkedArray:
     except duckdb.Error as error:
         raise UserError(f"{key}: {str(error).splitlines()[0]} Correct the expression.") from None
     if len(values) != len(rows) or pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
-        raise UserError(
-            f"{key}: it must give one number, text or date a row. For days between dates, use date_diff."
-        )
+        raise UserError(f"{key}: it must give one number, text or date a row. For days between dates, use date_diff.")
     return _plain(values)
 
 

@@ -61,9 +61,7 @@ class Bundle(Stored):
         flagged = probability >= self.cutoff
         columns = {"probability": probability, "score": points, "band": self.band(points), "flagged": flagged}
         explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
-        return pd.DataFrame(
-            columns | self.model.details(X) | self._reasons(X, explained, reasons), copy=False
-        )
+        return pd.DataFrame(columns | self.model.details(X) | self._reasons(X, explained, reasons), copy=False)
 
     def _probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if (points := self.model.points(X)) is not None:
@@ -90,9 +88,7 @@ class Bundle(Stored):
         pushes = self.model.contributions(rows.reset_index(drop=True)) if reasons.count else None
         if pushes is None:
             return {}
-        wording, words = pd.factorize(
-            pd.Index([self.words(name, reasons) for name in self.model.columns], "str")
-        )
+        wording, words = pd.factorize(pd.Index([self.words(name, reasons) for name in self.model.columns], "str"))
         if len(words) < len(wording):
             pushes = np.column_stack([pushes[:, wording == each].sum(axis=1) for each in range(len(words))])
         pushes, found = np.array(pushes[: explained.sum()], order="C"), {}

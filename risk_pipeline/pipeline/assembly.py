@@ -68,9 +68,7 @@ def _derive(done: Assembled, workflow: Workflow) -> None:
     for name, expression in workflow.derive.items():
         key = f"derive.{name}"
         if fold(name) in map(fold, done.rows.column_names):
-            raise UserError(
-                f"{key}: the table already has this column. Choose a new name, and `ignore` the old."
-            )
+            raise UserError(f"{key}: the table already has this column. Choose a new name, and `ignore` the old.")
         done.made_from[name] = tuple(derive.columns_read(expression, key, done.rows.column_names).values())
         values = derive.evaluate(expression, key, done.rows)
         done.rows = done.rows.append_column(name, as_text(values) if name in workflow.categories else values)

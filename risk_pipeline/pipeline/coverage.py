@@ -42,9 +42,7 @@ def coverage(session: Session) -> Part:
         exhibits.append(Note(text + " `split.warm_up` leaves the first of them out." * (share > 0)))
     exhibits += _notes_on_the_gap(session)
     words = (
-        f"{name} {side['first day']} to {side['last day']}"
-        if chosen.periods
-        else f"{side['rows']:,} {name} rows"
+        f"{name} {side['first day']} to {side['last day']}" if chosen.periods else f"{side['rows']:,} {name} rows"
         for name, side in sides.items()
     )
     return Part(", ".join(words), exhibits, figures)
@@ -78,9 +76,7 @@ def _short_history(session: Session, train: Chosen) -> float | None:
     if train.time is None or not plan.features:
         return None
     return (
-        1.0
-        if plan.reach is None
-        else float(np.mean(train.time - np.timedelta64(plan.reach) < first_instant(session)))
+        1.0 if plan.reach is None else float(np.mean(train.time - np.timedelta64(plan.reach) < first_instant(session)))
     )
 
 
@@ -88,9 +84,7 @@ def _notes_on_the_gap(session: Session) -> list[Note]:
     workflow, periods, notes = session.workflow, split(session).periods, []
     if periods and workflow.label.known_after and workflow.gap < workflow.label.known_after:
         gap, wait = format_duration(workflow.gap), format_duration(workflow.label.known_after)
-        notes.append(
-            Note(f"The gap before the test is shortened to {gap}, though labels take {wait}.", warning=True)
-        )
+        notes.append(Note(f"The gap before the test is shortened to {gap}, though labels take {wait}.", warning=True))
     if periods and workflow.split.train and periods.train[1] < session.clock.days(workflow.split.train)[1]:
         notes.append(
             Note(

@@ -24,12 +24,8 @@ def erase(session: Session, path: Path) -> int:
     """
     workflow, known = session.workflow, session.layout.schema.names
     if not workflow.id:
-        raise UserError(
-            f"{session.name} has no `id`, so its rows cannot be told apart later. Set `id` first."
-        )
-    refresh(
-        session
-    )  # a fault in the inputs must stop us here, since erasing resets what they are compared with
+        raise UserError(f"{session.name} has no `id`, so its rows cannot be told apart later. Set `id` first.")
+    refresh(session)  # a fault in the inputs must stop us here, since erasing resets what they are compared with
     people = read_file(path, Hints({fold(name): "text" for name in known}, tuple(known)))
     people = people.rename_columns(respelled(people.column_names, known))
     for name in people.column_names:
@@ -39,9 +35,7 @@ def erase(session: Session, path: Path) -> int:
     wanted, ids = key_hashes(people), []
     for month in session.manifest.main.months:  # the log may hold months that `months` no longer does
         rows = ROWS.read(session, month, [*workflow.id, *people.column_names])
-        ids.append(
-            rows.select(workflow.id).filter(among(key_hashes(rows.select(people.column_names)), wanted))
-        )
+        ids.append(rows.select(workflow.id).filter(among(key_hashes(rows.select(people.column_names)), wanted)))
     theirs, erased = pa.concat_tables(ids), session.staging.erased
     erased.add(theirs)  # by id too, for the tables that know a row but not its person
     erased.add(people)

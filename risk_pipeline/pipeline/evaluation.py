@@ -69,9 +69,7 @@ def evaluate(session: Session) -> Evaluated:
     return Evaluated(version, judgement, page, None if version.record["passed"] else rejected)
 
 
-def _predictions(
-    fitting: Fitting, test: Sample, scoring: Bundle, scores: pd.DataFrame
-) -> dict[str, Predictions]:
+def _predictions(fitting: Fitting, test: Sample, scoring: Bundle, scores: pd.DataFrame) -> dict[str, Predictions]:
     found = {}
     for name in fitting.workflow.models:
         own = scoring if name == fitting.workflow.model else fitting.bundle(name)
@@ -103,9 +101,7 @@ def _previous(session: Session, bundle: Bundle) -> versions.Version | None:
     """The version that this one would replace, if it can score today's features."""
     passed = [version for version in versions.versions(session) if version.record["passed"]]
     same = digest(session.workflow, bundle)
-    others = [
-        version for version in passed if version.record["digest"] != same and not version.record["refit_of"]
-    ]
+    others = [version for version in passed if version.record["digest"] != same and not version.record["refit_of"]]
     if session.workflow.model_version:
         others = [
             version
@@ -121,7 +117,7 @@ def _clearly_worse(test: Sample, new: np.ndarray, old: np.ndarray, number: int) 
     difference, _, high = auc_difference(test.y, new, old, test.weight)
     if high < 0 and difference < -CLEARLY_WORSE:
         return (
-            f"This model's AUC is {-difference:.3f} under that of version {number} on the same {len(test):,} test rows, "
-            "so it does not take over. To use it all the same, pin its number with `model_version`."
+            f"This model's AUC is {-difference:.3f} under that of version {number} on the same {len(test):,} test "
+            "rows, so it does not take over. To use it all the same, pin its number with `model_version`."
         )
     return None

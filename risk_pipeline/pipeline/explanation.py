@@ -36,12 +36,11 @@ def explanation(session: Session, id: list[str]) -> Explanation:
         if (found := np.flatnonzero(key_hashes(ROWS.read(session, month, key)) == wanted)).size:
             break
     else:
-        raise UserError(
-            f"{session.name} has no row with {shown}. Check the id, or use `score` for a new row."
-        )
+        raise UserError(f"{session.name} has no row with {shown}. Check the id, or use `score` for a new row.")
     bundle, features = version.bundle, to_frame(features_for_scoring(session, month).take(found))
     score, X = bundle.score(features, Reasons(count=0)).iloc[0], bundle.transformed(bundle.typed(features))
-    summary = f"{shown}: probability {score['probability']:.4g}, score {score['score']:.0f}, band {score['band']}, by version {version.number}."
+    summary = "{}: probability {probability:.4g}, score {score:.0f}, band {band}, by version {}."
+    summary = summary.format(shown, version.number, **score)
     names, pushes = bundle.model.columns, bundle.model.contributions(X)
     columns = pd.DataFrame({
         "column": names,
@@ -49,11 +48,7 @@ def explanation(session: Session, id: list[str]) -> Explanation:
         "towards bad": np.nan if pushes is None else pushes[0],
         "meaning": [bundle.words(name, session.workflow.reasons) for name in names],
     })  # fmt: skip
-    unit = (
-        "points lost against the best bin"
-        if bundle.model.points(X) is not None
-        else "the model's own contributions"
-    )
+    unit = "points lost against the best bin" if bundle.model.points(X) is not None else "the model's own contributions"
     columns = columns.sort_values("towards bad", key=abs, ascending=False, kind="stable")
     return Explanation(summary, f"What moved it most ({unit})", columns, _issued(session, wanted))
 

@@ -36,17 +36,12 @@ def _signature(session: Session, month: str) -> str:
     if others := months_in_reach(session, month):
         first_day = str(reach_start(session, session.clock.bounds(month)[0]).astype("datetime64[D]"))
         days = [
-            each
-            for other in others
-            for each in ROWS.ensure(session, other)["days"].items()
-            if each[0] >= first_day
+            each for other in others for each in ROWS.ensure(session, other)["days"].items() if each[0] >= first_day
         ]
     return signature(ROWS.signature(session, month), layout.carried, list(layout.origins), days)
 
 
-def with_features(
-    session: Session, rows: pa.Table, context: pa.Table, wanted: slice | np.ndarray
-) -> pa.Table:
+def with_features(session: Session, rows: pa.Table, context: pa.Table, wanted: slice | np.ndarray) -> pa.Table:
     """The features of `rows`, which are at `wanted` in `context`: all rows in reach, in time order."""
     layout = session.layout
     columns = {name: rows[name] for name in layout.carried}

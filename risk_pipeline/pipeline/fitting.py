@@ -58,9 +58,7 @@ class Fitting:
             sample, _ = self._after(earlier)
             if settings.sees_scoring_rows:
                 sample = replace(sample, scoring_X=self._scoring_rows(earlier)[sample.columns])
-            return importlib.import_module(f"risk_pipeline.selection.{settings.kind}").select(
-                sample, settings
-            )
+            return importlib.import_module(f"risk_pipeline.selection.{settings.kind}").select(sample, settings)
 
         return self._outcome(f"selection.{name}", self._selection_signature(name), select)
 
@@ -106,17 +104,12 @@ class Fitting:
         read = {*model.columns, *(column for transform in transforms for column in transform.columns)}
         levels = {column: each for column, each in self.typing.types.levels.items() if column in read}
         origins = {column: sample.origins[column] for column in levels}
-        bundle = Bundle(
-            Types(levels), origins, self.typing.encodings, transforms, model, None, sample.scale, 0.5, {}
-        )
+        bundle = Bundle(Types(levels), origins, self.typing.encodings, transforms, model, None, sample.scale, 0.5, {})
         probability = self.held_out(name, rival)
         rows = np.flatnonzero(~np.isnan(probability))
         if 0 < sample.y[rows].sum() < len(rows):
             probability, calibration = probability[rows], None
-            if (
-                not (rival or model.calibrated)
-                and model.points(bundle.transformed(sample.X.iloc[:1])) is None
-            ):
+            if not (rival or model.calibrated) and model.points(bundle.transformed(sample.X.iloc[:1])) is None:
                 calibration = Calibration.fit(probability, sample.y[rows], sample.weight[rows])
                 probability = calibration.apply(probability)
             bundle = replace(bundle, calibration=calibration)
@@ -131,9 +124,7 @@ class Fitting:
         )
         return replace(
             bundle,
-            cutoff=choose_cutoff(
-                sample.y[rows], probability, sample.weight[rows], amount, self.workflow.evaluation
-            ),
+            cutoff=choose_cutoff(sample.y[rows], probability, sample.weight[rows], amount, self.workflow.evaluation),
             bands=self.workflow.points.bands or default_bands(probability, sample.weight[rows], sample.scale),
         )
 
@@ -176,17 +167,11 @@ class Fitting:
         earlier: dict[str, Any] = {name: self.part(model, name) for name in parts}
         for other in self.workflow.models[model].builds_on():
             fitted = self.fitted(other)
-            changes = [
-                [s for s in self._steps_of(each) if self.selection(s).transform] for each in (model, other)
-            ]
+            changes = [[s for s in self._steps_of(each) if self.selection(s).transform] for each in (model, other)]
             if changes[0] != changes[1]:
-                raise UserError(
-                    f"models.{model}: '{other}' sees other filled values. Give both one `columns_from`."
-                )
+                raise UserError(f"models.{model}: '{other}' sees other filled values. Give both one `columns_from`.")
             earlier[other] = (
-                fitted
-                if fitted.held_out is None
-                else replace(fitted, held_out=self.held_out(other)[positions])
+                fitted if fitted.held_out is None else replace(fitted, held_out=self.held_out(other)[positions])
             )
         return earlier
 
@@ -203,9 +188,7 @@ class Fitting:
         )
         others = others[:: 1 + len(others) // SCORING_ROWS]
         if not others.size:
-            raise UserError(
-                "selection: a step looks at scoring rows, but the latest rows all train. Remove the step."
-            )
+            raise UserError("selection: a step looks at scoring rows, but the latest rows all train. Remove the step.")
         chosen = Chosen(np.full(len(others), index), others, np.zeros(len(others)), np.ones(len(others)))
         X = self.typing.typed(to_frame(chosen.read(session, None, session.layout.context)))
         for step in steps:
@@ -229,9 +212,7 @@ class Fitting:
     def _model_signature(self, model: str) -> str:
         settings = self.workflow.models[model]
         others = [self._model_signature(other) for other in settings.builds_on()]
-        return signature(
-            self._selection_signature(settings.columns_from), settings.model_dump(mode="json"), others
-        )
+        return signature(self._selection_signature(settings.columns_from), settings.model_dump(mode="json"), others)
 
     def _outcome(self, name: str, inputs: str, make: Callable[[], Outcome]) -> Outcome:
         if name not in self._outcomes:

@@ -36,9 +36,7 @@ class Input:
 
     @property
     def origin(self) -> str:
-        return signature(
-            [source.model_dump(exclude_defaults=True) for source in self.sources], self.key, self.time
-        )
+        return signature([source.model_dump(exclude_defaults=True) for source in self.sources], self.key, self.time)
 
     @property
     def reading(self) -> str:
@@ -75,9 +73,7 @@ class Input:
         table = conform(table, codes, where, self.clock.zone)
         if self.role == MAIN and not self.key:
             if "row" in table.column_names:
-                raise UserError(
-                    f"{where} has a column 'row', and the workflow no `id`. Name the unique key as `id`."
-                )
+                raise UserError(f"{where} has a column 'row', and the workflow no `id`. Name the unique key as `id`.")
             table = table.append_column("row", pa.array(np.arange(len(table))))
         if self.time:
             instants = self.clock.instants(table[self.time], f"{where}: column '{self.time}'")
@@ -90,9 +86,7 @@ def respelled(names: list[str], preferred: list[str]) -> list[str]:
     spelling = {fold(name): name for name in reversed(preferred)}
     folds = [fold(name) for name in names]
     twins = {each for each in folds if folds.count(each) > 1} if len(set(folds)) < len(folds) else set()
-    return [
-        name if each in twins else spelling.get(each, name) for name, each in zip(names, folds, strict=True)
-    ]
+    return [name if each in twins else spelling.get(each, name) for name, each in zip(names, folds, strict=True)]
 
 
 def inputs(workflow: Workflow) -> dict[str, Input]:
@@ -105,9 +99,7 @@ def inputs(workflow: Workflow) -> dict[str, Input]:
     )  # fmt: skip
     found = {MAIN: main}
 
-    def add(
-        role: str, sources: list[Source], ours: list[str], key: list[str], time: str | None, where: str
-    ) -> None:
+    def add(role: str, sources: list[Source], ours: list[str], key: list[str], time: str | None, where: str) -> None:
         needs = dict.fromkeys([*key, *([time] if time else [])], where)
         found[role] = replace(
             main, role=role, name=table_name(sources), sources=sources, time=time, key=key, needs=needs,

@@ -43,9 +43,7 @@ def faults(
             if had - has >= FEWEST_ROWS + max(len(before) - len(after), 0):
                 yield f"{new.name} has {has:,} labels in column '{label}' where it had {had:,}"
         for column in sorted((types.keys() & watched) - lost.keys() - {*table.key, table.time}):
-            if fault := _column_fault(
-                (before if len(before) >= len(baseline) else baseline)[column], fresh[column]
-            ):
+            if fault := _column_fault((before if len(before) >= len(baseline) else baseline)[column], fresh[column]):
                 lost[column] = new.name
                 yield f"in the {len(fresh):,} new or changed rows of {new.name}, column '{column}' {fault}"
     if table.key:

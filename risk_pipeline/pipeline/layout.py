@@ -30,17 +30,13 @@ class Layout:
     @property
     def history_reads(self) -> list[str]:
         timing = [
-            name
-            for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.GOOD_FROM)
-            if name in self.schema.names
+            name for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.GOOD_FROM) if name in self.schema.names
         ]
         return list(dict.fromkeys([*timing, *self.history.reads]))
 
     def sources_of(self, columns: list[str]) -> set[str]:
         """These columns, with all that they are derived from."""
-        return {*columns}.union(
-            *(self.sources_of(list(self.made_from.get(column, ()))) for column in columns)
-        )
+        return {*columns}.union(*(self.sources_of(list(self.made_from.get(column, ()))) for column in columns))
 
 
 def lay_out(empty: Assembled, workflow: Workflow) -> Layout:
@@ -113,9 +109,7 @@ def _check_names(workflow: Workflow, schema: pa.Schema, columns: list[str], othe
     """`others` are features, and joined columns under their own table's names."""
     for name, key in mentions(workflow):
         if not key.startswith((*OF_STEPS, "join")):
-            is_broad = key.startswith(
-                ("ignore", "protected", "categories", "encode", "special_values", "monitoring")
-            )
+            is_broad = key.startswith(("ignore", "protected", "categories", "encode", "special_values", "monitoring"))
             require(name, key, columns + others if is_broad else columns)
     for key in ("amount", "weight"):
         if (name := getattr(workflow, key)) and kind_of(schema.field(name).type) not in ("integer", "number"):

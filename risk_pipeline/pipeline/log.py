@@ -37,9 +37,7 @@ def entries(session: Session, month: str, columns: list[str]) -> list[pa.Table]:
 
 def append(session: Session, month: str, scores: pa.Table) -> None:
     """Add the scores that differ from their row's last entry."""
-    if earlier := [
-        _hashed(session, part) for part in entries(session, month, ["model_version", "probability"])
-    ]:
+    if earlier := [_hashed(session, part) for part in entries(session, month, ["model_version", "probability"])]:
         ids, issued = (np.concatenate(each)[::-1] for each in zip(*earlier, strict=True))
         last = issued[np.unique(ids, return_index=True)[1]]
         scores = scores.filter(~among(_hashed(session, scores)[1], last))

@@ -46,9 +46,7 @@ class StagedTable(BaseModel):
             for column, name in piece.types.items():
                 seen[column].add(name)
         return {
-            column: "double"
-            if names - {"null"} in (set(), {"int64", "float"})
-            else max(names, key=widest.index)
+            column: "double" if names - {"null"} in (set(), {"int64", "float"}) else max(names, key=widest.index)
             for column, names in seen.items()
         }
 
@@ -85,8 +83,7 @@ class Manifest(BaseModel):
     def contents(self) -> dict[str, object]:
         """Equal where the rows are, though files were renamed or saved again."""
         return {
-            role: ({m: table.digests(m) for m in table.months}, table.set_aside)
-            for role, table in self.tables.items()
+            role: ({m: table.digests(m) for m in table.months}, table.set_aside) for role, table in self.tables.items()
         }
 
     @property

@@ -31,9 +31,7 @@ def _mature_until(session: Session) -> np.datetime64:
 
 def _signature(session: Session, month: str) -> str:
     mature = np.clip(_mature_until(session), *session.clock.bounds(month))
-    return signature(
-        SCORES.signature(session, month), mature, session.workflow.settings("monitoring", "weight")
-    )
+    return signature(SCORES.signature(session, month), mature, session.workflow.settings("monitoring", "weight"))
 
 
 def _issuer(session: Session, issued: np.ndarray) -> versions.Version:
@@ -42,9 +40,7 @@ def _issuer(session: Session, issued: np.ndarray) -> versions.Version:
     commonest = np.bincount(issued).argmax()
     if commonest == current.number:
         return current
-    return next(
-        (v for v in versions.versions(session) if v.number == commonest and not v.misfit(session)), current
-    )
+    return next((v for v in versions.versions(session) if v.number == commonest and not v.misfit(session)), current)
 
 
 def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:

@@ -25,9 +25,7 @@ from risk_pipeline.tables.sources import read_file
 LABELS = (names.LABEL, names.KNOWN_AT, names.GOOD_FROM)
 
 
-def score_file(
-    session: Session, path: Path, reading: dict[str, Any] | None = None
-) -> tuple[pa.Table, dict[str, int]]:
+def score_file(session: Session, path: Path, reading: dict[str, Any] | None = None) -> tuple[pa.Table, dict[str, int]]:
     """Scores in the file's order, and the rows set aside by reason."""
     versions.chosen(session)
     like = session.workflow.table[0].model_copy(update={"path": str(path), **reading} if reading else {})
@@ -35,9 +33,7 @@ def score_file(
     return score_table(session, table, str(path))
 
 
-def score_table(
-    session: Session, table: pa.Table, where: str = "the rows"
-) -> tuple[pa.Table, dict[str, int]]:
+def score_table(session: Session, table: pa.Table, where: str = "the rows") -> tuple[pa.Table, dict[str, int]]:
     rows, set_aside = whole_rows(session, table, where)
     reasons = session.workflow.reasons.model_copy(update={"rows": "all"})
     scored = scores.scored(session, features_of(session, rows), reasons)
@@ -62,11 +58,7 @@ def whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table,
                 f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
             )
     types |= {column: "string" for column in workflow.id if pa.types.is_string(table[column].type)}
-    joined = {
-        f.name: str(f.type)
-        for f in layout.schema
-        if f.name in layout.copy_of and f.name in table.column_names
-    }
+    joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
     given = with_types(table, joined, where, session.clock.zone) if joined else None
     rows = with_types(table, types, where, session.clock.zone)
     keep, set_aside = unique_rows(rows, workflow.id, workflow.keep_latest, where)
@@ -111,9 +103,7 @@ def _with_past(session: Session, rows: pa.Table) -> pa.Table:
     time = rows[TIME].to_numpy()
     first, last = clock.month_of(reach_start(session, time.min())), clock.month_of(time.max())
     months = [
-        m
-        for m in session.months
-        if m in session.manifest.main.months and (plan.looks_ahead or first <= m <= last)
+        m for m in session.months if m in session.manifest.main.months and (plan.looks_ahead or first <= m <= last)
     ]
     parts = [ROWS.read(session, month, [*reads, *_identity(session)]) for month in months]
     if not parts:
@@ -140,9 +130,7 @@ def _client_means(session: Session, rows: pa.Table, scored: pa.Table) -> np.ndar
     parts = []
     for month in scores.months_averaged(session, time.min(), session.clock.month_of(time.max())):
         past = scores.client_rows(session, month)
-        past = past.filter(
-            ~among(key_hashes(past.select(id or columns)), key_hashes(rows.select(id or columns)))
-        )
+        past = past.filter(~among(key_hashes(past.select(id or columns)), key_hashes(rows.select(id or columns))))
         parts.append(past.select([*columns, "_probability"]))
     parts.append(rows.select(columns).append_column("_probability", scored["probability"]))
     return scores.client_means(session, pa.concat_tables(parts, promote_options="permissive"))[-len(rows) :]

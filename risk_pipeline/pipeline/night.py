@@ -21,9 +21,7 @@ def stale_months(session: Session) -> list[str]:
         session.use(manifest)
         versions.scoring(session)
         tables = [ROWS, FEATURES, SCORES, *([MONITORING] if session.workflow.is_monitored else [])]
-        stale = [
-            month for month in session.months if not all(table.is_fresh(session, month) for table in tables)
-        ]
+        stale = [month for month in session.months if not all(table.is_fresh(session, month) for table in tables)]
     except UserError:
         return session.months  # the run meets the same fault, and reports it where people look
     finally:
@@ -46,9 +44,7 @@ def _last_steps(session: Session) -> list[str]:
 
 
 def _state(session: Session) -> str:
-    stamps = (
-        session.store.stamp(table, month) for table in ("scores", "monitoring") for month in session.months
-    )
+    stamps = (session.store.stamp(table, month) for table in ("scores", "monitoring") for month in session.months)
     return signature([stamp.get("inputs") for stamp in stamps], session.workflow.settings())
 
 

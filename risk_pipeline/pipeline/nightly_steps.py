@@ -33,9 +33,7 @@ def sources(request: Request) -> Result:
         for table in tables
         for piece in table.pieces
     ]
-    listing = Table(
-        "Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"])
-    )
+    listing = Table("Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"]))
     rows = sum(piece.rows for piece in session.manifest.main.pieces)
     result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
     main, last = session.manifest.main, session.months[-1]
@@ -54,22 +52,15 @@ def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tu
     session = request.session
     stamps = table.ensure_all(session, request.months, force=not request.only_stale)
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
-    span = (
-        "up to date"
-        if not written
-        else f"wrote {written[0]}"
-        if len(written) == 1
-        else f"wrote {len(written)} months"
-    )
+    which = written[0] if len(written) == 1 else f"{len(written)} months"
+    done = "up to date" if not written else f"wrote {which}" if session.workflow.time else "written"
     schema = pq.read_schema(session.store.month_file(table.name, request.months[-1]))
     origins = session.layout.origins
     result = Result(
-        f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {span if session.workflow.time or not written else 'written'}",
+        f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
         months={
             month: {
-                "dagster/partition_row_count" if session.workflow.time else "dagster/row_count": stamp[
-                    "rows"
-                ],
+                "dagster/partition_row_count" if session.workflow.time else "dagster/row_count": stamp["rows"],
                 "rewritten": month in written,
             }
             | {name: stamp[name] for name in shown if name in stamp}
@@ -124,10 +115,7 @@ def monitoring(request: Request) -> Result:
     result, stamps = _months(request, MONITORING, ("figures", "alarms"))
     # An alarm is raised when its month is judged, and not again on every night that passes over it.
     alarms = [
-        f"{month}: {alarm}"
-        for month, stamp in stamps.items()
-        if stamp.get("rewritten")
-        for alarm in stamp["alarms"]
+        f"{month}: {alarm}" for month, stamp in stamps.items() if stamp.get("rewritten") for alarm in stamp["alarms"]
     ]
     result.summary = f"{len(alarms) or 'no'} new alarm{'s' * (len(alarms) != 1)}"
     if alarms:
@@ -137,9 +125,7 @@ def monitoring(request: Request) -> Result:
 
 
 def monitoring_page(request: Request) -> Result:
-    return Result(
-        "written", exhibits=write_page(request.session), path=request.session.store / "monitoring.html"
-    )
+    return Result("written", exhibits=write_page(request.session), path=request.session.store / "monitoring.html")
 
 
 def _listed(frame: pd.DataFrame, request: Request, file: str) -> Result:

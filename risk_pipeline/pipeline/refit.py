@@ -28,6 +28,4 @@ def refit_on_all_rows(session: Session) -> Version:
         warning=True,
     )
     report = replace(tested.report, sections=tested.report.sections | {"Refit": [note]})
-    return register(
-        fitting, fitting.bundle(workflow.model), report, True, tested.version.load("reference"), number
-    )
+    return register(fitting, fitting.bundle(workflow.model), report, True, tested.version.load("reference"), number)

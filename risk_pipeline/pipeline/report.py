@@ -44,9 +44,7 @@ class Report:
             "warnings": self.warnings,
         }
         return {
-            "report.html": render(
-                self.title, subtitle, self.headline, self.sections, self.warnings, self.look_ahead
-            ),
+            "report.html": render(self.title, subtitle, self.headline, self.sections, self.warnings, self.look_ahead),
             "metrics.json": as_record(metrics),
         }
 
@@ -90,9 +88,7 @@ def write_study(session: Session, node: Node, result: Result) -> None:
 def report(session: Session, judgement: Judgement, notes: list[Exhibit]) -> Report:
     workflow, fitting, data = session.workflow, training(session), coverage(session)
     sections = dict(judgement.sections)
-    metrics: dict[str, Any] = (
-        judgement.metrics | data.figures | {"column_sets": {}, "fits": {}, "validation": {}}
-    )
+    metrics: dict[str, Any] = judgement.metrics | data.figures | {"column_sets": {}, "fits": {}, "validation": {}}
     for scheme in workflow.validation.schemes:
         part = validated(session, scheme)
         sections.setdefault("Validation", []).extend(part.exhibits)

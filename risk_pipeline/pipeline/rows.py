@@ -62,9 +62,7 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
         set_aside[SUPERSEDED] = main.rows(month) - len(rows)
     if not workflow.id:
         starts = np.repeat(_first_numbers(session, month), [copy.rows for copy in main.copies(month)])
-        rows = rows.set_column(
-            rows.column_names.index("row"), "row", pc.add(rows["row"], starts.astype(np.int64))
-        )
+        rows = rows.set_column(rows.column_names.index("row"), "row", pc.add(rows["row"], starts.astype(np.int64)))
     keep, dropped = unique_rows(rows, workflow.id, workflow.keep_latest, main.name)
     rows = rows if keep.all() else rows.filter(keep)
     if workflow.time:

@@ -85,25 +85,20 @@ class Session:
         read_as = {role: table.reading for role, table in manifest.tables.items()}
         if read_as != {role: table.reading for role, table in self.inputs.items()}:
             state = "names other inputs than were last read" if read_as else "has not been run yet"
-            raise UserError(
-                f"{self.name} {state}. Run `risk-pipeline run {self.name}`, or materialize `sources`."
-            )
+            raise UserError(f"{self.name} {state}. Run `risk-pipeline run {self.name}`, or materialize `sources`.")
         return manifest
 
     @cached_property
     def sides(self) -> dict[str, pa.Table]:
         """The joined tables and the label's reports."""
         tables = self.manifest.tables
-        return {
-            role: self.staging.read(tables[role], WHOLE, self.clock.zone) for role in tables if role != MAIN
-        }
+        return {role: self.staging.read(tables[role], WHOLE, self.clock.zone) for role in tables if role != MAIN}
 
     @cached_property
     def layout(self) -> Layout:
         """Found by assembling no rows at all, so it costs nothing and cannot disagree with the real thing."""
         empty = {
-            role: with_types(pa.table({}), table.types, role, "UTC")
-            for role, table in self.manifest.tables.items()
+            role: with_types(pa.table({}), table.types, role, "UTC") for role, table in self.manifest.tables.items()
         }
         main = empty.pop(MAIN)
         return lay_out(assemble(main, empty, self.workflow, self.inputs), self.workflow)

@@ -58,18 +58,14 @@ def scan(session: Session, trust_kinds: bool = True) -> Manifest:
     tables = {role: staging.stage(table, trust_kinds) for role, table in inputs.items()}
     new = Manifest(tables=tables)
     if keep_latest and keep_latest not in new.main.types:
-        raise UserError(
-            f"keep_latest: there is no column '{keep_latest}'. {suggestion(keep_latest, new.main.types)}"
-        )
+        raise UserError(f"keep_latest: there is no column '{keep_latest}'. {suggestion(keep_latest, new.main.types)}")
     new.superseded = _superseded(staging, new.main, inputs[MAIN], keep_latest)
     if len(tables) > 1:
         new.matches = _matches(staging, inputs, old, new)
     return new
 
 
-def _superseded(
-    staging: Staging, main: StagedTable, table: Input, keep_latest: str | None
-) -> dict[str, list[int]]:
+def _superseded(staging: Staging, main: StagedTable, table: Input, keep_latest: str | None) -> dict[str, list[int]]:
     """By month, the ids whose latest row is in another month. Without `keep_latest` any such id is an error."""
     months = _overlapping(main) if table.key and table.time else []
     if not months:
@@ -103,9 +99,7 @@ def _overlapping(main: StagedTable) -> list[str]:
     ]
 
 
-def _matches(
-    staging: Staging, inputs: dict[str, Input], old: Manifest, new: Manifest
-) -> dict[str, tuple[str, str]]:
+def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Manifest) -> dict[str, tuple[str, str]]:
     """A digest of the joined rows that each month meets, so that a change elsewhere leaves the month alone."""
     clock = inputs[MAIN].clock
     sides = [table for role, table in inputs.items() if role != MAIN]

@@ -43,9 +43,7 @@ class Chosen:
         return len(self.y)
 
     def take(self, rows: np.ndarray | slice) -> "Chosen":
-        return replace(
-            self, **{name: values[rows] for name, values in vars(self).items() if values is not None}
-        )
+        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
     def within(self, period: rules.Period) -> "Chosen":
         assert self.time is not None
@@ -68,15 +66,11 @@ class Chosen:
         parts = []
         for index in np.unique(self.month):
             month, positions = session.months[index], self.position[self.month == index]
-            table = (
-                FEATURES.read(session, month, features).take(positions) if features != [] else pa.table({})
-            )
+            table = FEATURES.read(session, month, features).take(positions) if features != [] else pa.table({})
             further = ROWS.read(session, month, [name for name in context if name not in table.column_names])
             further = further.take(positions) if further.num_columns else further
             parts.append(
-                pa.Table.from_arrays(
-                    table.columns + further.columns, table.column_names + further.column_names
-                )
+                pa.Table.from_arrays(table.columns + further.columns, table.column_names + further.column_names)
             )
         return pa.concat_tables(parts)
 
@@ -108,16 +102,10 @@ def labelled(session: Session) -> Chosen:
     parts = [ROWS.read(session, month, columns) for month in session.months]
     rows, sizes = pa.concat_tables(parts), [len(part) for part in parts]
     label = rows[LABEL].to_numpy()
-    weight = (
-        rows[workflow.weight].fill_null(0).to_numpy().astype(np.float64)
-        if workflow.weight
-        else np.ones(len(rows))
-    )
+    weight = rows[workflow.weight].fill_null(0).to_numpy().astype(np.float64) if workflow.weight else np.ones(len(rows))
     usable = ~np.isnan(label) & ~rows[EXCLUDED].to_numpy() & (weight > 0)
     if workflow.time:
-        usable &= (
-            rows[TIME].to_numpy() + np.timedelta64(workflow.label.known_after or 0, "us") <= session.as_of
-        )
+        usable &= rows[TIME].to_numpy() + np.timedelta64(workflow.label.known_after or 0, "us") <= session.as_of
     chosen = Chosen(
         np.repeat(np.arange(len(sizes), dtype=np.int16), sizes),
         np.concatenate([np.arange(size, dtype=np.int32) for size in sizes]),
@@ -175,8 +163,8 @@ def split(session: Session) -> Split:
             if min(side.y.sum(), len(side) - side.y.sum()) < fewest:
                 remedy = "Check `split`, `months` and `label.known_after`" if periods else "Give more rows"
                 raise UserError(
-                    f"The {name} rows with a known label are {side.y.sum():,} bad and {len(side) - side.y.sum():,} good, "
-                    f"and each class needs at least {fewest}. {remedy}."
+                    f"The {name} rows with a known label are {side.y.sum():,} bad and "
+                    f"{len(side) - side.y.sum():,} good, and each class needs at least {fewest}. {remedy}."
                 )
         limit = workflow.split.max_rows
         return Split(train.at_most(limit, workflow.seed), test.at_most(limit, workflow.seed), periods)
@@ -215,19 +203,13 @@ def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> t
     del table
     if not typing:
         fitted = encodings.fit(frame, workflow, list(layout.origins))
-        allowed = {
-            name: o for name, o in fitted.origins.items() if not layout.off_limits.intersection(o.inputs)
-        }
+        allowed = {name: o for name, o in fitted.origins.items() if not layout.off_limits.intersection(o.inputs)}
         fitted = replace(fitted, origins=allowed)
         check_step_names(workflow, [*layout.schema.names, *frame.columns, *allowed])
-        typing = Typing(
-            fitted, Types.fit(with_encodings(frame, fitted, allowed)[[*layout.origins, *allowed]])
-        )
+        typing = Typing(fitted, Types.fit(with_encodings(frame, fitted, allowed)[[*layout.origins, *allowed]]))
     origins, special = layout.origins | typing.encodings.origins, workflow.special_values
     if isinstance(special, list):
-        special = {
-            name: special for name, origin in origins.items() if origin.kind in ("own", "derived") and special
-        }
+        special = {name: special for name, origin in origins.items() if origin.kind in ("own", "derived") and special}
     fields: dict[str, Any] = {
         "time": None if rows.time is None else session.clock.local(rows.time),
         "grades": workflow.label.grades,

@@ -23,14 +23,10 @@ ARROW_TYPES = {"timestamp[us, tz=UTC]": pa.timestamp("us", "UTC")}
 
 def with_types(table: pa.Table, types: dict[str, str], where: str, zone: str) -> pa.Table:
     """Exactly these columns and types. A column that the table lacks is empty."""
-    schema = pa.schema(
-        {column: ARROW_TYPES.get(name) or pa.type_for_alias(name) for column, name in types.items()}
-    )
+    schema = pa.schema({column: ARROW_TYPES.get(name) or pa.type_for_alias(name) for column, name in types.items()})
     present = {field.name: field.type for field in table.schema if field.type != pa.null()}
     differing = {
-        c: KINDS.get(types[c], "time")
-        for c in types
-        if present.get(c, schema.field(c).type) != schema.field(c).type
+        c: KINDS.get(types[c], "time") for c in types if present.get(c, schema.field(c).type) != schema.field(c).type
     }
     table = conform(table, differing, where, zone) if differing else table
     columns = []
@@ -74,9 +70,7 @@ class Staging:
         state = {"origin": table.origin, "reading": table.reading, "erased": self.erased.signature}
         known, pending = (manifest.tables.get(table.role) for manifest in (self.accepted(), self.pending()))
         alike = [each for each in (known, pending) if each and each.model_dump(include=set(state)) == state]
-        reusable = {
-            (piece.name, piece.fingerprint): piece for each in alike for piece in each.pieces if trust_kinds
-        }
+        reusable = {(piece.name, piece.fingerprint): piece for each in alike for piece in each.pieces if trust_kinds}
         hints = table.hints(known if known and known.reading == table.reading and trust_kinds else None)
         names = list(known.types) if known and known.origin == table.origin else []
         staged = []
@@ -185,6 +179,4 @@ def _by_month(rows: pa.Table, table: Input) -> Iterator[tuple[str, pa.Table]]:
     months = np.arange(first, last + 1)
     month = np.searchsorted(months.astype(local.dtype), local, "right") - 1
     groups = np.split(np.argsort(month, kind="stable"), np.cumsum(np.bincount(month))[:-1])
-    yield from (
-        (str(name), rows.take(group)) for name, group in zip(months, groups, strict=True) if len(group)
-    )
+    yield from ((str(name), rows.take(group)) for name, group in zip(months, groups, strict=True) if len(group))

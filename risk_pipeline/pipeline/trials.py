@@ -25,9 +25,7 @@ def _predictions_under(session: Session, workflow: Workflow) -> np.ndarray:
     """The trial has the same rows in the same order, so the split's positions hold in it."""
     rows, scratch = split(session), session.store / ".scratch" / "trial"
     try:
-        return fold_predictions(
-            Session(session.project, session.name, workflow, Store(scratch)), rows.train, rows.test
-        )
+        return fold_predictions(Session(session.project, session.name, workflow, Store(scratch)), rows.train, rows.test)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -53,9 +51,7 @@ def _compared(session: Session, title: str, baseline: str, variants: dict[str, W
 
 def _shown(frame: pd.DataFrame, title: str, summary: str) -> Part:
     name = frame.columns[0]
-    chart = Chart(
-        f"Change in AUC, by {name}", "intervals", frame, name, ["auc_change"], low="low", high="high"
-    )
+    chart = Chart(f"Change in AUC, by {name}", "intervals", frame, name, ["auc_change"], low="low", high="high")
     return Part(summary, [Note(summary), Table(title, frame), chart], frame.set_index(name).to_dict("index"))
 
 
@@ -63,8 +59,7 @@ def look_ahead_cost(session: Session) -> Part:
     def run() -> Part:
         workflow = session.workflow
         aggregates = [
-            each if each.over else each.model_copy(update={"over": "all"})
-            for each in workflow.history.aggregates
+            each if each.over else each.model_copy(update={"over": "all"}) for each in workflow.history.aggregates
         ]
         history = workflow.history.model_copy(update={"whole_table": False, "aggregates": aggregates})
         frame = _compared(
@@ -82,9 +77,7 @@ def label_delay_cost(session: Session) -> Part:
         for days in DELAYS:
             # Only the features of a trial are used, so this moves neither the split nor the labels.
             delays = dict.fromkeys(("known_after", "history_delay"), timedelta(days=days))
-            variants[f"{days} days"] = workflow.model_copy(
-                update={"label": workflow.label.model_copy(update=delays)}
-            )
+            variants[f"{days} days"] = workflow.model_copy(update={"label": workflow.label.model_copy(update=delays)})
         frame = _compared(session, "label delay", "as set", variants)
         summary = "AUC " + ", ".join(f"{row.auc:.3f} at {row[1]}" for row in frame[1:].itertuples())
         return _shown(frame, "What a delay in labels costs, with the same training and test rows", summary)

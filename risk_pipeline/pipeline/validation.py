@@ -23,9 +23,7 @@ def validated(session: Session, scheme: str) -> Part:
 
     def run() -> Part:
         time = None if rows.time is None else session.clock.local(rows.time)
-        folds = schemes.folds(
-            scheme, workflow.validation, time, rows.y, workflow.gap, rows.group, workflow.seed
-        )
+        folds = schemes.folds(scheme, workflow.validation, time, rows.y, workflow.gap, rows.group, workflow.seed)
         reopen = session.anew()
 
         def predicted(fold: schemes.Fold) -> np.ndarray:

@@ -72,9 +72,7 @@ class Version:
 
 def definitions(workflow: Workflow) -> dict[str, Any]:
     """The settings that give features and the label their meaning."""
-    keys: dict[str, Any] = dict.fromkeys(
-        ("time", "amount", "categories", "derive", "entities", "history"), True
-    )
+    keys: dict[str, Any] = dict.fromkeys(("time", "amount", "categories", "derive", "entities", "history"), True)
     keys |= {"label": {"column", "bad", "good", "grades", "known_after", "history_delay"}, "join": True}
     return workflow.model_dump(mode="json", include=keys, exclude={"join": {"__all__": {"table"}}})
 
@@ -129,7 +127,7 @@ def scoring(session: Session) -> dict[str, Version]:
                 raise CheckFailed(
                     "model_fits_features",
                     f"Version {version.number} of {session.name} cannot score, because {why}. Undo that change (its "
-                    f"settings are in {version.folder / 'record.json'}), or unpin it and train with `risk-pipeline run`.",
+                    f"settings are in {version.folder / 'record.json'}), or unpin it and train with `run`.",
                 )
         return found
 

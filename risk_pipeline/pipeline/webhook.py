@@ -18,9 +18,7 @@ def notify(session: Session, asset: str, check: str | None, message: str) -> Non
         return
     url = os.environ.get(variable, "")
     if not url.startswith(("https://", "http://")):
-        log.warning(
-            "monitoring.webhook: the variable %s holds no http or https URL, so nobody was told.", variable
-        )
+        log.warning("monitoring.webhook: the variable %s holds no http or https URL, so nobody was told.", variable)
         return
     text = f"{session.name}/{asset} failed{f' the check {check}' if check else ''}: {message}"
     for sign, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")):  # chat tools read these as markup
@@ -30,6 +28,4 @@ def notify(session: Session, asset: str, check: str | None, message: str) -> Non
         request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
         urllib.request.urlopen(request, timeout=SECONDS).close()
     except (OSError, ValueError, HTTPException) as error:
-        log.warning(
-            "monitoring.webhook: the call to the URL in %s failed (%s).", variable, type(error).__name__
-        )
+        log.warning("monitoring.webhook: the call to the URL in %s failed (%s).", variable, type(error).__name__)

@@ -39,9 +39,7 @@ class Clock:
         is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
         if not (self.seconds_since and is_number) or pc.max(pc.abs(column)).as_py() > MAX_SECONDS:
             example = column.drop_null()[0].as_py()
-            raise UserError(
-                f"{where} holds values such as {example!r}, which are not times or seconds. Correct it."
-            )
+            raise UserError(f"{where} holds values such as {example!r}, which are not times or seconds. Correct it.")
         microseconds = pc.round(pc.multiply(column.cast(pa.float64()), 1e6)).cast(pa.int64())
         return pc.add(microseconds.cast(pa.duration("us")), pa.scalar(self.instant(self.seconds_since)))
 
@@ -69,6 +67,4 @@ class Clock:
 
     def months(self, span: Span) -> list[str]:
         last = span.last or max(pd.Timestamp.now(self.zone).date(), span.first)
-        return [
-            str(month) for month in np.arange(np.datetime64(span.first, "M"), np.datetime64(last, "M") + 1)
-        ]
+        return [str(month) for month in np.arange(np.datetime64(span.first, "M"), np.datetime64(last, "M") + 1)]

@@ -12,9 +12,7 @@ from risk_pipeline.tables.keys import key_codes, repeated, shown, to_frame
 from risk_pipeline.workflow.sections.rows import Join, Summary
 
 USUAL: list[Summary] = ["sum", "mean", "max"]
-Added = tuple[
-    str, str | None, pa.ChunkedArray | pa.Array
-]  # name, the column that it shows or sums up, values
+Added = tuple[str, str | None, pa.ChunkedArray | pa.Array]  # name, the column that it shows or sums up, values
 
 
 def comparable(ours: pa.Table, theirs: pa.Table) -> tuple[pa.Table, pa.Table]:
@@ -87,13 +85,9 @@ def _summaries(values: pa.Table, codes: np.ndarray, join: Join, found: pa.Array)
     for column, summaries in (join.aggregate if isinstance(join.aggregate, dict) else usual).items():
         for summary in summaries:
             if column not in numeric and summary not in ("count", "distinct", "last"):
-                raise UserError(
-                    f"join.aggregate: '{column}' holds no numbers. Ask for count, distinct or last."
-                )
+                raise UserError(f"join.aggregate: '{column}' holds no numbers. Ask for count, distinct or last.")
             kind = values[column].type if summary == "last" else pa.float64()
-            picked = (
-                pa.array(_running(frame[column], codes, summary), from_pandas=True).cast(kind).take(found)
-            )
+            picked = pa.array(_running(frame[column], codes, summary), from_pandas=True).cast(kind).take(found)
             is_total = summary in ("count", "sum", "distinct")
             added.append((f"{column}_{summary}", column, picked.fill_null(0) if is_total else picked))
     return added

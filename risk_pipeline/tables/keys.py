@@ -74,9 +74,7 @@ def key_hashes(table: pa.Table) -> np.ndarray:
             text = as_text(column)
             is_whole = pc.match_substring_regex(text, "^(0|-?[1-9][0-9]{0,17})$").fill_null(False)
             whole = pc.if_else(is_whole, text, None).cast(pa.int64())
-            hashes.append(
-                np.where(is_whole, row_hashes(pa.table([whole], [""])), row_hashes(pa.table([text], [""])))
-            )
+            hashes.append(np.where(is_whole, row_hashes(pa.table([whole], [""])), row_hashes(pa.table([text], [""]))))
         else:
             hashes.append(row_hashes(pa.table([column], [""])))
     return row_hashes(pa.table(hashes, table.column_names))

@@ -42,9 +42,7 @@ def reported_at(ids: pa.Table, reports: pa.Table, key: list[str]) -> np.ndarray:
     return first.reindex(codes[: len(ids)]).to_numpy("datetime64[us]")
 
 
-def label_columns(
-    rows: pa.Table, label: Label, clock: Clock, reported: np.ndarray | None
-) -> dict[str, np.ndarray]:
+def label_columns(rows: pa.Table, label: Label, clock: Clock, reported: np.ndarray | None) -> dict[str, np.ndarray]:
     columns = {LABEL: np.full(len(rows), np.nan, np.float32)}
     if label.column:
         columns[LABEL], grade = _meanings(rows[label.column], label)

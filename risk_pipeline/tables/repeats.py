@@ -12,9 +12,7 @@ from risk_pipeline.tables.keys import key_codes, repeated, row_hashes, shown
 SUPERSEDED = "replaced by a later row with its id"
 
 
-def unique_rows(
-    rows: pa.Table, id: list[str], keep_latest: str | None, where: str
-) -> tuple[np.ndarray, Counter[str]]:
+def unique_rows(rows: pa.Table, id: list[str], keep_latest: str | None, where: str) -> tuple[np.ndarray, Counter[str]]:
     """A mask that keeps one row an id, and how many it drops for each reason."""
     keep = ~repeated(row_hashes(rows.select(id))) if id else np.ones(len(rows), bool)
     suspects = np.flatnonzero(~keep)
@@ -38,6 +36,4 @@ def unique_rows(
             f"{remedy}; or add a column to `id`.",
         )
     keep[latest] = True
-    return keep, +Counter(
-        {"exact repeat": len(suspects) - len(distinct), SUPERSEDED: len(distinct) - len(latest)}
-    )
+    return keep, +Counter({"exact repeat": len(suspects) - len(distinct), SUPERSEDED: len(distinct) - len(latest)})

@@ -31,15 +31,11 @@ def execute(project, job, tags, assets=None):
     chosen = assets and [dg.AssetKey(["pay", name]) for name in assets]
     job = project_definitions(project.folder).resolve_job_def(f"pay_{job}")
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-    return job.execute_in_process(
-        quiet, tags=dict(job.run_tags) | tags, raise_on_error=False, asset_selection=chosen
-    )
+    return job.execute_in_process(quiet, tags=dict(job.run_tags) | tags, raise_on_error=False, asset_selection=chosen)
 
 
 def made(result):
-    return [
-        (event.asset_key.path[-1], event.partition) for event in result.get_asset_materialization_events()
-    ]
+    return [(event.asset_key.path[-1], event.partition) for event in result.get_asset_materialization_events()]
 
 
 def failed_checks(result):
@@ -56,12 +52,9 @@ def test_the_graph_is_described_and_partitioned(tmp_path):
     specs = definitions.resolve_all_asset_specs()
     assert {s.key.path[1]: sorted(dep.asset_key.path[1] for dep in s.deps) for s in specs} == GRAPH
     assert all(spec.description and spec.group_name == "pay" for spec in specs)
-    monthly = {
-        spec.key.path[1]: spec.partitions_def.get_partition_keys() for spec in specs if spec.partitions_def
-    }
-    assert monthly == dict.fromkeys(
-        ["rows", "features", "scores", "monitoring"], [f"2024-0{n}" for n in range(1, 7)]
-    )
+    monthly = {spec.key.path[1]: spec.partitions_def.get_partition_keys() for spec in specs if spec.partitions_def}
+    assert set(monthly) == {"rows", "features", "scores", "monitoring"}
+    assert all(keys == [f"2024-0{n}" for n in range(1, 7)] for keys in monthly.values())
 
 
 @pytest.mark.parametrize("months", ["2024-01..", "2024-01..2150-02"])
@@ -80,8 +73,7 @@ def test_one_click_trains_once_and_the_schedule_never_trains(tmp_path):
     assert [name for name, _ in made(result)].count("model_xgboost") == 1
     assert len([month for name, month in made(result) if name == "scores"]) == 6
     shown = {
-        event.asset_key.path[-1]: event.materialization.metadata
-        for event in result.get_asset_materialization_events()
+        event.asset_key.path[-1]: event.materialization.metadata for event in result.get_asset_materialization_events()
     }
     assert shown["scores"]["dagster/partition_row_count"].value > 0
     assert "probability" in [column.name for column in shown["scores"]["dagster/column_schema"].value.columns]
@@ -115,9 +107,7 @@ def test_a_repeated_id_fails_its_check(tmp_path):
 def test_a_broken_file_hides_no_other_workflow(tmp_path):
     Project(tmp_path)
     (tmp_path / "workflows" / "bad one.yaml").write_text("recipe: fraud\ntabel: x.csv\n")
-    specs = {
-        spec.key.to_user_string(): spec for spec in project_definitions(tmp_path).resolve_all_asset_specs()
-    }
+    specs = {spec.key.to_user_string(): spec for spec in project_definitions(tmp_path).resolve_all_asset_specs()}
     assert "pay/scores" in specs
     assert "Did you mean 'table'?" in specs["bad_one/broken_workflow_file"].description
 

@@ -70,9 +70,7 @@ def test_rescore(project):
     before = {path.stem: path.stat().st_mtime_ns for path in (project.store / "scores").iterdir()}
     command(project, "rescore pay --months 2024-02..2024-03")
     rewritten = {
-        path.stem
-        for path in (project.store / "scores").iterdir()
-        if path.stat().st_mtime_ns != before[path.stem]
+        path.stem for path in (project.store / "scores").iterdir() if path.stat().st_mtime_ns != before[path.stem]
     }
     assert rewritten == {"2024-02", "2024-03"}
 
@@ -80,17 +78,13 @@ def test_rescore(project):
 def test_the_record_can_be_read(project):
     assert "scores" in command(project, "models pay")
     assert '"pyarrow"' in command(project, "models pay 1")
-    assert f"probability {project.table('scores')['probability'][5000]:.4g}" in command(
-        project, "explain pay 5000"
-    )
+    assert f"probability {project.table('scores')['probability'][5000]:.4g}" in command(project, "explain pay 5000")
 
 
 def test_keys_proposes_lines_that_run(tmp_path):
     rows = payments().dropna()
     born = rows["card"] // 10 * 3
-    rows = rows.assign(
-        fraud=(rows["card"] % 13 == 0) * 1, bank=rows["card"] % 10, age=rows["at"].dt.day_of_year + born
-    )
+    rows = rows.assign(fraud=(rows["card"] % 13 == 0) * 1, bank=rows["card"] % 10, age=rows["at"].dt.day_of_year + born)
     project = Project(tmp_path, rows.drop(columns="card"), entities=None, ignore=None, derive=None)
     proposal = yaml.safe_load(command(project, "keys pay").partition("pay.yaml:")[2])
     [key] = proposal["entities"].values()

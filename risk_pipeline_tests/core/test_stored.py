@@ -22,9 +22,7 @@ def archive(value, **files):
 
 def test_values_come_back_as_they_went_in():
     frame = pd.DataFrame({"名": ["a", None], "x": [0.1, np.nan]})
-    plain, array, table = stored.loads(
-        stored.dumps([{1: (b"\0", None, np.inf)}, np.float32([0.1]), Table("t", frame)])
-    )
+    plain, array, table = stored.loads(stored.dumps([{1: (b"\0", None, np.inf)}, np.float32([0.1]), Table("t", frame)]))
     assert plain == {1: (b"\0", None, np.inf)}
     assert array.dtype == np.float32 and array[0] == np.float32(0.1)
     assert table.frame.equals(frame)

@@ -37,7 +37,7 @@ def test_what_does_not_follow_from_one_row_is_refused(expression):
 
 
 def test_every_function_that_duckdb_calls_unstable_is_refused():
-    query = "select distinct function_name from duckdb_functions() where stability <> 'CONSISTENT' and len(parameters) = 0"
+    query = "select function_name from duckdb_functions() where stability <> 'CONSISTENT' and parameters = []"
     names = [name for (name,) in duckdb.sql(query).fetchall()]
     assert "random" in names
     for name in names:

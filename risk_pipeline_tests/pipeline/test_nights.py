@@ -37,9 +37,7 @@ def test_a_new_day_reads_and_rewrites_only_what_it_must(trained, monkeypatch):
     assert len(list((trained.store / "models").iterdir())) == 1
 
 
-@pytest.mark.parametrize(
-    ("at", "months"), [("2024-03-02", ["2024-03"]), ("2024-03-20", ["2024-03", "2024-04"])]
-)
+@pytest.mark.parametrize(("at", "months"), [("2024-03-02", ["2024-03"]), ("2024-03-20", ["2024-03", "2024-04"])])
 def test_late_rows_refresh_the_months_that_their_windows_reach(trained, at, months):
     assert trained.write(pd.concat([payments(), new_day(at, 5)])).rescore() == months
 
@@ -70,9 +68,7 @@ def test_a_changed_joined_row_refreshes_its_month_alone(tmp_path):
 
 
 BAD_NIGHTS = {
-    r"labels in column 'fraud' where it had": lambda p: p.write(
-        pd.concat([payments(), new_day()]).assign(fraud=None)
-    ),
+    r"labels in column 'fraud' where it had": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=None)),
     r"lost 1,000 rows, such as id = 6000": lambda p: p.write(payments()[:5000]),
     r"payments.csv has vanished": lambda p: (
         p.write(new_day(), "payments_new.csv"),
@@ -133,9 +129,7 @@ def test_a_night_that_died_before_publishing_is_taken_up_again(trained):
     trained.write(new_day(), "payments_new.csv").run("sources", "rows", "features", "scores", "monitoring")
     assert len(published()) == 6000
     trained.rescore()
-    assert (
-        published().set_index("id")["probability"].sort_index().equals(trained.table("scores")["probability"])
-    )
+    assert published().set_index("id")["probability"].sort_index().equals(trained.table("scores")["probability"])
     assert trained.results["published"].exhibits[0].frame["rows written"][0] < 1200
     assert stale_months(trained.session()) == []
 
@@ -161,9 +155,7 @@ def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch)
     with HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.handle_request).start()
         monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret")
-        monkeypatch.setattr(
-            "risk_pipeline.progress.log.warning", lambda text, *values: logged.append(text % values)
-        )
+        monkeypatch.setattr("risk_pipeline.progress.log.warning", lambda text, *values: logged.append(text % values))
         notify(trained.set(monitoring={"webhook": "HOOK"}).session(), "rows", "unique_ids", "<!channel>")
     assert received[0]["text"] == "pay/rows failed the check unique_ids: &lt;!channel&gt;"
     assert "HOOK" in logged[0] and "secret" not in logged[0]

@@ -16,9 +16,7 @@ TRAINING = ("sources", "rows", "features", "evaluation")
 def test_deleting_later_rows_changes_no_feature_and_no_model(original, tmp_path):
     rows = payments().query("at < '2024-04-20 13:00'")
     shorter = Project(tmp_path, rows).run(*TRAINING)
-    assert_frame_equal(
-        shorter.table("features"), original.table("features").loc[rows["id"]], check_exact=True
-    )
+    assert_frame_equal(shorter.table("features"), original.table("features").loc[rows["id"]], check_exact=True)
     assert shorter.bundle() == original.bundle()
 
 
@@ -33,11 +31,7 @@ def test_labels_not_yet_known_change_no_feature(original, tmp_path):
 
 
 def test_no_label_is_seen_by_its_own_instant(tmp_path):
-    rows = (
-        payments()
-        .head(3)
-        .assign(card=1, fraud=1, at=pd.to_datetime(["2024-01-02", "2024-01-02", "2024-01-03"]))
-    )
+    rows = payments().head(3).assign(card=1, fraud=1, at=pd.to_datetime(["2024-01-02", "2024-01-02", "2024-01-03"]))
     project = Project(tmp_path, rows, label={"known_after": "0d"}).run("rows", "features")
     assert project.table("features")["card_bad_14d"].tolist() == [0, 0, 2]
 
@@ -87,9 +81,7 @@ def test_score_gives_new_rows_what_the_night_will(original, tmp_path):
 
 
 def test_the_order_and_format_of_the_input_change_nothing(original, tmp_path):
-    project = (
-        Project(tmp_path).write(payments().sample(frac=1, random_state=1), "payments.parquet").run(*TRAINING)
-    )
+    project = Project(tmp_path).write(payments().sample(frac=1, random_state=1), "payments.parquet").run(*TRAINING)
     assert project.bundle() == original.bundle()
 
 

@@ -50,9 +50,7 @@ def test_a_repeated_id_is_an_error_unless_keep_latest_decides(tmp_path, moved):
 
 def test_without_an_id_rows_are_numbered_in_file_order(tmp_path):
     rows = payments().drop(columns="id").sample(frac=1, random_state=0)
-    project = (
-        Project(tmp_path, id=None).write(rows[:100], "payments_1.csv").write(rows[100:], "payments_2.csv")
-    )
+    project = Project(tmp_path, id=None).write(rows[:100], "payments_1.csv").write(rows[100:], "payments_2.csv")
     features = project.run("rows", "features").table("features")
     assert features.index.tolist() == list(range(6000))
     assert features["amount"].tolist() == rows["amount"].tolist()
@@ -60,9 +58,7 @@ def test_without_an_id_rows_are_numbered_in_file_order(tmp_path):
 
 def test_months_and_hours_follow_the_time_zone_across_daylight_saving(tmp_path):
     at = ["2024-03-31T00:30Z", "2024-03-31T01:30Z", "2024-03-31T22:30Z", "2024-04-01T00:30Z"]
-    project = Project(
-        tmp_path, payments().head(4).assign(at=at, card=1), time={"column": "at", "zone": "Europe/Paris"}
-    )
+    project = Project(tmp_path, payments().head(4).assign(at=at, card=1), time={"column": "at", "zone": "Europe/Paris"})
     features = project.run("rows", "features").table("features")
     assert features["hour"].tolist() == [1, 3, 0, 2]
     assert features["card_count_1d"].tolist() == [1, 2, 3, 3]
@@ -97,9 +93,7 @@ def test_a_report_counts_from_its_own_time_and_a_good_row_after_known_after(tmp_
     reports = {"table": "data/raw/chargebacks.csv", "time": "reported", "absent": absent}
     project = Project(tmp_path, payments().head(5).assign(at=days, card=1).drop(columns="fraud"), label=None)
     project.set(label={"known_after": "7d", "reports": reports}, history={"label_windows": ["60d"]})
-    project.write(
-        pd.DataFrame({"id": [1000, 1001], "reported": ["2024-01-02", "2024-01-20"]}), "chargebacks.csv"
-    )
+    project.write(pd.DataFrame({"id": [1000, 1001], "reported": ["2024-01-02", "2024-01-20"]}), "chargebacks.csv")
     features = project.run("rows", "features").table("features")
     assert features["card_bad_60d"].tolist() == [0, 1, 1, 1, 2]
     assert features["card_known_60d"].tolist() == ([0, 1, 2, 3, 4] if absent == "good" else known)

@@ -52,8 +52,7 @@ def test_a_refit_is_a_version_that_says_it_was_not_tested(trained):
     rows = payments()
     assert (shown_version(trained), version.record["refit_of"]) == (2, 1)
     assert (
-        trained.table("scores")["trained_on"].tolist()
-        == (rows["at"] <= rows["at"].max() - pd.Timedelta("7D")).tolist()
+        trained.table("scores")["trained_on"].tolist() == (rows["at"] <= rows["at"].max() - pd.Timedelta("7D")).tolist()
     )
     assert "no test of its own" in (trained.store / "report.html").read_text()
     assert shown_version(trained.run()) == 2
@@ -106,9 +105,7 @@ def test_the_client_mean_is_a_column_of_its_own_from_the_past(original, trained)
     assert_frame_equal(scores.drop(columns="client_probability"), original.table("scores"))
     some = rows.dropna().iloc[3000::400]
     for id, row in some.iterrows():
-        seen = (rows["card"] == row["card"]) & rows["at"].between(
-            row["at"] - pd.Timedelta("20D"), row["at"], "neither"
-        )
+        seen = (rows["card"] == row["card"]) & rows["at"].between(row["at"] - pd.Timedelta("20D"), row["at"], "neither")
         assert scores.loc[id, "client_probability"] == pytest.approx(
             scores["probability"][seen | (rows.index == id)].mean()
         )

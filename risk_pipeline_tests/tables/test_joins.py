@@ -57,18 +57,14 @@ def test_as_of_takes_the_latest_row_known_at_our_time(seed):
     ours, theirs = events(25, random), events(seed * 4, random)
     found = joined(ours, theirs, as_of=TIME)
     for position, row in ours.iterrows():
-        seen = theirs[(theirs["k"] == row["k"]) & (theirs[TIME] <= row[TIME])].sort_values(
-            TIME, kind="stable"
-        )
+        seen = theirs[(theirs["k"] == row["k"]) & (theirs[TIME] <= row[TIME])].sort_values(TIME, kind="stable")
         expected = [seen["v"].iloc[-1], (row[TIME] - seen[TIME].iloc[-1]).days] if len(seen) else [np.nan] * 2
         np.testing.assert_array_equal(found.iloc[position], expected)
 
 
 def test_keys_meet_across_types_and_exact_repeats_do_not_multiply_rows():
     theirs = pd.DataFrame({"k": ["7", "7", "07", None], "v": [1, 1, 2, 3]})
-    np.testing.assert_array_equal(
-        joined(pd.DataFrame({"k": [7.0, 8, np.nan]}), theirs)["v"], [1, np.nan, np.nan]
-    )
+    np.testing.assert_array_equal(joined(pd.DataFrame({"k": [7.0, 8, np.nan]}), theirs)["v"], [1, np.nan, np.nan])
 
 
 def test_a_repeated_key_is_an_error_that_names_it():

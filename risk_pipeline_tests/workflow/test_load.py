@@ -60,9 +60,7 @@ def test_values_stay_as_they_were_typed():
 
 
 def test_a_file_overrides_any_part_of_its_recipe():
-    workflow = parse(
-        BASE + "models: {no_history: false, xgboost: {depth: 3}, card: {}}\nselection: [correlation]"
-    )
+    workflow = parse(BASE + "models: {no_history: false, xgboost: {depth: 3}, card: {}}\nselection: [correlation]")
     assert list(workflow.models) == ["xgboost", "card"]
     assert workflow.models["xgboost"].depth == 3
     assert list(workflow.selection) == ["usable", "leaks", "correlation"]
@@ -88,9 +86,7 @@ def test_a_duration_survives_printing(seconds):
 
 
 @fuzz
-@given(
-    st.text("0123456789-. dhw²", max_size=25) | st.from_regex(r"\d{4}-\d\d?(-\d\d?)?\.\.\d{4}-\d\d?(-\d\d?)?")
-)
+@given(st.text("0123456789-. dhw²", max_size=25) | st.from_regex(r"\d{4}-\d\d?(-\d\d?)?\.\.\d{4}-\d\d?(-\d\d?)?"))
 def test_any_range_or_duration_parses_or_is_refused_plainly(text):
     for parser in (parse_duration, parse_days, parse_months):
         try:

@@ -19,9 +19,7 @@ Sources = Annotated[
     BeforeValidator(as_list, json_schema_input_type=list[Source | str] | Source | str),
     Field(min_length=1),
 ]
-Values = Annotated[
-    list[str], BeforeValidator(_label_values, json_schema_input_type=list[str | float] | str | float)
-]
+Values = Annotated[list[str], BeforeValidator(_label_values, json_schema_input_type=list[str | float] | str | float)]
 Summary = Literal["count", "sum", "mean", "deviation", "min", "max", "distinct", "last"]
 
 
