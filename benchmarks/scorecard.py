@@ -66,9 +66,7 @@ def peer_card(X, y, specials=(), rare=None):
 
 def toad_card(X, y):
     combiner = toad.transform.Combiner()
-    combiner.fit(
-        X, y=y, method="dt", n_bins=6, min_samples=0.05, empty_separate=True
-    )  # its fastest supervised
+    combiner.fit(X, y=y, method="dt", n_bins=6, min_samples=0.05, empty_separate=True)  # its fastest supervised
     woe = toad.transform.WOETransformer()
     card = toad.ScoreCard(combiner=combiner, transer=woe, pdo=20, base_odds=20, base_score=650)
     return card.fit(woe.fit_transform(combiner.transform(X), y), y)
@@ -95,9 +93,7 @@ def generated(rows, columns=30):
     """Normal, skewed and counted columns, with straight and bent effects of different strengths."""
     random = np.random.default_rng(0)
     normal = random.normal(size=(rows, columns))
-    effects = np.where(np.arange(columns) % 5 == 4, np.abs(normal) - 0.8, normal) @ random.normal(
-        0, 0.25, columns
-    )
+    effects = np.where(np.arange(columns) % 5 == 4, np.abs(normal) - 0.8, normal) @ random.normal(0, 0.25, columns)
     y = (random.random(rows) < 1 / (1 + np.exp(2.5 - effects))).astype(int)
     forms = [lambda z: z, lambda z: np.round(3000 * np.exp(z), 2), lambda z: np.floor(4 * np.exp(z / 2))]
     return pd.DataFrame({f"x{at}": forms[at % 3](normal[:, at]) for at in range(columns)}), y

@@ -71,9 +71,7 @@ def _bins_part(bins: Bins) -> Part:
     summary = pd.DataFrame(rows, columns=["column", "iv", "bins", "trend"])
     summary = summary.sort_values("iv", ascending=False, kind="stable", ignore_index=True)
     ranking = Chart("Information value", "ranking", summary.head(RANKED), "column", ["iv"])
-    return Part(
-        bins, [ranking, Table("Bins of every column", shortened(bins.table()), percent=["share", "bad_rate"])]
-    )
+    return Part(bins, [ranking, Table("Bins of every column", shortened(bins.table()), percent=["share", "bad_rate"])])
 
 
 def _warnings(card: Card, sample: Sample, settings: step.Card) -> list[Note]:

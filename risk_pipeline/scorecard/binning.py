@@ -98,9 +98,7 @@ def _check(name: str, column: pd.Series, override: Override) -> None:
         raise UserError(f"{key}: no row has any of these. {suggestion(named[0], column.cat.categories[:-1])}")
 
 
-def _joined(
-    good: np.ndarray, bad: np.ndarray, rows: _Rows, settings: Binning, trend: str
-) -> tuple[list[int], str]:
+def _joined(good: np.ndarray, bad: np.ndarray, rows: _Rows, settings: Binning, trend: str) -> tuple[list[int], str]:
     total = sum(rows.totals)
     enough = ROWS_IN_A_BIN if len(good) - 1 > FEW_VALUES else ROWS_WITH_FEW_VALUES
     least = total * (settings.min_share or min(max(enough / total, 0.005), 0.05))

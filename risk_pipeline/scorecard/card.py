@@ -83,9 +83,7 @@ class Card(Model):
         z = values / np.where(errors > 0, errors, np.nan)
         tests = {"standard_error": errors, "z": z, "p_value": [math.erfc(abs(each) / 2**0.5) for each in z]}
         iv = [np.nan, *self.bins.iv.values()]
-        return pd.DataFrame(
-            {"column": ["(intercept)", *self.columns], "coefficient": values, **tests, "iv": iv}
-        )
+        return pd.DataFrame({"column": ["(intercept)", *self.columns], "coefficient": values, **tests, "iv": iv})
 
     def _points_of(self, column: pd.Series, name: str) -> np.ndarray:
         return self.bin_points[name].take(self.bins.by_column[name].cuts.index(column), mode="clip")

@@ -49,9 +49,7 @@ class Sorted:
         beside = np.concatenate([values.searchsorted(heavy) - 1, values.searchsorted(heavy, "right")])
         marks = np.union1d(marks, values.take(beside, mode="clip"))
         narrow = marks.clip(-1e38, 1e38).astype(np.float32)
-        if (narrow == marks).all() and (
-            marks % 1
-        ).any():  # a float32 stands for the decimal that it prints as
+        if (narrow == marks).all() and (marks % 1).any():  # a float32 stands for the decimal that it prints as
             marks = narrow.astype(str).astype(np.float64)
         return roundest(marks[:-1], marks[1:])
 

@@ -41,11 +41,7 @@ class _Tabular(BaseEstimator):
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         shown = super()._repr_mimebundle_(**kwargs)
-        return (
-            shown | {"text/html": self.table().to_html(index=False, na_rep="")}
-            if hasattr(self, "types_")
-            else shown
-        )
+        return shown | {"text/html": self.table().to_html(index=False, na_rep="")} if hasattr(self, "types_") else shown
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -55,9 +51,7 @@ class _Tabular(BaseEstimator):
 
     def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame):
-            X = pd.DataFrame(
-                check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, estimator=self)
-            )
+            X = pd.DataFrame(check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, estimator=self))
         named = hasattr(self, "feature_names_in_") and all(isinstance(name, str) for name in X.columns)
         if fitting or not named:
             validate_data(self, X, reset=fitting, skip_check_array=True)
@@ -93,9 +87,7 @@ class _Tabular(BaseEstimator):
         frame = self._frame(X, fitting=False).reset_index(drop=True)
         # Bins read plain numbers as they are, which saves a pass over the rows.
         numbers = frame.select_dtypes([np.integer, np.floating])
-        plain = {
-            name: numbers[name] for name in columns if name in numbers and self.types_.levels[name] is None
-        }
+        plain = {name: numbers[name] for name in columns if name in numbers and self.types_.levels[name] is None}
         typed = self.types_.impose(frame, [name for name in columns if name not in plain])
         return pd.DataFrame(plain | dict(typed.items()), frame.index, copy=False)
 

@@ -58,9 +58,7 @@ def held_out(sample: Sample, settings: step.Card) -> dict[Decision, np.ndarray]:
     return found
 
 
-def override_costs(
-    sample: Sample, bins: Bins, settings: step.Card, predictions: dict[Decision, np.ndarray]
-) -> Table:
+def override_costs(sample: Sample, bins: Bins, settings: step.Card, predictions: dict[Decision, np.ndarray]) -> Table:
     held = ~np.isnan(predictions[AS_SET])
     aucs = {key: auc(sample.y[held], p[held], sample.weight[held]) for key, p in predictions.items()}
     ours, iv, free = aucs.pop(AS_SET), bins.iv, _free_bins(sample, settings).iv
@@ -92,9 +90,7 @@ def _undone(settings: step.Card, columns: list[str]) -> dict[Decision, step.Card
     variants = {}
     for name in columns:
         if override := settings.bins.columns.get(name):
-            variants[name, " and ".join(override.model_dump(exclude_none=True))] = without(
-                name, keys=("bins",)
-            )
+            variants[name, " and ".join(override.model_dump(exclude_none=True))] = without(name, keys=("bins",))
         for key in ("force_in", "force_out"):
             if name in getattr(settings, key):
                 variants[name, key] = without(name, keys=(key,))

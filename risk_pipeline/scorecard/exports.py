@@ -41,9 +41,7 @@ def files(
     if others:
         return written | _no_sql("a selection step fills gaps with a model. Remove it, or use `fill_mean`")
     try:
-        queries = {
-            name: card_query(model, name, derive, id_columns, bands, fills, known) for name in DIALECTS
-        }
+        queries = {name: card_query(model, name, derive, id_columns, bands, fills, known) for name in DIALECTS}
     except SqlglotError as error:
         return written | _no_sql(f"a `derive` expression cannot be translated ({str(error).splitlines()[0]})")
     return written | {f"card.{name}.sql": query.encode() for name, query in queries.items()}

@@ -34,9 +34,7 @@ GUARDED = {
     exp.Pow: "CASE WHEN :a > 0 OR :a = 0 AND :b >= 0 OR :a < 0 AND :b = FLOOR(:b) THEN POWER(:a, :b) END",
 }
 # A ratio of logarithms can miss a whole number, which is just where an edge would be.
-LOGARITHM = (
-    "CASE WHEN :value > 0 THEN CASE WHEN POWER(:base, :whole) = :value THEN :whole ELSE :ratio END END"
-)
+LOGARITHM = "CASE WHEN :value > 0 THEN CASE WHEN POWER(:base, :whole) = :value THEN :whole ELSE :ratio END END"
 
 
 @functools.cache
@@ -114,9 +112,7 @@ def _is_flag(node: Node) -> bool:
     """Whether a bare column stands where a condition does."""
     parent = node.parent
     is_test = isinstance(parent, exp.If) and node is parent.this
-    is_test = is_test and not (
-        isinstance(parent.parent, exp.Case) and parent.arg_key == "ifs" and parent.parent.this
-    )
+    is_test = is_test and not (isinstance(parent.parent, exp.Case) and parent.arg_key == "ifs" and parent.parent.this)
     return isinstance(node.unnest(), exp.Column) and (is_test or isinstance(parent, exp.Connector | exp.Not))
 
 
@@ -173,9 +169,7 @@ def _calculated(node: Node, a: Node, b: Node | None, dialect: str) -> Node:
         if dialect == "postgres":  # it has no remainder of doubles
             return bracketed(built(":a - :b * :whole", a=a, b=b, whole=built(GUARDED[exp.IntDiv], a=a, b=b)))
         divisor = built("NULLIF(:b, 0)", b=b)
-        return (
-            call("MOD", a, divisor) if dialect == "sqlite" else exp.Mod(this=bracketed(a), expression=divisor)
-        )
+        return call("MOD", a, divisor) if dialect == "sqlite" else exp.Mod(this=bracketed(a), expression=divisor)
     if type(node) in GUARDED:
         return bracketed(built(GUARDED[type(node)], a=a, b=b))
     return type(node)(this=bracketed(a), expression=bracketed(b))
@@ -186,15 +180,11 @@ def _text(node: Node, dialect: str) -> Node | None:
         node.set("this", as_text(node.this))  # a code may be stored as a number
     if isinstance(node, exp.Left | exp.Right) and dialect in ("sqlite", "hive"):
         tail = "CASE WHEN LENGTH(:a) <= :n THEN :a ELSE SUBSTRING(:a, -:n) END"
-        return built(
-            "SUBSTRING(:a, 1, :n)" if isinstance(node, exp.Left) else tail, a=node.this, n=node.expression
-        )
+        return built("SUBSTRING(:a, 1, :n)" if isinstance(node, exp.Left) else tail, a=node.this, n=node.expression)
     if isinstance(node, exp.Concat):
         parts = (built("COALESCE(:a, '')", a=as_text(part)) for part in node.expressions)
         return bracketed(functools.reduce(lambda a, b: exp.DPipe(this=a, expression=b), parts))
-    if (
-        isinstance(node, exp.Like) and dialect == "sqlite" and node.expression.is_string
-    ):  # its LIKE has no case
+    if isinstance(node, exp.Like) and dialect == "sqlite" and node.expression.is_string:  # its LIKE has no case
         wildcards = {"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"}
         pattern = exp.Literal.string("".join(wildcards.get(each, each) for each in node.expression.name))
         glob = exp.Glob(this=node.this, expression=pattern)

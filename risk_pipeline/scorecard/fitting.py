@@ -51,9 +51,7 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
             "step dropped it. Loosen that, or give the card an earlier `columns_from`."
         )
     shifts, shifting = unstable(sample.keep(bins.columns), settings.max_psi)
-    reasons = {
-        name: why for name, why in (shifting | weak(iv, settings.min_iv)).items() if name not in forced
-    }
+    reasons = {name: why for name, why in (shifting | weak(iv, settings.min_iv)).items() if name not in forced}
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
 
     left = sorted((name for name in iv if name not in reasons), key=lambda c: (c not in forced, -iv[c]))

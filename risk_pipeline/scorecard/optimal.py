@@ -72,9 +72,7 @@ def _one_class_cut(good: np.ndarray, bad: np.ndarray, min_weight: float, trend: 
     right = left[-1] - left
     lean = (bad[-1] - bad) * left - bad * right  # positive where the bad rate rises
     shapes = ALLOWED.get(trend, (trend,))
-    fits = (np.minimum(left, right) >= min_weight) & np.where(
-        lean > 0, "rising" in shapes, "falling" in shapes
-    )
+    fits = (np.minimum(left, right) >= min_weight) & np.where(lean > 0, "rising" in shapes, "falling" in shapes)
     margins = left * right * good[-1] * bad[-1]
     chi_square = left[-1] * lean**2 / np.where(fits & (margins > 0), margins, np.inf)
     if chi_square[best := int(chi_square.argmax())] < CLEAR:
@@ -113,9 +111,7 @@ def _fill(gain: np.ndarray, order: np.ndarray, value: np.ndarray, best: np.ndarr
                         value[turned, i, j, k] = gain[i, j] + best[1, k - 1]
 
 
-def _traced(
-    value: np.ndarray, risk: np.ndarray, valid: np.ndarray, shape: int, start: int, earlier: int
-) -> list[int]:
+def _traced(value: np.ndarray, risk: np.ndarray, valid: np.ndarray, shape: int, start: int, earlier: int) -> list[int]:
     """Walk back from the last bin, through the predecessors that gave its value."""
     cuts, end = [], len(risk) - 1
     for k in reversed(range(earlier)):

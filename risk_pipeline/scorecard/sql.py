@@ -78,9 +78,7 @@ def card_query(
     results = {"score": score, "probability": _probability(score, card)}
     if bands:
         results["band"] = _band(score, bands)
-    query = steps.finished(
-        [key for key in keys if key not in results], results | {n: steps.column(n) for n in points}
-    )
+    query = steps.finished([key for key in keys if key not in results], results | {n: steps.column(n) for n in points})
     header = ["A scorecard: it scores each row of the table or view in its first FROM."]
     if untested:
         names = ", ".join(sorted(name if name.isidentifier() else "an operator" for name in untested))
@@ -97,16 +95,12 @@ class _Steps:
 
     def column(self, name: str) -> Node:
         # Qualified, since SQLite takes an unknown name in double quotes for text.
-        spelled = (
-            name if name in self.names else next(each for each in self.names if fold(each) == fold(name))
-        )
+        spelled = name if name in self.names else next(each for each in self.names if fold(each) == fold(name))
         return exp.column(exp.to_identifier(spelled, quoted=True), table="t")
 
     def add(self, title: str, kept: list[str], new: dict[str, Node]) -> None:
         name = f"{title}_{len(self.done) + 1}"
-        self.done.append(
-            exp.CTE(this=self._select(kept, new), alias=exp.TableAlias(this=exp.to_identifier(name)))
-        )
+        self.done.append(exp.CTE(this=self._select(kept, new), alias=exp.TableAlias(this=exp.to_identifier(name))))
         self.source, self.names = exp.to_table(name), [*kept, *new]
 
     def finished(self, kept: list[str], new: dict[str, Node]) -> Node:
@@ -167,9 +161,7 @@ def _key(column: Node, groups: list[list[str]], dialect: str) -> Node:
     if space := SPACE_PATTERNS.get(dialect):
         trimmed = call("REGEXP_REPLACE", text, *map(exp.Literal.string, (space, "")))
     else:
-        spaces = built(
-            "CHR(32) || CHR(9) || CHR(10) || CHR(13) || :wide", wide=exp.Literal.string("\xa0\u3000")
-        )
+        spaces = built("CHR(32) || CHR(9) || CHR(10) || CHR(13) || :wide", wide=exp.Literal.string("\xa0\u3000"))
         trimmed = call("BTRIM" if dialect == "postgres" else "TRIM", text, spaces)
     return exact_text(built("NULLIF(LOWER(:a), '')", a=trimmed), dialect)
 
@@ -184,9 +176,7 @@ def _spellings(group: list[str]) -> Iterable[Node]:
 def _points(value: Node, cuts: Cuts, points: list[int]) -> Node:
     cases = [(built(":a IS NULL", a=value), points[cuts.missing])]
     if cuts.groups is not None:
-        cases += [
-            (value.isin(*_spellings(group)), worth) for group, worth in zip(cuts.groups, points, strict=False)
-        ]
+        cases += [(value.isin(*_spellings(group)), worth) for group, worth in zip(cuts.groups, points, strict=False)]
         return _case(cases, number(points[cuts.regular]))
     for forms, worth in zip(cuts.special_forms, points[cuts.regular : -1], strict=True):
         cases.append((value.isin(*map(number, forms)), worth))
@@ -197,9 +187,7 @@ def _points(value: Node, cuts: Cuts, points: list[int]) -> Node:
 
 
 def _case(cases: Iterable[tuple[Node, int | str]], otherwise: Node) -> Node:
-    return exp.Case(
-        ifs=[exp.If(this=when, true=exp.convert(then)) for when, then in cases], default=otherwise
-    )
+    return exp.Case(ifs=[exp.If(this=when, true=exp.convert(then)) for when, then in cases], default=otherwise)
 
 
 def _sum(terms: list[Node]) -> Node:

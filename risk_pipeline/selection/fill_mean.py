@@ -21,9 +21,7 @@ class Means(Transform):
     means: list[float]
 
     def apply(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X.fillna(
-            {name: mean for name, mean in zip(self.columns, self.means, strict=True) if name in X}
-        )
+        return X.fillna({name: mean for name, mean in zip(self.columns, self.means, strict=True) if name in X})
 
 
 def select(sample: Sample, settings: FillMean) -> Selection:

@@ -17,9 +17,7 @@ def number_columns(sample: Sample) -> list[str]:
 
 def ordinary(sample: Sample, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A mask of the weighted rows whose number is neither missing nor special; their values and weights."""
-    rows = (Cuts(specials=sample.special_values.get(name, [])).index(sample.X[name]) == 0) & (
-        sample.weight > 0
-    )
+    rows = (Cuts(specials=sample.special_values.get(name, [])).index(sample.X[name]) == 0) & (sample.weight > 0)
     return rows, sample.X[name].to_numpy(np.float64)[rows], sample.weight[rows]
 
 

@@ -67,9 +67,7 @@ def test_categories_reach_the_best_of_all_groupings():
         if len(set(home)) == 3:
             g, b = np.bincount(home, good) / good.sum(), np.bincount(home, bad) / bad.sum()
             best = max(best, ((g - b) * np.log(g / b)).sum())
-    ours = binned(
-        list("abcdef") * 2, np.repeat([0, 1], 6), np.r_[good, bad], caution=0, max_bins=3, min_share=0.01
-    )
+    ours = binned(list("abcdef") * 2, np.repeat([0, 1], 6), np.r_[good, bad], caution=0, max_bins=3, min_share=0.01)
     assert ours.iv == pytest.approx(best)
 
 
@@ -121,9 +119,7 @@ def test_without_caution_an_edge_between_the_candidates_is_found():
 
 
 def test_edges_are_round():
-    low, high = np.array(
-        [[0.6, 1, 2, 987.3, -0.02, 1.2e9, 1e-9, 1 / 3], [0.7, 2, 3, 1013, 0.013, 1.31e9, 3e-9, 0.334]]
-    )
+    low, high = np.array([[0.6, 1, 2, 987.3, -0.02, 1.2e9, 1e-9, 1 / 3], [0.7, 2, 3, 1013, 0.013, 1.31e9, 3e-9, 0.334]])
     assert roundest(low, high).tolist() == [0.7, 2, 3, 1000, 0, 1.3e9, 2e-9, 0.334]
 
 

@@ -42,9 +42,7 @@ def by_hand(table, row):
         if pd.isna(value):
             total += points["Missing"]
         elif isinstance(value, str):
-            total += next(
-                (p for b, p in points.items() if value in b[1:-1].split(", ")), points["Rare or unseen"]
-            )
+            total += next((p for b, p in points.items() if value in b[1:-1].split(", ")), points["Rare or unseen"])
         elif f"Special {value:g}" in points:
             total += points[f"Special {value:g}"]
         else:
@@ -128,9 +126,7 @@ def test_a_row_scores_the_same_alone_shuffled_reloaded_and_in_a_large_batch():
 def test_pandas_types_make_no_difference():
     plain = LOANS.assign(owner=(LOANS["DELINQ"] > 1) * 1.0).astype({"REASON": object, "JOB": object})
     fancy = plain.astype({"JOB": "category", "REASON": "string", "owner": "boolean", "DELINQ": "UInt8"})
-    fancy = fancy.astype(
-        {"DEROG": "Int64", "DEBTINC": "Float64", "NINQ": "double[pyarrow]", "CLAGE": "float32"}
-    )
+    fancy = fancy.astype({"DEROG": "Int64", "DEBTINC": "Float64", "NINQ": "double[pyarrow]", "CLAGE": "float32"})
     tables = [card_of(Sample.of(each, Y), force_in=["owner", "REASON"]).table() for each in (plain, fancy)]
     pd.testing.assert_frame_equal(*tables)
 

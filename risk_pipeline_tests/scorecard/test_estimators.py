@@ -36,9 +36,7 @@ def test_the_label_that_is_named_bad_is_bad():
 
 def test_nullable_columns_score_like_plain_ones():
     card = Scorecard().fit(LOANS, Y)
-    fancy = LOANS.astype(
-        {"DEROG": "Int64", "DEBTINC": "Float64", "NINQ": "double[pyarrow]", "JOB": "category"}
-    )
+    fancy = LOANS.astype({"DEROG": "Int64", "DEBTINC": "Float64", "NINQ": "double[pyarrow]", "JOB": "category"})
     pd.testing.assert_series_equal(card.points(fancy), card.points(LOANS))
 
 

@@ -75,9 +75,7 @@ def applications(rows, seed):
             "flag": random.random(rows) < 0.4,
         }
     )
-    risk = (
-        2 * frame["narrow"] + frame["debt"] / (frame["count"] + 1) / 2 + frame["flag"] - frame["code"].eq(2)
-    )
+    risk = 2 * frame["narrow"] + frame["debt"] / (frame["count"] + 1) / 2 + frame["flag"] - frame["code"].eq(2)
     risk += frame[ODD_NAME].fillna(2).abs() % 2 + frame["town"].map(LEVELS.index) % 2 * 2
     return frame, random.logistic(size=rows) < risk - 4.5
 
@@ -136,20 +134,13 @@ def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
         .sql(card_query(card, "duckdb", DERIVE, fills={"narrow": 0.5}))
         .df()
     )
-    assert (
-        got["score"].tolist()
-        == card.points(types.impose(with_derived(frame.assign(narrow=[0.5, 0.5, 0])))).tolist()
-    )
+    assert got["score"].tolist() == card.points(types.impose(with_derived(frame.assign(narrow=[0.5, 0.5, 0])))).tolist()
 
 
 def test_hive_keeps_text_as_text(fitted):
     """No Hive runs here, so its query is read back and compared with one that does."""
-    hive, duck = (
-        sqlglot.parse_one(card_query(fitted[0], name, DERIVE, ["id"]), name) for name in ("hive", "duckdb")
-    )
-    lists = [
-        [[each.name for each in node.expressions] for node in tree.find_all(exp.In)] for tree in (hive, duck)
-    ]
+    hive, duck = (sqlglot.parse_one(card_query(fitted[0], name, DERIVE, ["id"]), name) for name in ("hive", "duckdb"))
+    lists = [[[each.name for each in node.expressions] for node in tree.find_all(exp.In)] for tree in (hive, duck)]
     assert lists[0] == lists[1]
     assert {level.lower() for level in LEVELS} <= {name for names in lists[0] for name in names}
     assert hive.named_selects == duck.named_selects

@@ -20,9 +20,7 @@ STEPS = [kind() for kind in vars(cleaning).values() if hasattr(kind, "kind")]
 
 def run(settings, columns, y=Y, weight=None, **fields):
     sample = Sample.of(pd.DataFrame(columns), y, weight, **fields)
-    return loads(
-        dumps(importlib.import_module(f"risk_pipeline.selection.{settings.kind}").select(sample, settings))
-    )
+    return loads(dumps(importlib.import_module(f"risk_pipeline.selection.{settings.kind}").select(sample, settings)))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -83,9 +81,7 @@ def test_one_class_rows_go_and_losing_a_class_stops_the_run():
 
 
 def test_gaps_take_the_training_mean_without_special_values():
-    fill = run(
-        cleaning.FillMean(), {"x": [1, 4, -9, None]}, [0, 1, 0, 1], [2, 1, 1, 1], special_values={"x": [-9]}
-    )
+    fill = run(cleaning.FillMean(), {"x": [1, 4, -9, None]}, [0, 1, 0, 1], [2, 1, 1, 1], special_values={"x": [-9]})
     assert fill.transform.apply(pd.DataFrame({"x": [np.nan, 100]}))["x"].tolist() == [2, 100]
 
 
@@ -113,12 +109,8 @@ def test_inflation_matches_statsmodels_and_the_weakest_goes():
     bins = fit_bins(sample)
     design = np.column_stack([bins.woe(sample.X), np.ones(3000)])
     theirs = [variance_inflation_factor(design, at) for at in range(3)]
-    assert run(cleaning.VarianceInflation(above=99), columns).verdicts["inflation"].tolist() == pytest.approx(
-        theirs
-    )
-    assert set(columns) - set(run(cleaning.VarianceInflation(above=2), columns).kept) == {
-        min(bins.iv, key=bins.iv.get)
-    }
+    assert run(cleaning.VarianceInflation(above=99), columns).verdicts["inflation"].tolist() == pytest.approx(theirs)
+    assert set(columns) - set(run(cleaning.VarianceInflation(above=2), columns).kept) == {min(bins.iv, key=bins.iv.get)}
 
 
 def test_stability_sees_moves_into_missing_and_new_categories():
