@@ -9,9 +9,11 @@ import pyarrow.parquet as pq
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline import log, versions
+from risk_pipeline.pipeline.chains.columns import worded
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.scores import features_for_scoring
 from risk_pipeline.pipeline.session import Session
+from risk_pipeline.supply_chain.parts import ChainCard
 from risk_pipeline.tables.keys import key_hashes, to_frame
 from risk_pipeline.workflow.sections.scores import Reasons
 
@@ -46,9 +48,10 @@ def explanation(session: Session, id: list[str]) -> Explanation:
         "column": names,
         "value": [features[name].iloc[0] if name in features else X[name].iloc[0] for name in names],
         "towards bad": np.nan if pushes is None else pushes[0],
-        "meaning": [bundle.words(name, session.workflow.reasons) for name in names],
+        "meaning": [bundle.words(name, worded(session, session.workflow.reasons)) for name in names],
     })  # fmt: skip
     unit = "points lost against the best bin" if bundle.model.points(X) is not None else "the model's own contributions"
+    unit = "points" if isinstance(bundle.model, ChainCard) else unit
     columns = columns.sort_values("towards bad", key=abs, ascending=False, kind="stable")
     return Explanation(summary, f"What moved it most ({unit})", columns, _issued(session, wanted))
 

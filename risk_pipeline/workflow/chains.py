@@ -92,9 +92,10 @@ def _with_defaults(workflow: Workflow) -> SupplyChain:
     chain = workflow.supply_chain
     offices = (name for name in workflow.categories if re.search(r"(?<![a-z])(office|port)", name.lower()))
     price = "unit_price" if "unit_price" in workflow.derive else workflow.amount
-    return chain.model_copy(
-        update={"place": chain.place or next(offices, None), "unit_price": chain.unit_price or price}
-    )
+    taken = {*workflow.derive, *roles(workflow).values(), *workflow.entities["commodity"]}
+    routes = ([column for column in key if column not in taken] for key in workflow.entities.values())
+    defaults = {"place": next(offices, None), "unit_price": price, "route": next(filter(None, routes), [])}
+    return chain.model_copy(update={k: v for k, v in defaults.items() if k not in chain.model_fields_set})
 
 
 def _quoted(column: str) -> str:

@@ -183,3 +183,23 @@ def test_a_new_night_a_pin_and_an_erasure_reach_a_running_page(changeable, made,
     assert owner not in set(ranking(changeable, "chains")["owner"])
     files = [path for path in (changeable.store / "officer").rglob("*") if path.is_file()]
     assert files and not [path for path in files if owner.encode() in path.read_bytes()]
+
+
+def test_sparse_inputs_with_numbers_for_ids(tmp_path, made):
+    """Two roles, one of them always empty; no amount; a register of today only; lists with no line yet."""
+    number = {"Firm ID": lambda table: table["Firm ID"].str[2:].astype(int)}
+    rows = made["declarations"].assign(**{"Courier ID": None, "Importer ID": lambda r: r["Importer ID"].str[2:].astype(int)})
+    register = made["register"][made["register"]["Firm ID"].str.startswith("OW")].drop_duplicates("Firm ID")
+    empty = {name: made[name].head(0) for name in ("penalties", "dishonest")}
+    project = trade.trade(tmp_path, made | empty | {"declarations": rows, "register": register.assign(**number)})
+    del project.settings["supply_chain"]["firm_register"]["changed"]
+    project.settings["entities"] = {"owner": "Importer ID", "operator": "Courier ID", "commodity": "HS6 Code"}
+    project.set(amount=None, derive=None, ignore=["Declarant ID", "Seller ID"], published=True).run()
+    page, row = trade.client(project), rows.iloc[-1]
+    question = asked(row) | {"declarants": None, "overseas": None}
+    answer = page.post("/api/assess", json=question).json()
+    assert answer["chains"][0]["score"] == scores(project)["score"][row["Declaration ID"]]
+    assert answer["firms"][0]["name"] in set(register["Name"])
+    assert "no declarant" in page.post("/api/assess", json=question | {"declarants": "A"}).json()["detail"]
+    for path in ("/", "/chains", "/firms?role=operator", f"/firm?role=owner&id={row['Importer ID']}"):
+        assert page.get(path).is_success

@@ -68,7 +68,7 @@ def assess(desk: Desk, question: Question) -> Assessed:
         places={name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins},
         left_out=left_out,
         has_price=bool(priced) and not np.isnan(made[priced[0]]).all(),
-        has_route=not set(desk.route) & set(left_out),
+        has_route=bool(desk.route) and not set(desk.route) & set(left_out),
     )
 
 

@@ -33,10 +33,7 @@ def detail_columns(session: Session) -> dict[str, bool]:
 
 
 def route_columns(session: Session) -> list[str]:
-    """Those that the workflow names, or else what the keys of its entities hold beside firms and goods."""
-    workflow = session.workflow
-    keys = workflow.supply_chain.route or [column for key in workflow.entities.values() for column in key]
-    return _further(session, session.layout.sources_of(keys))
+    return _further(session, session.layout.sources_of(session.workflow.supply_chain.route))
 
 
 def _further(session: Session, columns: set[str]) -> list[str]:

@@ -33,7 +33,8 @@ def current(store: Store) -> dict[str, Any]:
 
 def side_folder(session: Session, role: str) -> str:
     """A table that is joined for several roles is kept once."""
-    return "side_" + signature(session.manifest.tables[role].digests(WHOLE), session.inputs[role].key)
+    table = session.manifest.tables[role]
+    return "side_" + signature(table.digests(WHOLE), table.types, session.inputs[role].key)
 
 
 def history_keys(plan: Plan) -> list[list[str]]:

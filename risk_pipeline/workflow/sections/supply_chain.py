@@ -103,7 +103,8 @@ class SupplyChain(Section):
     unit_price: ColumnName | None = None
     """The price to set against the commodity's norm; by default a derived `unit_price`, or else `amount`."""
     route: ColumnNames = []
-    """The columns that make a route, such as the countries of origin and departure."""
+    """The columns that make a commodity's route, such as the countries of origin and departure. By default
+    what the first further entity's key holds beside firms, goods and derived columns."""
     entities: dict[str, Place] = {}
     """The role or part that each further entity adds to; by default `trade`."""
     columns: dict[ColumnName, Place] = {}
