@@ -13,6 +13,7 @@ from risk_pipeline.features.keys import dense
 
 MICROSECOND = timedelta(microseconds=1)
 PIECE_ROWS = 2**16
+LONG_TIES = 16  # from this mean length on, sorting each group alone beats one sort by two keys
 MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio"}
 Statistics = dict[str, np.ndarray]
 
@@ -78,7 +79,12 @@ class Timeline:
         values = column.take(self.order)
         own = values.take(self.at)
         rows, group = self._ties
-        values[rows] = values[rows[np.lexsort((values[rows], group))]]
+        if len(rows) and len(rows) > LONG_TIES * group[-1]:  # as with dates and large firms
+            firsts, lasts = rows[np.diff(group, prepend=0) != 0], rows[np.diff(group, append=0) != 0]
+            for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+                values[first : last + 1].sort()
+        else:
+            values[rows] = values[rows[np.lexsort((values[rows], group))]]
         return values, own
 
     def of_rows(self, window: timedelta | None, wanted: Collection[str]) -> Statistics:

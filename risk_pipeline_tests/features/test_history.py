@@ -228,3 +228,12 @@ def test_a_few_rows_do_not_import_numba():
         "history.compute(BOUNDED, table(0)); sys.exit('numba' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_ways_of_sorting_ties_give_the_same_bits(seed, monkeypatch):
+    found = []
+    for length in (0, 10**6):
+        monkeypatch.setattr(timeline, "LONG_TIES", length)
+        found.append(history.compute(BOUNDED, table(seed)))
+    np.testing.assert_equal(*found)
