@@ -51,9 +51,7 @@ def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 def recipe(sample: Sample, published: bool) -> Fitted:
     workflow = parse(f"{{recipe: balanced_vote, table: x, label: y, published: {published}}}")
     for step in workflow.selection.values():
-        sample = sample.keep(
-            importlib.import_module(f"risk_pipeline.selection.{step.kind}").select(sample, step).kept
-        )
+        sample = sample.keep(importlib.import_module(f"risk_pipeline.selection.{step.kind}").select(sample, step).kept)
     settings, parts = workflow.models["vote"], {}
     for name in settings.parts():
         parts[name] = balanced_vote.fit_part(name, sample, settings, parts)
@@ -62,9 +60,7 @@ def recipe(sample: Sample, published: bool) -> Fitted:
 
 def as_codes(X: pd.DataFrame) -> np.ndarray:
     """Text as sorted codes: XGBoost's own categories overfit job titles and postcodes."""
-    return X.apply(lambda column: column.cat.codes if column.dtype == "category" else column).to_numpy(
-        np.float32
-    )
+    return X.apply(lambda column: column.cat.codes if column.dtype == "category" else column).to_numpy(np.float32)
 
 
 def tuned_xgboost(X: np.ndarray, y: np.ndarray) -> XGBClassifier:
@@ -83,9 +79,7 @@ def tuned_xgboost(X: np.ndarray, y: np.ndarray) -> XGBClassifier:
 def measure(name: str, splits: int, published: bool) -> list[dict]:
     frame, y = table(name)
     rows = []
-    for train, test in itertools.islice(
-        StratifiedKFold(4, shuffle=True, random_state=0).split(frame, y), splits
-    ):
+    for train, test in itertools.islice(StratifiedKFold(4, shuffle=True, random_state=0).split(frame, y), splits):
         sample, X_test = (
             Sample.of(frame.iloc[train], y[train]),
             Types.fit(frame.iloc[train]).impose(frame.iloc[test]),

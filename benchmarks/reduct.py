@@ -36,8 +36,6 @@ for name, dependency in {"risk-pipeline": ours, "pandas group-by": with_pandas}.
     start = time.perf_counter()
     subset = search.run(POPULATION, GENERATIONS, seed=0)[0]
     results[name] = time.perf_counter() - start, subset
-    print(
-        f"{name:16} {results[name][0]:6.2f} s   {subset.sum()} columns, dependency {with_pandas(subset):.4f}"
-    )
+    print(f"{name:16} {results[name][0]:6.2f} s   {subset.sum()} columns, dependency {with_pandas(subset):.4f}")
 (fast, found), (slow, expected) = results.values()
 print(f"{slow / fast:.0f} times as fast; the same reduct: {(found == expected).all()}")

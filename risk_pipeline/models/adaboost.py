@@ -49,18 +49,14 @@ def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
     from xgboost import Booster
 
-    data = xgboost.Binned(
-        sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate})
-    )
+    data = xgboost.Binned(sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate}))
     sign = 2.0 * sample.y - 1
 
     def exponential_loss(log_odds: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
         attention = data.weight * np.exp(-sign * log_odds / 2)
         return -sign * attention / 2, attention / 4
 
-    booster = Booster(
-        data.parameters | {"base_score": np.average(sample.y, weights=data.weight)}, [data.whole]
-    )
+    booster = Booster(data.parameters | {"base_score": np.average(sample.y, weights=data.weight)}, [data.whole])
     for done in tracked(range(settings.trees), "Growing AdaBoost's trees"):
         booster.update(data.whole, done, exponential_loss)
     return data.trees(booster)
@@ -74,16 +70,10 @@ def _discrete(sample: Sample, settings: AdaBoost) -> DiscreteVotes:
     tree = DecisionTreeClassifier(max_depth=settings.depth)
     boost = AdaBoostClassifier(tree, n_estimators=settings.trees, learning_rate=settings.rate)
     try:
-        boost.set_params(random_state=sample.seed % 2**32).fit(
-            design.apply(sample.X), sample.y, sample.weight
-        )
+        boost.set_params(random_state=sample.seed % 2**32).fit(design.apply(sample.X), sample.y, sample.weight)
     except ValueError as error:
-        raise UserError(
-            f"Discrete AdaBoost cannot learn from these rows. Write `variant: gentle`. {error}"
-        ) from None
+        raise UserError(f"Discrete AdaBoost cannot learn from these rows. Write `variant: gentle`. {error}") from None
     says = 2 * boost.estimator_weights_ / boost.estimator_weights_.sum()  # scikit-learn's scale of log-odds
-    votes = [
-        say * (2 * each.tree_.value[:, 0].argmax(axis=1) - 1) for each, say in zip(boost, says, strict=False)
-    ]
+    votes = [say * (2 * each.tree_.value[:, 0].argmax(axis=1) - 1) for each, say in zip(boost, says, strict=False)]
     shares = design.by_column(boost.feature_importances_).tolist()
     return DiscreteVotes(sample.columns, design, Trees.summing(boost.estimators_, votes), shares)

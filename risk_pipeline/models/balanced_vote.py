@@ -28,16 +28,12 @@ def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping
         count = settings.sets or balancing.set_count(sample.y, settings.max_sets)
         return balancing.balanced_sets(sample, earlier["clusters"].state, count)
     if name == "draws":
-        return vote_studies.draws(
-            sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0]
-        )
+        return vote_studies.draws(sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0])
     sets = earlier["balanced_sets"].state
     if name == "full_grids":
         return vote_studies.full_grids(sample, settings, sets, _gathered(settings, earlier)[0])
     member, _, role = name.rpartition("_")
-    own_sets: list[int | None] = (
-        [None] if role == "alone" else [*seats(list(settings.members), sets.max() + 1)[member]]
-    )
+    own_sets: list[int | None] = [None] if role == "alone" else [*seats(list(settings.members), sets.max() + 1)[member]]
     return _voters(sample, member, settings, sets, own_sets)
 
 
@@ -50,29 +46,21 @@ def fit(sample: Sample, settings: BalancedVote, earlier: Mapping[str, Any]) -> F
     exhibits: list[Exhibit] = [Table("Vote, members and single models", table, note, vote_studies.RATES)]
     rivals: dict[str, Model] = {**models}
     figures = {"held_out": vote_studies.as_figures(table)}
-    return Fitted(
-        models[vote_studies.VOTE], predictions[vote_studies.VOTE], exhibits, figures, rivals, predictions
-    )
+    return Fitted(models[vote_studies.VOTE], predictions[vote_studies.VOTE], exhibits, figures, rivals, predictions)
 
 
 def seats(names: list[str], sets: int) -> dict[str, list[int]]:
     """The sets of each member. Members and sets both take turns until neither has one left out."""
     turns = range(max(len(names), sets))
-    return {
-        name: [int(turn % sets) for turn in turns[first :: len(names)]] for first, name in enumerate(names)
-    }
+    return {name: [int(turn % sets) for turn in turns[first :: len(names)]] for first, name in enumerate(names)}
 
 
 def _gathered(settings: BalancedVote, earlier: Mapping[str, Any]) -> tuple[list[Voter], list[np.ndarray]]:
     states = [earlier[name].state for name in settings.parts() if name.endswith(("_member", "_alone"))]
-    return [v for state in states for v in state["voters"]], [
-        p for state in states for p in state["held_out"]
-    ]
+    return [v for state in states for v in state["voters"]], [p for state in states for p in state["held_out"]]
 
 
-def _voters(
-    sample: Sample, name: str, settings: BalancedVote, sets: np.ndarray, own_sets: list[int | None]
-) -> Part:
+def _voters(sample: Sample, name: str, settings: BalancedVote, sets: np.ndarray, own_sets: list[int | None]) -> Part:
     member = settings.members[name]
     choices = member.choices()
     candidates = [member.with_choice(choice) for choice in choices]
@@ -87,9 +75,7 @@ def _voters(
         tried.append(vote_studies.grid_table(choices, aucs, best, which))
     title = f"Grid search: {name} {'alone' if own_sets == [None] else 'member'}"
     figures = {"chosen": [voter.choice for voter in voters]}
-    return Part(
-        {"voters": voters, "held_out": held_out}, [Table(title, pd.concat(tried, ignore_index=True))], figures
-    )
+    return Part({"voters": voters, "held_out": held_out}, [Table(title, pd.concat(tried, ignore_index=True))], figures)
 
 
 def _calibrated(voter: Voter, sample: Sample, held_out: np.ndarray) -> Voter:

@@ -28,9 +28,7 @@ def clusters(sample: Sample, count: int | None) -> Part:
             "stands out by": _traits(good, found.cluster),
         }
     )
-    curve = pd.DataFrame(
-        {"clusters": np.arange(1, len(found.bic) + 1), "BIC": found.bic, "distance": found.distance}
-    )
+    curve = pd.DataFrame({"clusters": np.arange(1, len(found.bic) + 1), "BIC": found.bic, "distance": found.distance})
     note = "The log-likelihood lost by merging down to this many clusters."
     exhibits: list[Exhibit] = [
         Table("Clusters of good rows", table, f"Merged from {found.pre_clusters} pre-clusters.", ["share"]),
@@ -43,9 +41,7 @@ def clusters(sample: Sample, count: int | None) -> Part:
 def _traits(sample: Sample, cluster: np.ndarray) -> list[str]:
     design = Design.fit(sample, normal=True)
     means = pd.DataFrame(design.apply(sample.X, np.float32)).groupby(cluster).mean().to_numpy()
-    words = np.where(
-        design.is_flag, np.where(means > 0, "often ", "seldom "), np.where(means > 0, "high ", "low ")
-    )
+    words = np.where(design.is_flag, np.where(means > 0, "often ", "seldom "), np.where(means > 0, "high ", "low "))
     names, strongest = design.names, np.argsort(-np.abs(means), axis=1, kind="stable")[:, :TRAITS]
     return [
         ", ".join(words[row, at] + names[at] for at in top if abs(means[row, at]) > 0.1)
@@ -70,11 +66,7 @@ def dealt(cluster: np.ndarray, count: int, seed: int) -> np.ndarray:
 def balanced_sets(sample: Sample, cluster: np.ndarray, count: int) -> Part:
     """Its state is each row's set."""
     sets, good = dealt(cluster, count, sample.seed), cluster != BAD
-    table = (
-        pd.crosstab(sets[good] + 1, cluster[good] + 1)
-        .add_prefix("cluster ")
-        .rename_axis(index="set", columns=None)
-    )
+    table = pd.crosstab(sets[good] + 1, cluster[good] + 1).add_prefix("cluster ").rename_axis(index="set", columns=None)
     table = table.assign(**{"good rows": table.sum(axis=1), "bad rows": (~good).sum()}).reset_index()
     note = "Every set holds all the bad rows. Weights even out what difference is left between the classes."
     return Part(sets, [Table("Balanced sets", table, note)], {"sets": len(table)})

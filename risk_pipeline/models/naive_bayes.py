@@ -53,9 +53,7 @@ def train(sample: Sample, settings: NaiveBayes) -> Normals:
     weights = np.array([sample.weight * (sample.y == label) for label in (0, 1)])
     good, bad = totals = weights.sum(axis=1, keepdims=True)
     means = weights @ values / totals
-    variances = np.maximum(weights @ values**2 / totals - means**2, 0) + max(
-        settings.smoothing, LEAST_SMOOTHING
-    )
+    variances = np.maximum(weights @ values**2 / totals - means**2, 0) + max(settings.smoothing, LEAST_SMOOTHING)
     if settings.pool_flags:
         variances[:, design.is_flag] = variances[:, design.is_flag].mean(axis=0)
     return Normals(sample.columns, design, np.log(bad / good).item(), means, variances)

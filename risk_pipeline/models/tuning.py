@@ -66,9 +66,7 @@ def grid_search(
     sample: Sample, candidates: Sequence[ModelSettings], weight: np.ndarray
 ) -> tuple[int, np.ndarray, list[float]]:
     """The best candidate's position, its held-out probabilities, and every candidate's AUC."""
-    tried = spread(
-        partial(held_out, sample, weight=weight), candidates, f"Grid search of {candidates[0].kind}"
-    )
+    tried = spread(partial(held_out, sample, weight=weight), candidates, f"Grid search of {candidates[0].kind}")
     judged = ~np.isnan(tried[0])
     aucs = [auc(sample.y[judged], probability[judged], sample.weight[judged]) for probability in tried]
     best = int(np.nan_to_num(aucs).argmax())

@@ -47,22 +47,17 @@ def contenders(voters: list[Voter]) -> dict[str, Vote]:
 def counted(voters: list[Voter], probabilities: list[np.ndarray]) -> dict[str, np.ndarray]:
     """Each contender's probabilities, from those of the voters' models."""
     votes = contenders(voters)
-    return {
-        title: votes[title].count([probabilities[at] for at in team])
-        for title, team in _teams(voters).items()
-    }
+    return {title: votes[title].count([probabilities[at] for at in team]) for title, team in _teams(voters).items()}
 
 
 def judged(sample: Sample, predictions: dict[str, np.ndarray]) -> pd.DataFrame:
     """A row of measures for each contender, on the rows for which all have a probability."""
-    rows = ~np.isnan([*predictions.values()]).any(axis=0)
+    rows = np.flatnonzero(~np.isnan([*predictions.values()]).any(axis=0))
     y, weight, half = sample.y[rows], sample.weight[rows], sample.take(rows).folds(2)
     table = []
     for title, probability in predictions.items():
         p = probability[rows]
-        cut_offs = [
-            choose_cutoff(y, np.where(half == own, np.nan, p), weight, None, Evaluation()) for own in (0, 1)
-        ]
+        cut_offs = [choose_cutoff(y, np.where(half == own, np.nan, p), weight, None, Evaluation()) for own in (0, 1)]
         table.append({"model": title, "AUC": auc(y, p, weight)})
         for at, cut_off in {"at 0.5": 0.5, "tuned": np.array(cut_offs)[half]}.items():
             rates = decision_rates(y, p >= cut_off, weight)
@@ -75,14 +70,10 @@ def as_figures(table: pd.DataFrame) -> dict[str, Any]:
     return measures.where(measures.notna(), None).to_dict("index")
 
 
-def grid_table(
-    choices: list[dict[str, Any]], aucs: list[float], best: int, which: int | None
-) -> pd.DataFrame:
+def grid_table(choices: list[dict[str, Any]], aucs: list[float], best: int, which: int | None) -> pd.DataFrame:
     table = pd.DataFrame(
         {
-            "settings": [
-                ", ".join(f"{key}: {value}" for key, value in each.items()) or "as given" for each in choices
-            ],
+            "settings": [", ".join(f"{key}: {value}" for key, value in each.items()) or "as given" for each in choices],
             "held-out AUC": aucs,
             "best": np.arange(len(choices)) == best,
         }
@@ -143,11 +134,7 @@ def full_grids(sample: Sample, settings: BalancedVote, sets: np.ndarray, voters:
         choices = member.choices(full=True)
         candidates = [member.with_choice(choice) for choice in choices]
         best, _, aucs = grid_search(sample, candidates, balancing.set_weights(sample, sets, which))
-        table = grid_table(choices, aucs, best, which).sort_values(
-            "held-out AUC", ascending=False, kind="stable"
-        )
-        exhibits.append(
-            Table(f"Full grid: {name}", table, f"To use a row, write it under members.{name}.settings.")
-        )
+        table = grid_table(choices, aucs, best, which).sort_values("held-out AUC", ascending=False, kind="stable")
+        exhibits.append(Table(f"Full grid: {name}", table, f"To use a row, write it under members.{name}.settings."))
         figures[name] = choices[best]
     return Part(None, exhibits, {"best": figures})

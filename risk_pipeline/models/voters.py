@@ -43,7 +43,7 @@ class Vote(Model):
     def count(self, probabilities: list[np.ndarray]) -> np.ndarray:
         """The vote, from what each voter's model says."""
         says = zip(self.shares, self.voters, probabilities, strict=True)
-        return sum(share * voter.calibrated(probability) for share, voter, probability in says)
+        return np.asarray(sum(share * voter.calibrated(probability) for share, voter, probability in says))
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         return self.count([voter.model.probability(X) for voter in self.voters])

@@ -64,15 +64,11 @@ def generate(rows: int = 6000, seed: int = 0) -> dict[str, pd.DataFrame]:
         "installment": installment,
         "grade": grade,
         "sub_grade": np.char.add(grade, (step % 5 + 1).astype(str)),
-        "emp_length": sometimes(
-            np.array(YEARS_EMPLOYED)[np.minimum(rng.geometric(0.12, rows) - 1, 10)], 0.92
-        ),
+        "emp_length": sometimes(np.array(YEARS_EMPLOYED)[np.minimum(rng.geometric(0.12, rows) - 1, 10)], 0.92),
         "home_ownership": home,
         "annual_inc": income,
         "verification_status": one_of({"Not Verified": 0.4, "Source Verified": 0.38, "Verified": 0.22}),
-        "issue_d": pd.date_range("2018-01", periods=12, freq="MS").strftime("%b-%Y")[
-            rng.integers(12, size=rows)
-        ],
+        "issue_d": pd.date_range("2018-01", periods=12, freq="MS").strftime("%b-%Y")[rng.integers(12, size=rows)],
         "loan_status": status,
         "purpose": purpose,
         "addr_state": rng.choice(STATES, rows),

@@ -28,9 +28,7 @@ def select(sample: Sample, settings: Reduct) -> Selection:
     exhibits: list[Exhibit] = []
     if not kept.any():
         kept = ~kept
-        exhibits.append(
-            Note("No subset of the columns tells the classes apart, so the reduct keeps them all.")
-        )
+        exhibits.append(Note("No subset of the columns tells the classes apart, so the reduct keeps them all."))
     exhibits.append(
         Note(
             f"{kept.sum()} of {len(columns)} columns have a dependency of {dependency(kept):.4f}, against "
@@ -40,7 +38,5 @@ def select(sample: Sample, settings: Reduct) -> Selection:
     if sizes:
         curve = pd.DataFrame({"generation": np.arange(1, len(sizes) + 1), "columns": sizes})
         exhibits.append(Chart("The smallest reduct so far", "line", curve, "generation", ["columns"]))
-    reasons = {
-        name: "adds nothing to the dependency" for name, stays in zip(columns, kept, strict=True) if not stays
-    }
+    reasons = {name: "adds nothing to the dependency" for name, stays in zip(columns, kept, strict=True) if not stays}
     return Selection.dropping(columns, reasons, {"p_value": p_values, "protected": core}, exhibits=exhibits)

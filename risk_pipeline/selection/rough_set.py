@@ -12,9 +12,7 @@ ROUNDING = 1e-9
 MIXED = -1
 
 
-def _mixed_weight(
-    codes: np.ndarray, chosen: np.ndarray, salt: np.ndarray, y: np.ndarray, weight: np.ndarray
-) -> float:
+def _mixed_weight(codes: np.ndarray, chosen: np.ndarray, salt: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
     """The weight of the rows whose group of equal rows holds more than one label."""
     rows = len(y)
     key = np.zeros(rows, np.uint64)

@@ -33,9 +33,7 @@ def fitted_with_parts(sample, settings):
 
 
 def workflow(members):
-    return parse(
-        f"{{recipe: balanced_vote, table: a.csv, label: y, models: {{vote: {{members: {members}}}}}}}"
-    )
+    return parse(f"{{recipe: balanced_vote, table: a.csv, label: y, models: {{vote: {{members: {members}}}}}}}")
 
 
 @pytest.fixture(scope="module")
@@ -99,12 +97,8 @@ def test_the_vote_ranks_as_well_as_single_models_and_misses_fewer_at_one_half(lo
 def test_held_out_probabilities_come_from_fits_that_never_saw_the_row():
     rng = np.random.default_rng(0)
     noise = Sample.of(pd.DataFrame(rng.normal(size=(800, 5))).add_prefix("x"), rng.random(800) < 0.25)
-    memoriser = {
-        "xgboost": {"settings": {"trees": 10, "depth": 12, "rate": 1, "min_leaf_weight": 0, "l2": 0}}
-    }
-    fitted = fitted_with_parts(
-        noise, BalancedVote(members=memoriser, calibrate_members=False, compare=False)
-    )[0]
+    memoriser = {"xgboost": {"settings": {"trees": 10, "depth": 12, "rate": 1, "min_leaf_weight": 0, "l2": 0}}}
+    fitted = fitted_with_parts(noise, BalancedVote(members=memoriser, calibrate_members=False, compare=False))[0]
     assert roc_auc_score(noise.y, fitted.model.probability(noise.X)) > 0.95
     assert roc_auc_score(noise.y, fitted.held_out) < 0.56
 
@@ -128,18 +122,14 @@ def test_the_comparison_equals_scikit_learns_measures(loans, vote):
         f1_score(y, p >= 0.5),
         1 - recall_score(y, p >= 0.5),
     )
-    assert row[["AUC", "accuracy at 0.5", "F1 at 0.5", "miss rate at 0.5"]].tolist() == pytest.approx(
-        expected
-    )
+    assert row[["AUC", "accuracy at 0.5", "F1 at 0.5", "miss rate at 0.5"]].tolist() == pytest.approx(expected)
     shrunk = vote_studies.judged(loans[0], {"vote": p / 10}).iloc[0]
     assert (shrunk["F1 at 0.5"], shrunk["F1 tuned"]) == (0, pytest.approx(row["F1 tuned"]))
 
 
 def test_the_studies(loans, vote):
     fitted, parts = vote
-    draws, grids = (
-        loads(dumps(balanced_vote.fit_part(name, loans[0], QUICK, parts))) for name in QUICK.studies()
-    )
+    draws, grids = (loads(dumps(balanced_vote.fit_part(name, loans[0], QUICK, parts))) for name in QUICK.studies())
     assert list(draws.figures["means"]) == list(fitted.rivals)
     for name, means in draws.figures["means"].items():
         assert means["AUC"] == pytest.approx(fitted.figures["held_out"][name]["AUC"], abs=0.05)

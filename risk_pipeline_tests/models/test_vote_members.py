@@ -30,17 +30,13 @@ def test_naive_bayes_equals_scikit_learns(sample):
 
 def test_discrete_adaboost_equals_scikit_learns(sample):
     model = adaboost.train(sample, AdaBoost(variant="discrete", trees=20, depth=2, rate=0.5))
-    peer = AdaBoostClassifier(
-        DecisionTreeClassifier(max_depth=2), n_estimators=20, learning_rate=0.5, random_state=0
-    )
+    peer = AdaBoostClassifier(DecisionTreeClassifier(max_depth=2), n_estimators=20, learning_rate=0.5, random_state=0)
     expected = peer.fit(sample.X, sample.y, sample.weight).predict_proba(sample.X)[:, 1]
     np.testing.assert_allclose(model.probability(sample.X), expected, atol=1e-9)
 
 
 def test_gentle_adaboost_equals_the_textbook_loop(sample, monkeypatch):
-    monkeypatch.setattr(
-        adaboost, "GENTLE_TREES", XGBoost(row_share=1, column_share=1, min_leaf_weight=0, l2=0)
-    )
+    monkeypatch.setattr(adaboost, "GENTLE_TREES", XGBoost(row_share=1, column_share=1, min_leaf_weight=0, l2=0))
     sign, rate = 2.0 * sample.y - 1, np.average(sample.y, weights=sample.weight)
     total = np.full(len(sample), np.log(rate / (1 - rate)) / 2)
     for _ in range(15):

@@ -38,10 +38,7 @@ def test_the_search_finds_a_reduct_as_small_as_exhaustive_search_does(seed):
     frame.iloc[:3], y[:3] = frame.iloc[3:6].to_numpy(), 1 - y[3:6]  # rows that no columns can tell apart
     full = dependency(frame, y)
     smallest = next(
-        size
-        for size in range(1, 11)
-        for some in combinations(frame, size)
-        if dependency(frame[list(some)], y) == full
+        size for size in range(1, 11) for some in combinations(frame, size) if dependency(frame[list(some)], y) == full
     )
     kept = select(Sample.of(frame, y, seed=seed), Reduct(protect_below=0)).kept
     assert (len(kept), dependency(frame[kept], y)) == (smallest, full)

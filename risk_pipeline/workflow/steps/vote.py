@@ -137,10 +137,7 @@ class Member(Section):
         for key in (*self.settings, *self.grid, *self.full_grid):
             if key not in own:
                 raise ValueError(f"'{key}' is not a setting of this member. {suggestion(key, own)}")
-        if any(
-            math.prod(map(len, grid.values())) > LARGEST_GRID
-            for grid in (self.grid, self.grid | self.full_grid)
-        ):
+        if any(math.prod(map(len, grid.values())) > LARGEST_GRID for grid in (self.grid, self.grid | self.full_grid)):
             raise ValueError(f"a grid has over {LARGEST_GRID} combinations. List fewer values")
         for choice in (*self.choices(), *self.choices(full=True)):
             try:
@@ -170,7 +167,7 @@ class BalancedVote(ModelSettings):
     """A weighted vote of members, each fitted on all bad rows and a like number of good ones."""
 
     kind = "balanced_vote"
-    members: dict[str, Member] = Field(dict.fromkeys(USUAL_MEMBERS), validate_default=True, min_length=1)  # type: ignore[arg-type]
+    members: dict[str, Member] = Field(dict.fromkeys(USUAL_MEMBERS), validate_default=True, min_length=1)
     """All the voters, by name. They take the balanced sets in turn."""
     sets: int | None = Field(None, ge=1, le=100)
     """How many sets the good rows are dealt into; by default the rounded ratio of good to bad."""
@@ -197,12 +194,8 @@ class BalancedVote(ModelSettings):
         return {name: _filled_in(name, given) for name, given in members.items() if given is not False}
 
     def parts(self) -> dict[str, str]:
-        members = {
-            f"{name}_member": f"The {name} voters, tuned on their balanced sets." for name in self.members
-        }
-        alone = {
-            f"{name}_alone": f"{name} tuned on the unbalanced rows, to compare." for name in self.members
-        }
+        members = {f"{name}_member": f"The {name} voters, tuned on their balanced sets." for name in self.members}
+        alone = {f"{name}_alone": f"{name} tuned on the unbalanced rows, to compare." for name in self.members}
         return {
             "clusters": "TwoStep clusters of the good rows.",
             "balanced_sets": "Each cluster dealt evenly into sets, which all get every bad row.",
