@@ -92,9 +92,7 @@ def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
     table["chosen"] = [trial is best for trial in trials]
     note = "Errors are out of fold, and worked out from the spread among a few trees of each size."
     figures = {"parent_rows": parent, "child_rows": child, "trees": count * len(folds)}
-    return learner.Member(
-        Forest(*averaged(forests)), held_out, [Table("Sizes of bagged trees", table, note)], figures
-    )
+    return learner.Member(Forest(*averaged(forests)), held_out, [Table("Sizes of bagged trees", table, note)], figures)
 
 
 def fit(sample: Sample, settings: BaggedOptions, earlier: dict[str, Any]) -> Fitted:

@@ -32,15 +32,11 @@ def _measures(shares: np.ndarray, sample: Sample) -> dict[str, float]:
     }
 
 
-def _rows(
-    rounds: Rounds, members: dict[str, Member], outputs: dict[str, np.ndarray], sample: Sample
-) -> list[Row]:
+def _rows(rounds: Rounds, members: dict[str, Member], outputs: dict[str, np.ndarray], sample: Sample) -> list[Row]:
     last, rows = rounds.rounds[-1], []
     for name, shares in (outputs | {"combination": combined(last, outputs)}).items():
         figures = members[name].figures if name in members else {}
-        size = ", ".join(
-            f"{key} {round(value, 3):g}" for key, value in figures.items() if not isinstance(value, list)
-        )
+        size = ", ".join(f"{key} {round(value, 3):g}" for key, value in figures.items() if not isinstance(value, list))
         row = {"round": len(rounds.rounds), "member": name, "weight": last.weights.get(name, 1.0)}
         rows.append(row | _measures(shares, sample) | {"size": size.replace("_", " ")})
     return rows
@@ -65,9 +61,7 @@ def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
     train, judged = sample.take(~held), sample.take(held)
     first = {name: learn_member(name, train, settings) for name in settings.parts()}
     rows, before = [], None
-    for count, (rounds, members) in enumerate(
-        itertools.islice(grown(train, settings, first), settings.max_rounds)
-    ):
+    for count, (rounds, members) in enumerate(itertools.islice(grown(train, settings, first), settings.max_rounds)):
         outputs = rounds.outputs(judged.X)
         rows += _rows(rounds, members, outputs, judged)
         log.info("Round %d: squared error %.4f", count + 1, rows[-1]["squared error"])
@@ -90,9 +84,7 @@ def fit(sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Fitted:
     rounds, members = next(itertools.islice(grown(sample, settings, first), count - 1, None))
     outputs, last = {name: member.held_out for name, member in members.items()}, rounds.rounds[-1]
     model = Graded.of(rounds, sample)
-    rivals: dict[str, Model] = {
-        name: replace(model, learner=member.learner) for name, member in first.items()
-    }
+    rivals: dict[str, Model] = {name: replace(model, learner=member.learner) for name, member in first.items()}
     if count > 1:
         rivals["first_round"] = replace(model, learner=Rounds(rounds.rounds[:1]))
     model = model.with_factors(sample)

@@ -37,9 +37,7 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return (np.square(centres).sum(axis=1) - 2 * learner.product(points, centres.T)).argmin(axis=1)
 
 
-def _search(
-    points: np.ndarray, weight: np.ndarray, most: int, seed: int
-) -> dict[int, tuple[float, np.ndarray]]:
+def _search(points: np.ndarray, weight: np.ndarray, most: int, seed: int) -> dict[int, tuple[float, np.ndarray]]:
     """The silhouette and the centres of each count of clusters."""
     from sklearn.cluster import KMeans
     from sklearn.metrics import pairwise_distances, silhouette_score
@@ -51,9 +49,7 @@ def _search(
     counts = range(2, min(most, len(np.unique(judged, axis=0)), len(judged) - 1) + 1)
     found, distances = {}, pairwise_distances(judged) if counts else None
     for count in tracked(counts, "Trying counts of clusters"):
-        centres = (
-            KMeans(count, n_init=2, random_state=seed).fit(points, sample_weight=weight).cluster_centers_
-        )
+        centres = KMeans(count, n_init=2, random_state=seed).fit(points, sample_weight=weight).cluster_centers_
         centres = centres.round(9)  # threads add up in any order
         if len(np.unique(cluster := _nearest(judged, centres))) > 1:
             found[count] = float(silhouette_score(distances, cluster, metric="precomputed")), centres
@@ -74,15 +70,12 @@ def _described(clusters: Clusters, cluster: np.ndarray, sample: Sample) -> list[
     np.add.at(rows, (cluster, learner.classes(sample)), 1)
     marks = [
         ", ".join(
-            f"{clusters.design.names[at]} {'↑' if centre[at] > 0 else '↓'}"
-            for at in np.argsort(-np.abs(centre))[:3]
+            f"{clusters.design.names[at]} {'↑' if centre[at] > 0 else '↓'}" for at in np.argsort(-np.abs(centre))[:3]
         )
         for centre in clusters.centres
     ]
     shares = {f"share {name}": clusters.mix[:, at] for at, name in enumerate(names)}
-    table = pd.DataFrame(
-        {"cluster": range(1, count + 1), "rows": rows.sum(axis=1), **shares, "marked by": marks}
-    )
+    table = pd.DataFrame({"cluster": range(1, count + 1), "rows": rows.sum(axis=1), **shares, "marked by": marks})
     pure = [
         Note(f"Cluster {at} separates fully: all its {own.sum():,} rows are {names[own.argmax()]}.")
         for at, own in enumerate(rows, 1)

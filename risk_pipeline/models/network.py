@@ -74,9 +74,7 @@ def _trained(design: Design, sample: Sample, units: int, penalty: float, options
     return Layers.of(network, len(learner.class_names(sample)))
 
 
-def _all_trained(
-    design: Design, tasks: list[tuple[Sample, int, float]], options: NetworkOptions
-) -> list[Layers]:
+def _all_trained(design: Design, tasks: list[tuple[Sample, int, float]], options: NetworkOptions) -> list[Layers]:
     """A network a core: the matrices are so small that BLAS's own threads would slow each one down."""
     from sklearn.exceptions import ConvergenceWarning
     from threadpoolctl import threadpool_limits

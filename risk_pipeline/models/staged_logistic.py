@@ -68,9 +68,7 @@ def _on_offer(number: int, sample: Sample, settings: StagedLogistic) -> tuple[bo
     else:
         named, has_any = [], bool(fitting.proposed_crosses(sample, categories))
     lost = ", ".join(dict.fromkeys(name for name in named if name not in sample.X))
-    return has_any, [
-        Note(f"Stage {number} goes without {lost}: ignored, or dropped by selection.", True)
-    ] * bool(lost)
+    return has_any, [Note(f"Stage {number} goes without {lost}: ignored, or dropped by selection.", True)] * bool(lost)
 
 
 def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Part:
@@ -82,15 +80,11 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
     before: Stage = earlier[f"stage_{number - 1}"].state
     has_any, notes = _on_offer(number, sample, settings)
     if not has_any:
-        return Part(
-            before, [*notes, Note(f"Stage {number} has nothing to add to these columns.")], {"kept": False}
-        )
+        return Part(before, [*notes, Note(f"Stage {number} has nothing to add to these columns.")], {"kept": False})
     stage = _run(trials, [*before.kept, number], before)
     changes = stage.measures - before.measures
     gains = {key: paired_gain(sign * changes[key], changes[f"{key} noise"]) for key, sign in GAINS.items()}
-    evidence = {"gained": gains["log loss"].value, "significant": gains["log loss"].low, "all": 1}[
-        settings.keep
-    ]
+    evidence = {"gained": gains["log loss"].value, "significant": gains["log loss"].low, "all": 1}[settings.keep]
     kept = bool(evidence > LEAST_GAIN)
     figures = {
         "trials": trials.count,
@@ -98,9 +92,7 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
         **_means(stage),
         "over_stage": max(before.kept, default=0),
     }
-    return Part(
-        stage if kept else before, notes, figures | {"gain": {key: g._asdict() for key, g in gains.items()}}
-    )
+    return Part(stage if kept else before, notes, figures | {"gain": {key: g._asdict() for key, g in gains.items()}})
 
 
 def _means(stage: Stage) -> dict[str, float]:
@@ -122,9 +114,7 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
         return fitting.fit_linear(rows.keep(columns), additions, settings, balance, start)[0]
 
     model = fitted(sample, last.kept, {})
-    start = (
-        fitting.by_name(model) if settings.solver == "newton" else {}
-    )  # only a converged fit forgets its start
+    start = fitting.by_name(model) if settings.solver == "newton" else {}  # only a converged fit forgets its start
     held_out, fold = np.full(len(sample), np.nan), sample.folds(5)
     masks = [fold == at for at in np.unique(fold)] if sample.time is None else [sample.held_out()]
     for held in tracked(masks, "Folds for calibration"):
@@ -137,9 +127,7 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
         "bad_weight": balance.bad_weight,
     }
     exhibits = [*_stage_exhibits(parts, settings, balance), *_weight_exhibits(model, last)]
-    return Fitted(
-        model, held_out, exhibits, figures, {"stage_0": fitted(sample, [], {})} if last.kept else {}
-    )
+    return Fitted(model, held_out, exhibits, figures, {"stage_0": fitted(sample, [], {})} if last.kept else {})
 
 
 def _stage_exhibits(parts: list[Part], settings: StagedLogistic, balance: fitting.Balance) -> list[Exhibit]:
@@ -148,11 +136,7 @@ def _stage_exhibits(parts: list[Part], settings: StagedLogistic, balance: fittin
         *map(", ".join, settings.stages),
         *settings.additions[len(settings.stages) :],
     ]
-    run = [
-        {"stage": at, "adds": adds[at], **part.figures}
-        for at, part in enumerate(parts)
-        if "trials" in part.figures
-    ]
+    run = [{"stage": at, "adds": adds[at], **part.figures} for at, part in enumerate(parts) if "trials" in part.figures]
     means, rates = pd.DataFrame(run), list(RATES.values())
     ours = (
         f"Means of {run[0]['trials']} trials. Each is judged on a fifth of the training rows at their "
@@ -169,9 +153,7 @@ def _stage_exhibits(parts: list[Part], settings: StagedLogistic, balance: fittin
     ]
     paired = "Over the last stage kept, on the same rows and columns, with 95% intervals. Above 0 is better."
     for measure in GAINS if len(run) > 1 else ():
-        gains = pd.DataFrame(
-            [{"stage": f"{row['stage']}: {row['adds']}", **row["gain"][measure]} for row in run[1:]]
-        )
+        gains = pd.DataFrame([{"stage": f"{row['stage']}: {row['adds']}", **row["gain"][measure]} for row in run[1:]])
         gains = gains.rename(columns={"value": "gain"})
         exhibits.append(
             Chart(f"Gain in {measure}", "intervals", gains, "stage", ["gain"], paired, low="low", high="high")

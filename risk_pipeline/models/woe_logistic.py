@@ -36,9 +36,7 @@ class Ladder(learner.Learner):
     def shares(self, X: pd.DataFrame) -> np.ndarray:
         steps = [1.0, *self.steps, 0.0]
         worse = [step.probability(X) if isinstance(step, Step) else np.full(len(X), step) for step in steps]
-        return np.diff(np.sort(worse, axis=0), axis=0)[
-            ::-1
-        ].T  # separate fits can cross, and sorting mends it
+        return np.diff(np.sort(worse, axis=0), axis=0)[::-1].T  # separate fits can cross, and sorting mends it
 
 
 def _sides(sample: Sample) -> list[Sample]:
@@ -76,9 +74,7 @@ def learn(sample: Sample, options: RegressionOptions) -> learner.Member:
     held_out = np.empty((len(sample), len(steps) + 1))
     for held in tracked(learner.fold_masks(sample), "Logistic folds"):
         pairs = zip(_sides(sample.take(~held)), methods, strict=True)
-        held_out[held] = Ladder([_step(side, options, method)[0] for side, method in pairs]).shares(
-            sample.X[held]
-        )
+        held_out[held] = Ladder([_step(side, options, method)[0] for side, method in pairs]).shares(sample.X[held])
     exhibits: list[Exhibit] = []
     for name, step, table in zip(learner.class_names(sample)[1:], steps, tables, strict=True):
         if isinstance(step, Step):

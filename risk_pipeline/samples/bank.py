@@ -52,9 +52,7 @@ def generate(rows: int = 2000, seed: int = 0) -> dict[str, pd.DataFrame]:
         chosen = rng.choice(len(choices), rows, p=shares)
         answers[question], points = np.array(list(choices))[chosen], points + worth[chosen].astype(int)
     applications = pd.DataFrame({"客户号": 100_000 + np.arange(rows), "年龄": age, **answers})
-    applications = applications.assign(
-        工作年限=np.where(rng.random(rows) < 0.03, np.nan, years), 个人年收入=income
-    )
+    applications = applications.assign(工作年限=np.where(rng.random(rows) < 0.03, np.nan, years), 个人年收入=income)
 
     approved = points >= 70
     total = np.minimum((points[approved] - 70) * 2 + 61, 100)
@@ -86,7 +84,5 @@ def _spending(records: pd.DataFrame, grade: np.ndarray, rng: np.random.Generator
 
 def _arrears(late: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     owed = (late["额度"] * rng.uniform(0.2, 1, len(late))).round(1)
-    table = late[["客户号", "额度"]].assign(
-        拖欠标识=1, 拖欠总金额=owed, 逾期天数=rng.integers(1, 180, len(late))
-    )
+    table = late[["客户号", "额度"]].assign(拖欠标识=1, 拖欠总金额=owed, 逾期天数=rng.integers(1, 180, len(late)))
     return table.reset_index(drop=True)

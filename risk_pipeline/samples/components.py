@@ -19,8 +19,4 @@ def generate(rows: int = 20_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     curved = -0.8 * np.log1p(amount) - 0.12 * (seconds / 3600 % 24) + 0.35 * v[0] * v[1]
     fraud = rng.random(rows) < expit(effects @ v + curved - 3.2)
     components = {f"V{number}": column.astype(np.float32) for number, column in enumerate(v, 1)}
-    return {
-        "payments": pd.DataFrame(
-            {"Time": seconds, **components, "Amount": amount, "Class": fraud.astype(int)}
-        )
-    }
+    return {"payments": pd.DataFrame({"Time": seconds, **components, "Amount": amount, "Class": fraud.astype(int)})}

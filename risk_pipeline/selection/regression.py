@@ -44,9 +44,7 @@ def select(sample: Sample, settings: RegressionOptions) -> Selection:
     table, method = search.compared()
     kept = {each: [names[at] for at in search.chosen(each)] for each in METHODS}
     reasons = {
-        name: f"left out by {method} selection"
-        if name in names
-        else "too little information value to be tried"
+        name: f"left out by {method} selection" if name in names else "too little information value to be tried"
         for name in sample.columns
         if name not in kept[method]
     }

@@ -99,11 +99,7 @@ def test_reasons_are_the_change_from_a_good_rows_value(trained):
 @pytest.mark.parametrize("name", MEMBERS)
 def test_each_member_is_a_model_whose_held_out_rows_are_unseen(name):
     rng = np.random.default_rng(1)
-    frame = (
-        pd.DataFrame(rng.normal(size=(600, 8)))
-        .add_prefix("x")
-        .assign(id=rng.integers(25, size=600).astype(str))
-    )
+    frame = pd.DataFrame(rng.normal(size=(600, 8))).add_prefix("x").assign(id=rng.integers(25, size=600).astype(str))
     module = importlib.import_module(f"risk_pipeline.models.{MEMBERS[name].kind}")
     sample = Sample.of(frame, rng.random(600) < 0.4)
     fitted = module.fit(sample, getattr(QUICK, name), {})
@@ -146,9 +142,7 @@ def test_stored_trees_and_networks_predict_as_their_libraries_do(classes):
     peer = MLPClassifier([4], "tanh", solver="lbfgs", tol=0.01, random_state=0).fit(X, y)
     assert network.Layers.of(peer, classes).shares(X) == pytest.approx(peer.predict_proba(X), abs=1e-5)
     X[::5, 0] = np.nan
-    several = (
-        {"objective": "multi:softprob", "num_class": 3} if classes > 2 else {"objective": "binary:logistic"}
-    )
+    several = {"objective": "multi:softprob", "num_class": 3} if classes > 2 else {"objective": "binary:logistic"}
     data = xgboost.DMatrix(X, y, base_margin=np.zeros((300, classes if classes > 2 else 1)))
     booster = xgboost.train(several | {"nthread": 1}, data, 5)
     ours = learner.softmax(boosted_trees.as_trees(booster, classes).predict(X))
@@ -199,9 +193,7 @@ def test_planted_clusters_are_counted_and_a_pure_one_is_named():
 def test_the_published_network_learns_what_a_line_cannot():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["a", "b"])
     sample = Sample.of(frame, frame.a * frame.b > 0)
-    published = (
-        parse("{recipe: iterative, published: true, table: a.csv, label: y}").models["iterative"].network
-    )
+    published = parse("{recipe: iterative, published: true, table: a.csv, label: y}").models["iterative"].network
     options = Network(**published.model_dump() | {"units": 23, "max_passes": 30})
     assert auc(sample.y, network.learn(sample, options).held_out[:, 1]) > 0.95
 

@@ -47,9 +47,7 @@ def crossed(rows=3000):
 
 def test_only_the_stage_that_gains_is_kept_and_thinning_is_undone():
     sample, truth = listed()
-    parts, fitted = run(
-        sample, stages=STAGES, column_share=1, good_share=0.2, bad_weight=10, keep="significant"
-    )
+    parts, fitted = run(sample, stages=STAGES, column_share=1, good_share=0.2, bad_weight=10, keep="significant")
     assert fitted.figures["stages_kept"] == [0, 2]
     assert parts["stage_2"].figures["over_stage"] == 0
     assert fitted.model.columns == ["a", "b", "c", "d", "ab"]
@@ -123,14 +121,12 @@ def test_the_solvers_reach_the_answers_of_scikit_learn():
     rng = np.random.default_rng(0)
     dense, flags = rng.normal(size=(800, 3)), np.eye(60)[rng.integers(60, size=800)]
     y, weight = rng.random(800) < expit(dense[:, 0] + flags @ rng.normal(size=60)), rng.uniform(0.5, 3, 800)
-    peer = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10).fit(
-        np.hstack([dense, flags]), y, weight
-    )
+    peer = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10).fit(np.hstack([dense, flags]), y, weight)
     ours = sparse_newton(dense, sparse.csr_array(flags), y, weight, 2.0, np.zeros(64))
     assert ours == pytest.approx(np.r_[peer.intercept_, peer.coef_[0]], abs=1e-4)
-    peer = LogisticRegression(C=1e9, fit_intercept=False, tol=1e-10).fit(dense, y, weight)
+    peer = LogisticRegression(C=1e9, tol=1e-10).fit(dense, y, weight)
     assert gradient_steps(dense, y, weight, np.zeros(4), 300, 1.0) == pytest.approx(
-        [0, *peer.coef_[0]], abs=1e-4
+        np.r_[peer.intercept_, peer.coef_[0]], abs=1e-4
     )
 
 

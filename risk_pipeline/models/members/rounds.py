@@ -47,9 +47,7 @@ def combined(latest: Round, outputs: dict[str, np.ndarray]) -> np.ndarray:
     return np.sum([weight * outputs[name] for name, weight in latest.weights.items() if weight], axis=0)
 
 
-def fed_back(
-    X: pd.DataFrame, inputs: pd.DataFrame, latest: Round, outputs: dict[str, np.ndarray]
-) -> pd.DataFrame:
+def fed_back(X: pd.DataFrame, inputs: pd.DataFrame, latest: Round, outputs: dict[str, np.ndarray]) -> pd.DataFrame:
     """X with each member's outputs, and the cluster in place of the clusters' outputs."""
     added: dict[str, Any] = {}
     for name, shares in outputs.items():
@@ -76,9 +74,7 @@ def _weights(outputs: dict[str, np.ndarray], sample: Sample) -> dict[str, float]
     return dict(zip(outputs, weights.tolist(), strict=True))
 
 
-def grown(
-    sample: Sample, settings: Iterative, first: dict[str, Member]
-) -> Iterator[tuple[Rounds, dict[str, Member]]]:
+def grown(sample: Sample, settings: Iterative, first: dict[str, Member]) -> Iterator[tuple[Rounds, dict[str, Member]]]:
     """One round, then two, and so on, each with its last members. All that is fed back is out of fold."""
     rounds: list[Round] = []
     members = fresh = first

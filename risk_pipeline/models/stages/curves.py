@@ -31,11 +31,7 @@ class Quantiles(Stored):
             return None
         quantiles = np.quantile(values[ordinary], RANKS, weights=weight[ordinary], method="inverted_cdf")
         knots, position = np.unique(quantiles, return_inverse=True)
-        return (
-            cls(knots, np.bincount(position, RANKS) / np.bincount(position), codes)
-            if len(knots) > 1
-            else None
-        )
+        return cls(knots, np.bincount(position, RANKS) / np.bincount(position), codes) if len(knots) > 1 else None
 
     @property
     def median(self) -> float:
@@ -94,9 +90,7 @@ class Curves(Stored):
         centres = np.average(raw, axis=0, weights=sample.weight) if curves else np.empty(0)
         deviations = np.sqrt(sample.weight @ np.square(raw - centres) / sample.weight.sum())
         scaled = [
-            replace(
-                c, centre=centre, scale=RAMP_HEIGHT if c.kind == "ramp" else DEVIATIONS[c.kind] / deviation
-            )
+            replace(c, centre=centre, scale=RAMP_HEIGHT if c.kind == "ramp" else DEVIATIONS[c.kind] / deviation)
             for c, centre, deviation in zip(curves, centres, deviations, strict=True)
             if deviation > 1e-9
         ]

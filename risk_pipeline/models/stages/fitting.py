@@ -93,9 +93,7 @@ def fit_linear(
     )
     if terms.crosses or dense.shape[1] > WIDEST_HESSIAN:
         used, flags = _flags(hashed(sample.X, terms.crosses, terms.hash_columns), terms.hash_columns, height)
-        parameters = sparse_newton(
-            dense, flags, y, weight, settings.penalty, np.r_[first, np.zeros(len(used))]
-        )
+        parameters = sparse_newton(dense, flags, y, weight, settings.penalty, np.r_[first, np.zeros(len(used))])
         effects = height * parameters[len(first) :][flags.indices].reshape(len(y), len(terms.crosses))
     elif settings.solver == "published":
         parameters = gradient_steps(dense, y, weight, first, settings.steps, settings.rate)
@@ -104,9 +102,7 @@ def fit_linear(
     (intercept,), weights, of_hashed = np.split(parameters, [1, len(first)])
     columns = list(dict.fromkeys(itertools.chain(*terms.sources)))
     deviations = np.sqrt(np.r_[np.einsum("ij,ij->j", dense, dense) / len(y), effects.var(axis=0)])
-    model = Linear(
-        columns, terms, intercept, balance.correction, weights, deviations, used, of_hashed * height
-    )
+    model = Linear(columns, terms, intercept, balance.correction, weights, deviations, used, of_hashed * height)
     log_odds = dense @ weights + effects.sum(axis=1) + intercept + balance.correction
     return model, sample, log_odds
 
@@ -128,7 +124,5 @@ def _flags(landed: np.ndarray, size: int, height: float) -> tuple[np.ndarray, sp
     is_used[landed] = True
     position = (np.cumsum(is_used, dtype=np.int32) - 1)[landed.ravel()]
     ends = np.arange(len(landed) + 1) * landed.shape[1]
-    flags = sparse.csr_array(
-        (np.full(landed.size, height), position, ends), (len(landed), int(is_used.sum()))
-    )
+    flags = sparse.csr_array((np.full(landed.size, height), position, ends), (len(landed), int(is_used.sum())))
     return np.flatnonzero(is_used).astype(np.int32), flags

@@ -79,9 +79,7 @@ class Linear(Model):
             block = X.iloc[start : start + BLOCK]
             effects = self.terms.dense(block)
             effects *= self.weights
-            results.append(
-                summary(np.hstack([effects, self.cross_effects(block)]) if self.terms.crosses else effects)
-            )
+            results.append(summary(np.hstack([effects, self.cross_effects(block)]) if self.terms.crosses else effects))
         return np.concatenate(results)
 
     def _by_column(self, effects: np.ndarray) -> np.ndarray:

@@ -14,11 +14,15 @@ TOLERANCE = 1e-7  # of the gain that a step promises, against the loss
 def gradient_steps(
     X: np.ndarray, y: np.ndarray, weight: np.ndarray, start: np.ndarray, steps: int, rate: float
 ) -> np.ndarray:
-    """The published solver: fixed steps down the mean loss, with no intercept and no penalty."""
+    """The published solver: fixed steps down the mean loss, with no penalty.
+
+    The original has no intercept, but its added columns are not centred and can stand in for one. Ours are
+    centred, and without an intercept would flag nearly half of all rows.
+    """
     parameters = start.copy()
     for _ in range(steps):
-        errors = weight * (expit(X @ parameters[1:]) - y) * (rate / len(y))
-        parameters[1:] -= errors @ X
+        errors = weight * (expit(X @ parameters[1:] + parameters[0]) - y) * (rate / len(y))
+        parameters -= np.r_[errors.sum(), errors @ X]
     return parameters
 
 
@@ -44,9 +48,7 @@ def sparse_newton(
         return float(weight @ (np.logaddexp(0, log_odds) - y * log_odds) + penalty @ parameters**2 / 2)
 
     def newton_step(curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-        squares = np.r_[
-            curvature.sum(), np.einsum("i,ij,ij->j", curvature, dense, dense), curvature @ squared_flags
-        ]
+        squares = np.r_[curvature.sum(), np.einsum("i,ij,ij->j", curvature, dense, dense), curvature @ squared_flags]
         diagonal, shape = squares + penalty + 1e-12, (len(start), len(start))
         hessian = LinearOperator(shape, lambda v: backward(curvature * forward(v)) + penalty * v, dtype=float)
         scaling = LinearOperator(shape, lambda v: v / diagonal, dtype=float)

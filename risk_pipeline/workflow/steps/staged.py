@@ -42,7 +42,7 @@ class StagedLogistic(ModelSettings):
     penalty: PositiveFloat = 1.0
     """The strength of the L2 penalty on the weights."""
     solver: Literal["newton", "published"] = "newton"
-    """Newton's method, which converges, or fixed gradient steps with no intercept (not for crosses)."""
+    """Newton's method, which converges, or fixed gradient steps with no penalty (not for crosses)."""
     steps: PositiveInt = 3000
     """How many gradient steps."""
     rate: PositiveFloat = 0.001
