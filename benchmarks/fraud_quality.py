@@ -37,15 +37,11 @@ def handbook(scores):
     test = rows[rows["TX_TIME_DAYS"].isin(TEST_DAYS) & ~is_known]
     caught, precisions = [], []
     for _, day in test.groupby("TX_TIME_DAYS"):
-        cards = (
-            day[~day["CUSTOMER_ID"].isin(caught)].groupby("CUSTOMER_ID")[["probability", "TX_FRAUD"]].max()
-        )
+        cards = day[~day["CUSTOMER_ID"].isin(caught)].groupby("CUSTOMER_ID")[["probability", "TX_FRAUD"]].max()
         top = cards.nlargest(100, "probability")["TX_FRAUD"]
         caught += top.index[top == 1].tolist()
         precisions.append(top.mean())
-    return (
-        f"{ranking(test['TX_FRAUD'], test['probability'])}, card precision at 100 {np.mean(precisions):.4f}"
-    )
+    return f"{ranking(test['TX_FRAUD'], test['probability'])}, card precision at 100 {np.mean(precisions):.4f}"
 
 
 if __name__ == "__main__":

@@ -85,12 +85,8 @@ def competition(count):
     rows[TIME] = (payments.START + clients.seconds).astype("datetime64[us]")
     for name in [name for name in Plan(features).reads if name not in rows]:
         is_flag = name.startswith("M")
-        rows[name] = (
-            clients.choice(["T", "F"], missing=0.5) if is_flag else clients.gaps(clients.counter(), 0.3)
-        )
-    labels = [
-        feature.of for feature in features if feature.statistic == "mean" and feature.of.startswith("M")
-    ]
+        rows[name] = clients.choice(["T", "F"], missing=0.5) if is_flag else clients.gaps(clients.counter(), 0.3)
+    labels = [feature.of for feature in features if feature.statistic == "mean" and feature.of.startswith("M")]
 
     def with_maps(rows):
         rows = rows.assign(
@@ -99,9 +95,7 @@ def competition(count):
         keys, found = {}, []
         for key in {feature.entity.key for feature in features}:
             first, *others = (rows[name].astype(str).fillna("nan") for name in key)
-            keys[key] = (first.str.cat(others, sep="_") if others else first).mask(
-                rows[list(key)].isna().all(axis=1)
-            )
+            keys[key] = (first.str.cat(others, sep="_") if others else first).mask(rows[list(key)].isna().all(axis=1))
         for each in features:
             key = keys[each.entity.key]
             if each.of:
@@ -116,25 +110,18 @@ def competition(count):
         for each in features:
             known = pl.any_horizontal(pl.col(each.entity.key).is_not_null())
             if each.of is None:
-                column = pl.len().over(each.entity.key) / (
-                    known.sum() if each.statistic == "frequency" else 1
-                )
+                column = pl.len().over(each.entity.key) / (known.sum() if each.statistic == "frequency" else 1)
             else:
                 values = pl.col(each.of)
                 ways = {"mean": values.mean(), "deviation": values.std()}
                 ways["distinct"] = values.n_unique() - values.has_nulls()
                 column = ways[each.statistic].over(each.entity.key)
             columns.append(pl.when(known).then(column).alias(each.name))
-        codes = (
-            pl.col(name).cast(pl.Enum(rows[name].drop_nulls().unique().sort())).to_physical()
-            for name in labels
-        )
+        codes = (pl.col(name).cast(pl.Enum(rows[name].drop_nulls().unique().sort())).to_physical() for name in labels)
         return rows.with_columns(codes).select(columns).get_columns()
 
     peers = {"pandas, text keys and maps": (with_maps, rows), "Polars": (in_polars, pl.from_pandas(rows))}
-    race(
-        f"The competition's {len(features)} whole-table features, {count:,} rows", Plan(features), rows, peers
-    )
+    race(f"The competition's {len(features)} whole-table features, {count:,} rows", Plan(features), rows, peers)
 
 
 def timed(work, *arguments):
@@ -153,15 +140,11 @@ def race(title, plan, rows, peers):
     for name, (work, table) in peers.items():
         seconds, found = timed(work, table)
         for (feature, wanted), values in zip(expected.items(), found, strict=True):
-            np.testing.assert_allclose(
-                np.asarray(values, float), wanted, 1e-4, 1e-3, err_msg=f"{name}: {feature}"
-            )
+            np.testing.assert_allclose(np.asarray(values, float), wanted, 1e-4, 1e-3, err_msg=f"{name}: {feature}")
         print(f"  {name:28}{seconds:7.2f} s {seconds / ours:6.1f} times as long", flush=True)
 
 
 if __name__ == "__main__":
-    jobs = (
-        {sys.argv[1]: int(sys.argv[2])} if sys.argv[1:] else {"windows": 1_000_000, "competition": 1_100_000}
-    )
+    jobs = {sys.argv[1]: int(sys.argv[2])} if sys.argv[1:] else {"windows": 1_000_000, "competition": 1_100_000}
     for job, count in jobs.items():
         {"windows": windows, "competition": competition}[job](count)

@@ -74,13 +74,9 @@ def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
     return key_codes(rows, of.key if isinstance(of, Entity) else [of])
 
 
-def _whole_table(
-    features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray
-) -> dict[Feature, Any]:
+def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray) -> dict[Feature, Any]:
     groups = _each(lambda key: Groups(key_codes(rows, key), wanted), (each.entity.key for each in features))
-    jobs = _grouped(
-        features, lambda feature: (feature.entity.key, feature.of, feature.statistic == "distinct")
-    )
+    jobs = _grouped(features, lambda feature: (feature.entity.key, feature.of, feature.statistic == "distinct"))
 
     def statistics(job: tuple[tuple[str, ...], str | None, bool]) -> Statistics:
         key, of, is_distinct = job
@@ -112,7 +108,9 @@ class _Past:
         count = len(slots[wanted])
         slots[wanted] = np.arange(count)
         by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
-        result = _each(lambda _: np.full(count, np.nan, dtype=np.float32), self.plan.features)
+        block = np.empty((len(self.plan.features), count), np.float32)  # one large allocation is the cheapest
+        in_threads(lambda values: values.fill(np.nan), block)
+        result = dict(zip(self.plan.features, block, strict=True))
 
         def fill(key: tuple[str, ...], piece: np.ndarray) -> None:
             timeline = Timeline(piece, self.time, slots, self.compile)
@@ -126,7 +124,9 @@ class _Past:
                     result[feature][timeline.slots] = values.astype(np.float32, copy=False)
 
         cut = _each(lambda key: pieces(key_codes(self.rows, key)), by_key)
-        in_threads(lambda job: fill(*job), [(key, piece) for key in by_key for piece in cut[key]])
+        jobs = [(turn, key, piece) for key in by_key for turn, piece in enumerate(cut[key])]
+        jobs.sort(key=lambda job: job[0])  # keys take turns, so that cores seldom write to one array
+        in_threads(lambda job: fill(*job[1:]), jobs)
         if isinstance(wanted, slice):
             return result
         places = slots[wanted]  # a row that is wanted twice has only one slot

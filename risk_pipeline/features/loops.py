@@ -84,9 +84,7 @@ def moments(
         out[3, query] = spread / (n - 1) if n > 1 else NAN
 
 
-def greatest(
-    values: np.ndarray, low: np.ndarray, high: np.ndarray, queue: np.ndarray, out: np.ndarray
-) -> None:
+def greatest(values: np.ndarray, low: np.ndarray, high: np.ndarray, queue: np.ndarray, out: np.ndarray) -> None:
     """The maximum of `values[low:high]`. `queue` holds the rows that no later value has passed."""
     first = end = row = 0
     for query in range(len(low)):

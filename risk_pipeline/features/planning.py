@@ -58,11 +58,10 @@ def _aggregates(workflow: Workflow) -> Iterator[Feature]:
             )
         ahead = history.whole_table and not each.over
         if ahead and (ordered := {"last", "change"} & set(each.statistics)):
-            raise UserError(
-                f"history.aggregates: the whole table has no '{min(ordered)}'. Give it an `over`."
-            )
+            raise UserError(f"history.aggregates: the whole table has no '{min(ordered)}'. Give it an `over`.")
         windows = [None] if ahead or each.over == "all" else each.over or [max(history.windows)]
-        for name, column, statistic, window in product(each.by, each.of or [None], each.statistics, windows):
+        columns: list[str | None] = [*each.of] or [None]
+        for name, column, statistic, window in product(each.by, columns, each.statistics, windows):
             yield Feature(_entity(workflow, name), statistic, window, column, ahead)
 
 

@@ -84,13 +84,8 @@ class Feature:
         else:
             of = self.of.name if isinstance(self.of, Entity) else self.of
             words = (OF_VALUES if of else OF_ROWS | OF_LABELS)[self.statistic].format(entity=entity, of=of)
-        kind = "label_history" if of_labels else "history"
-        return Origin(
-            kind,
-            self.inputs,
-            self.entity.name,
-            f"{words} {self._when}{', against the usual' * bool(self.usual_in)}",
-        )
+        words = f"{words} {self._when}{', against the usual' * bool(self.usual_in)}"
+        return Origin("label_history" if of_labels else "history", self.inputs, self.entity.name, words)
 
     @property
     def _when(self) -> str:

@@ -101,8 +101,8 @@ class Timeline:
         low, high, found = self.low(window), self.high, {}
         if not MOMENTS.isdisjoint(wanted):
             middle = self._middle(window)
-            scratch, out = np.empty(4 * int((middle - low).max(initial=0))), np.empty((5, len(own)))
-            *totals, variance, usual = self._run(loops.moments, values, own, low, middle, high, scratch, out)
+            tails, out = np.empty(4 * int((middle - low).max(initial=0))), np.empty((5, len(own)))
+            *totals, variance, usual = self._run(loops.moments, values, own, low, middle, high, tails, out)
             found = dict(zip(("count", "sum", "mean"), totals, strict=True))
             if "deviation" in wanted:
                 found["deviation"] = np.sqrt(variance)
@@ -112,8 +112,8 @@ class Timeline:
                 found["ratio"] = own / np.where(usual == 0, np.nan, usual)
         for name, sign in (("max", 1), ("min", -1)):
             if name in wanted:
-                queue, out = np.empty_like(self.order), np.empty(len(own))
-                earlier = self._run(loops.greatest, values if sign > 0 else -values, low, high, queue, out)
+                scratch = np.empty_like(self.order), np.empty(len(own))
+                earlier = self._run(loops.greatest, values if sign > 0 else -values, low, high, *scratch)
                 found[name] = sign * np.fmax(earlier, sign * own)
         if "last" in wanted or "change" in wanted:
             filled = np.maximum.accumulate(np.where(np.isnan(values), -1, np.arange(len(values))))

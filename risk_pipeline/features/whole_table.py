@@ -26,7 +26,7 @@ class Groups:
         codes, known = (self.codes, values) if present.all() else (self.codes[present], values[present])
         size = len(self.sizes)
         count = self.sizes if known is values else np.bincount(codes, minlength=size)
-        by_code = {"count": count, "sum": np.bincount(codes, known, size)}
+        by_code: dict[str, np.ndarray] = {"count": count, "sum": np.bincount(codes, known, size)}
         mean = by_code["mean"] = by_code["sum"] / np.where(count > 0, count, np.nan)
         if "deviation" in wanted:
             squares = np.bincount(codes, np.square(known - mean.take(codes)), size)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -57,14 +56,14 @@ class Trees(Model):
 
 def parameters(sample: Sample, settings: XGBoost) -> dict[str, Any]:
     """The settings under XGBoost's names, with the defaults that depend on the sample filled in."""
-    rarer = max(min(int(sample.y.sum()), int((sample.y == 0).sum())), 1)
     return {
         "objective": "binary:logistic",
         "eval_metric": settings.stop_on,
-        "max_depth": settings.depth or int(np.clip(round(math.log2(rarer)) - 5, 3, 6)),
+        # Over time, the fine patterns that deep trees find do not last.
+        "max_depth": settings.depth or (5 if sample.time is None else 4),
         "eta": settings.rate or (0.1 if len(sample) > 50_000 else 0.05),
         "subsample": settings.row_share,
-        "colsample_bytree": settings.column_share,
+        "colsample_bytree": settings.column_share or (0.3 if len(sample.columns) > 100 else 0.5),
         "min_child_weight": settings.min_leaf_weight,
         "lambda": settings.l2,
         "max_bin": settings.bins,
@@ -93,9 +92,7 @@ class Binned:
         self.sample, self.values = sample, _values(sample.X)
         self.parameters = parameters(sample, settings)
         self.weight = sample.weight / sample.weight.mean()
-        levels = [
-            len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()
-        ]
+        levels = [len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()]
         self.levels = [count if count <= settings.max_levels else 0 for count in levels]
         self.kinds = ["c" if count else "q" for count in self.levels]
 
@@ -104,9 +101,14 @@ class Binned:
         return self._binned(slice(None))
 
     def _binned(self, rows: slice | np.ndarray) -> "xgboost.QuantileDMatrix":
-        return self._matrix(
-            self.values[rows], label=self.sample.y[rows], weight=self.weight[rows], ref=self._edges
-        )
+        return self._matrix(self.values[rows], label=self.sample.y[rows], weight=self.weight[rows], ref=self._edges)
+
+    def _plain(self, rows: np.ndarray) -> "xgboost.DMatrix":
+        """XGBoost predicts several times as fast from values as from bins."""
+        import xgboost
+
+        values, y, weight = self.values[rows], self.sample.y[rows], self.weight[rows]
+        return xgboost.DMatrix(values, y, weight=weight, feature_types=self.kinds, enable_categorical=True)
 
     @functools.cached_property
     def _edges(self) -> "xgboost.QuantileDMatrix":
@@ -138,9 +140,7 @@ class Binned:
         """
         import xgboost
 
-        folds = [
-            (self._binned(~mask), self._binned(mask if judges is None else mask & judges)) for mask in masks
-        ]
+        folds = [(self._binned(~mask), self._plain(mask if judges is None else mask & judges)) for mask in masks]
         boosters = [xgboost.Booster(self.parameters, fold) for fold in folds]
         losses: list[float] = []
         for done in tracked(range(settings.trees), "Finding the number of trees"):
@@ -181,5 +181,8 @@ def _device(wanted: str) -> str:
 
 
 def best_rounds(losses: list[float], settings: XGBoost) -> int:
-    best_of = np.argmin if settings.stop_on == "logloss" else np.argmax
-    return int(best_of(losses)) + 1 if settings.patience else len(losses)
+    """The fewest rounds that come within `tolerance` of the best."""
+    if not settings.patience:
+        return len(losses)
+    curve = np.array(losses) * (1 if settings.stop_on == "logloss" else -1)
+    return int(np.argmax(curve <= curve.min() + settings.tolerance * abs(curve.min()))) + 1

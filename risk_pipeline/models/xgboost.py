@@ -36,13 +36,9 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
     model = data.grow(rounds) if settings.refit else data.trees(boosters[0])
     measure = f"held-out {settings.stop_on}"
     curve = pd.DataFrame({"trees": np.arange(1, len(losses) + 1), measure: losses})
-    exhibits: list[Exhibit] = [
-        Chart("Early stopping", "line", curve, "trees", [measure], f"{rounds} are kept.")
-    ]
+    exhibits: list[Exhibit] = [Chart("Early stopping", "line", curve, "trees", [measure], f"{rounds} are kept.")]
     if settings.patience and rounds == settings.trees:
-        exhibits.append(
-            Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`.")
-        )
+        exhibits.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
     chosen = data.parameters
     figures = {
         "trees": rounds,

@@ -26,9 +26,7 @@ def generate(rows: int = 24_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     return {
         "transactions": transactions,
         "identity": identity(clients, identity_columns(clients)),
-        "chargebacks": pd.DataFrame(
-            {"TransactionID": frauds["TransactionID"].to_numpy(), "reported": reported}
-        ),
+        "chargebacks": pd.DataFrame({"TransactionID": frauds["TransactionID"].to_numpy(), "reported": reported}),
     }
 
 

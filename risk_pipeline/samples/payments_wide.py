@@ -43,9 +43,7 @@ def generate(rows: int = 10_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     columns["D9"] = clients.gaps(clients.seconds % DAY // 3600 / 24, 0.87)
     columns["D11"] = clients.age(0.47)
     ids = {
-        f"id_{number:02}": clients.choice(["T", "F"], missing=0.2)
-        if number in TEXT_IDS
-        else clients.counter()
+        f"id_{number:02}": clients.choice(["T", "F"], missing=0.2) if number in TEXT_IDS else clients.counter()
         for number in range(1, 39)
     }
     return {

@@ -77,17 +77,13 @@ def test_on_generated_rows(plan, generated):
 
 def test_the_other_statistics(generated):
     statistics = ("count", "sum", "min", "max", "excess", "ratio")
-    check(
-        generated, [Feature(Entity.of("addr1"), name, None, "dist1", looks_ahead=True) for name in statistics]
-    )
+    check(generated, [Feature(Entity.of("addr1"), name, None, "dist1", looks_ahead=True) for name in statistics])
 
 
 def test_on_real_rows_with_every_column(plan, outside_data):
     files = sorted((outside_data / "ieee_cis" / "all_columns").glob("*.csv.gz"))
     rows = pd.concat(map(pd.read_csv, files)).drop_duplicates("TransactionID")
-    identity = pd.read_parquet(
-        outside_data / "ieee_cis" / "train_identity.parquet", columns=["TransactionID", "id_02"]
-    )
+    identity = pd.read_parquet(outside_data / "ieee_cis" / "train_identity.parquet", columns=["TransactionID", "id_02"])
     check(derived(rows.sort_values("TransactionDT").merge(identity, how="left")), plan.features)
 
 

@@ -13,9 +13,7 @@ table: t.csv
 label: y
 encode: {frequency: [card, [card, shop]], combine: [[card, shop]]}
 """
-TRAINING = pd.DataFrame(
-    {"card": [7, 7, 7, 8, None], "shop": ["a", "A ", "b", None, None], "w": [1, 1, 2, 4, 9]}
-)
+TRAINING = pd.DataFrame({"card": [7, 7, 7, 8, None], "shop": ["a", "A ", "b", None, None], "w": [1, 1, 2, 4, 9]})
 
 
 def fitted(further=""):

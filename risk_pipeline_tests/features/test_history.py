@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -227,7 +228,7 @@ def test_a_few_rows_do_not_import_numba():
         "import sys; from risk_pipeline_tests.features.test_history import *;"
         "history.compute(BOUNDED, table(0)); sys.exit('numba' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -68,7 +68,7 @@ def test_an_unseen_level_is_a_gap_and_a_huge_number_is_large(fitted):
 def test_the_latest_rows_stop_it_and_the_best_round_scores():
     frame, y, _ = rows()
     timed = Sample.of(frame, y, time=hours(len(y)))
-    fitted = xgboost.fit(timed, QUICK.model_copy(update={"refit": False}))
+    fitted = xgboost.fit(timed, QUICK.model_copy(update={"refit": False, "tolerance": 0}))
     assert np.flatnonzero(~np.isnan(fitted.held_out)).tolist() == list(range(1200, 1500))
     curve = fitted.exhibits[0].frame["held-out logloss"]
     assert len(curve) == fitted.figures["trees"] + QUICK.patience
@@ -83,9 +83,7 @@ def test_learning_clients_by_heart_does_not_count_as_gain():
         rng.integers(2, size=600)[client],
     )
     settings = QUICK.model_copy(update={"trees": 40})
-    blind, aware = (
-        xgboost.fit(Sample.of(frame, y, time=hours(5000), client=c), settings) for c in (None, client)
-    )
+    blind, aware = (xgboost.fit(Sample.of(frame, y, time=hours(5000), client=c), settings) for c in (None, client))
     assert aware.figures["trees"] <= 2 < blind.figures["trees"]
 
 

@@ -22,6 +22,7 @@ published:
       l2: 1
       patience: 200
       stop_on: auc
+      tolerance: 0
       bins: 256
       max_levels: 0
     no_history: {<<: *competition, history: false}

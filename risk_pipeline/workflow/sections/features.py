@@ -7,9 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 
 from risk_pipeline.workflow.values import ColumnNames, Duration, Section, as_list
 
-Statistic = Literal[
-    "count", "sum", "mean", "deviation", "min", "max", "distinct", "last", "change", "excess", "ratio"
-]
+Statistic = Literal["count", "sum", "mean", "deviation", "min", "max", "distinct", "last", "change", "excess", "ratio"]
 
 
 def _lasts(window: timedelta) -> timedelta:
@@ -21,9 +19,7 @@ def _lasts(window: timedelta) -> timedelta:
 Window = Annotated[Duration, AfterValidator(_lasts)]
 Windows = Annotated[list[Window], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 Names = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
-Statistics = Annotated[
-    list[Statistic], BeforeValidator(as_list, json_schema_input_type=list[Statistic] | Statistic)
-]
+Statistics = Annotated[list[Statistic], BeforeValidator(as_list, json_schema_input_type=list[Statistic] | Statistic)]
 
 
 class Aggregate(Section):

@@ -14,13 +14,13 @@ class XGBoost(ModelSettings):
     trees: PositiveInt = 1000
     """The most trees to grow."""
     depth: int | None = Field(None, ge=1, le=30)
-    """The depth of a tree. By default it grows with the number of rows in the rarer class."""
+    """The depth of a tree. By default 4 for a workflow with `time`, and otherwise 5."""
     rate: float | None = Field(None, gt=0, le=1)
-    """The learning rate. By default it suits the size of the table."""
+    """The learning rate. By default 0.05, or 0.1 past 50,000 rows."""
     row_share: float = Field(0.8, gt=0, le=1)
     """The share of rows that each tree sees."""
-    column_share: float = Field(0.5, gt=0, le=1)
-    """The share of columns that each tree sees."""
+    column_share: float | None = Field(None, gt=0, le=1)
+    """The share of columns that each tree sees. By default 0.5, or 0.3 past 100 columns."""
     min_leaf_weight: NonNegativeFloat = 1
     """The least sum of p × (1 - p) over a leaf's rows."""
     l2: NonNegativeFloat = 5
@@ -33,6 +33,8 @@ class XGBoost(ModelSettings):
     """Stop after this many rounds without gain on held-out training rows. With 0, every tree is grown."""
     stop_on: Literal["logloss", "auc", "aucpr"] = "logloss"
     """The measure of that gain."""
+    tolerance: float = Field(0.001, ge=0, lt=1)
+    """A gain below this share of the measure does not earn more trees."""
     refit: bool = True
     """Once the best number of trees is known, grow them again on all training rows."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
