@@ -23,9 +23,7 @@ class Cost(NamedTuple):
 def measured(folder: Path, arguments: list[str], **environment: str) -> Cost:
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen(
-            arguments, cwd=folder, stdout=output, stderr=output, env=os.environ | environment
-        )
+        process = subprocess.Popen(arguments, cwd=folder, stdout=output, stderr=output, env=os.environ | environment)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         seconds = time.perf_counter() - start
@@ -43,9 +41,7 @@ def command(project: Path, *arguments: str, **environment: str) -> Cost:
 def killed(project: Path, after: float, *arguments: str) -> bool:
     """Whether the command was still running after so many seconds, and so was killed."""
     try:
-        done = subprocess.run(
-            [*COMMAND, *arguments], cwd=project, timeout=after, capture_output=True, text=True
-        )
+        done = subprocess.run([*COMMAND, *arguments], cwd=project, timeout=after, capture_output=True, text=True)
     except subprocess.TimeoutExpired:
         return True
     if done.returncode:

@@ -45,9 +45,7 @@ def snapshot(project: Path) -> dict[str, int]:
     store, sums = project / "data/store/pay", {}
     for table, columns in (("features", None), ("scores", ["TRANSACTION_ID", "probability"])):
         for path in sorted((store / table).iterdir()):
-            sums[f"{table}/{path.name}"] = int(
-                pd.util.hash_pandas_object(pd.read_parquet(path, columns=columns)).sum()
-            )
+            sums[f"{table}/{path.name}"] = int(pd.util.hash_pandas_object(pd.read_parquet(path, columns=columns)).sum())
     with closing(sqlite3.connect(store / "results.sqlite", timeout=60)) as database:
         published = pd.read_sql("select TRANSACTION_ID, probability from pay_scores order by 1", database)
     return sums | {"published": int(pd.util.hash_pandas_object(published).sum())}

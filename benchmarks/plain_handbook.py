@@ -12,16 +12,13 @@ WINDOWS, DELAY = (1, 7, 30), 7
 
 def features(rows: pd.DataFrame) -> pd.DataFrame:
     time = rows["TX_DATETIME"].dt
-    X = pd.DataFrame({"amount": rows["TX_AMOUNT"], "weekend": time.weekday >= 5, "night": time.hour <= 6})
+    X = pd.DataFrame({"amount": rows["TX_AMOUNT"], "weekend": time.day_of_week >= 5, "night": time.hour <= 6})
 
     def rolling(key: str, column: str, spans: list[int]) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         back = np.argsort(np.argsort(rows[key].to_numpy(), kind="stable"))
         groups = rows[[key, "TX_DATETIME", column]].set_index("TX_DATETIME").groupby(key)[column]
         windows = {days: groups.rolling(f"{days}D") for days in spans}
-        return {
-            days: (each.count().to_numpy()[back], each.sum().to_numpy()[back])
-            for days, each in windows.items()
-        }
+        return {days: (each.count().to_numpy()[back], each.sum().to_numpy()[back]) for days, each in windows.items()}
 
     for days, (count, total) in rolling("CUSTOMER_ID", "TX_AMOUNT", [*WINDOWS]).items():
         X[f"customer_count_{days}"], X[f"customer_mean_{days}"] = count, total / count

@@ -52,9 +52,7 @@ def replay(
     """The scores after the last night, those of one backfill, and the number of kills."""
     random = np.random.default_rng(0)
     rows = rows.astype({"TX_FRAUD": float})
-    day = (
-        rows["TX_DATETIME"] - rows["TX_DATETIME"].max().normalize()
-    ).dt.days + nights  # the first night is 1
+    day = (rows["TX_DATETIME"] - rows["TX_DATETIME"].max().normalize()).dt.days + nights  # the first night is 1
     recent = day > -10
 
     def late(share: float) -> pd.Series:
@@ -68,9 +66,7 @@ def replay(
         deliver(nightly, rows.assign(TX_FRAUD=rows["TX_FRAUD"].where(labelled <= night))[arrives <= night])
         if night == 0:
             command(nightly, "run", "pay")
-        elif (
-            night < nights and random.random() < kill_share
-        ):  # a killed night is left for the next to catch up
+        elif night < nights and random.random() < kill_share:  # a killed night is left for the next to catch up
             kills += killed(nightly, random.uniform(0.5, 6), "rescore", "pay")
         else:
             command(nightly, "rescore", "pay")
@@ -89,9 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--short", action="store_true")
     short = parser.parse_args().short
-    rows, nights = (
-        (next(iter(generate(20_000).values())), 3) if short else (pd.read_parquet(OUTSIDE / "handbook"), 60)
-    )
+    rows, nights = (next(iter(generate(20_000).values())), 3) if short else (pd.read_parquet(OUTSIDE / "handbook"), 60)
     with tempfile.TemporaryDirectory() as folder:
         nightly, backfill, kills = replay(rows, nights, Path(folder), 0.7 if short else 0.3)
     pd.testing.assert_frame_equal(nightly, backfill, check_exact=True)
