@@ -17,7 +17,7 @@ def gradient_steps(
     """The published solver: fixed steps down the mean loss, with no penalty.
 
     The original has no intercept, but its added columns are not centred and can stand in for one. Ours are
-    centred, and without an intercept would flag nearly half of all rows.
+    centred, and without an intercept would flag two rows in five.
     """
     parameters = start.copy()
     for _ in range(steps):
