@@ -124,7 +124,7 @@ def _exhibits(model: ChainCard, shares: dict[str, float], weights: Weights) -> l
     def columns(name: str) -> int:
         return sum(place in PARTS.get(name, [name]) for place in model.places.values())
 
-    given = {**weights.parts, **weights.roles}
+    given: dict[Any, float] = {**weights.parts, **weights.roles}
     rows = [(name, share, columns(name), "set" if name in given else "learned") for name, share in shares.items()]
     note = "A weight is a share of the spread (standard deviation) of points: among parts, or among roles."
     table = Table("Weights", pd.DataFrame(rows, columns=["part", "weight", "columns", "source"]), note, ["weight"])

@@ -131,7 +131,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         training.evaluation,
         checks=(not_worse,),
     )
-    if workflow.time and workflow.entities and not workflow.history.whole_table:
+    if workflow.is_monitored and workflow.entities and not workflow.history.whole_table:
         yield Node(
             "label_delay_cost",
             "What the model loses when history sees labels 7, 30, 60 or 120 days late.",

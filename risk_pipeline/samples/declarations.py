@@ -41,6 +41,7 @@ def generate(rows: int = 20_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     firms = {role: _firms(random, role, count) for role, count in counts.items()}
     declarations, seized = _declarations(random, firms, rows)
     everyone = pd.concat(firms.values(), ignore_index=True)
+    everyone["age"] = (30 + 365 * random.gamma(2, np.where(everyone["risky"], 1.6, 4.5))).astype(int)
     inspected = random.random(rows) < 0.45
     fate = np.where(seized, "seized", "released")
     verdict = np.where(everyone["risky"], "high", "low")
@@ -124,8 +125,7 @@ def _declarations(
 
 def _register(random: np.random.Generator, firms: pd.DataFrame) -> pd.DataFrame:
     """A row for each firm's registration, and one for each change of its name."""
-    risky, count = firms["risky"].to_numpy(), len(firms)
-    age = (30 + 365 * random.gamma(2, np.where(risky, 1.6, 4.5))).astype(int)
+    risky, age, count = firms["risky"].to_numpy(), firms["age"].to_numpy(), len(firms)
     standing = np.digitize(random.normal(1.1 * risky), [-0.9, 0.7, 1.7])
     first = firms[["Firm ID", "role"]].assign(
         Kind=np.where(random.random(count) < 0.15 + 0.25 * risky, "sole trader", "company"),
@@ -141,9 +141,9 @@ def _register(random: np.random.Generator, firms: pd.DataFrame) -> pd.DataFrame:
 
 
 def _penalties(random: np.random.Generator, firms: pd.DataFrame) -> pd.DataFrame:
-    fined = firms[["Firm ID"]].loc[firms.index.repeat(random.poisson(0.15 + 1.2 * firms["risky"]))]
-    dates, fines = _days(random.integers(-900, DAYS, len(fined))), random.lognormal(8, 1, len(fined))
-    return fined.assign(Date=dates, Fine=np.round(fines, -1)).reset_index(drop=True)
+    fined = firms.loc[firms.index.repeat(random.poisson(0.15 + 1.2 * firms["risky"]))]
+    dates, fines = _days(random.integers(-np.minimum(fined["age"], 900), DAYS)), random.lognormal(8, 1, len(fined))
+    return fined[["Firm ID"]].assign(Date=dates, Fine=np.round(fines, -1)).reset_index(drop=True)
 
 
 def _dishonest(random: np.random.Generator, firms: pd.DataFrame) -> pd.DataFrame:

@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, Field
 
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.supply_chain.indicators import Indicator, Language
-from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.workflow.sections.scores import Reasons
 
 
@@ -67,9 +67,11 @@ class Assessed:
     known: dict[tuple[str, Any], bool]  # by role, or `commodity`, and id
     names: dict[str, list[Any]]
     listed: dict[str, np.ndarray]
-    features: pa.Table
-    scores: pa.Table
+    features: pd.DataFrame
+    typed: pd.DataFrame
+    scores: pd.DataFrame
     bundle: Bundle
+    model_version: int
     reasons: Reasons
     indicators: dict[str, Indicator]
     places: dict[str, str]
@@ -84,11 +86,12 @@ class Assessed:
 class _Answer:
     def __init__(self, assessed: Assessed, language: Language) -> None:
         self.assessed, self.language = assessed, language
-        self.scores, self.values = assessed.scores.to_pylist(), assessed.features.to_pydict()
+        self.scores = pa.Table.from_pandas(assessed.scores).to_pylist()
+        self.values = {name: column.tolist() for name, column in assessed.features.items()}
         self.points: dict[str, list[int]] = {}
         bundle = assessed.bundle
         if isinstance(bundle.model, Card):
-            points = bundle.model.column_points(bundle.transformed(bundle.typed(to_frame(assessed.features))))
+            points = bundle.model.column_points(bundle.transformed(assessed.typed))
             self.points = dict(zip(bundle.model.columns, points.T.tolist(), strict=True))
         self.worded: dict[str, list[str]] = {}  # the columns that each reason stands for
         for column in bundle.model.columns:
@@ -96,13 +99,13 @@ class _Answer:
 
     def whole(self) -> Assessment:
         assessed = self.assessed
-        level, probability = assessed.scores["level"].combine_chunks().indices, assessed.scores["probability"]
+        level, probability = assessed.scores["level"].cat.codes, assessed.scores["probability"]
         order = np.lexsort((-probability.to_numpy(), -level.to_numpy())).tolist()
         riskiest = {(role, ids[row]): row for role, ids in assessed.ids.items() for row in reversed(order)}
         firms = sorted(riskiest.items(), key=lambda each: ([*assessed.ids].index(each[0][0]), order.index(each[1])))
         return Assessment(
             date=assessed.when,
-            model_version=self.scores[0]["model_version"],
+            model_version=assessed.model_version,
             commodity=assessed.commodity,
             commodity_known=assessed.known.get(("commodity", assessed.commodity), False),
             chains=[self._chain(row) for row in order],
@@ -166,6 +169,8 @@ class _Answer:
         )
         if isinstance(value, int | float):
             value = None if value != value else indicator.value(value) if indicator else value
+        elif not isinstance(value, str):
+            value = None
         is_own = short and indicator and indicator.entity == self.assessed.places[column]
         return Reading(
             column=column,

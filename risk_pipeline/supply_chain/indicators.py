@@ -18,13 +18,16 @@ SUBJECTS: dict[str, Words] = {
     "operator": ("Operator", "经营单位"),
     "overseas": ("Overseas firm", "境外企业"),
     "commodity": ("Commodity", "商品"),
+    "trade": ("Trade", "贸易"),
     "route": ("Route", "路线"),
     "owner_overseas": ("Owner with this overseas firm", "货主与该境外企业"),
     "owner_declarant": ("Owner with this declarant", "货主与该申报单位"),
     "owner_commodity": ("Owner with these goods", "货主与该商品"),
 }
 TOPICS: dict[str, Words] = {  # in the order in which they are shown
-    "price": ("price against the norm", "价格与常规水平之比"),
+    "price": ("price against the commodity's norm", "价格与该商品常规水平之比"),
+    "unit_price": ("unit price", "单价"),
+    "amount": ("declared value", "申报货值"),
     "code": ("risk of this code", "该编码的风险"),
     "bad_rate": ("estimated seizure rate", "估计查获率"),
     "bad": ("seizures", "查获次数"),
@@ -82,6 +85,8 @@ def indicators(workflow: Workflow, plan: Plan) -> dict[str, Indicator]:
     """By column, in the order of `TOPICS`. Other columns go by their own names."""
     found = dict(_of_history(workflow, plan))
     found[workflow.entities["commodity"][0]] = Indicator("commodity", "code")
+    for topic, column in (("unit_price", workflow.supply_chain.unit_price), ("amount", workflow.amount)):
+        found |= {column: Indicator("trade", topic)} if column else {}
     for role in roles(workflow):
         facts = workflow.supply_chain.facts(role).items()
         found |= {column: Indicator(role, topic) for topic, column in facts if topic in TOPICS}
@@ -111,4 +116,4 @@ def _of_history(workflow: Workflow, plan: Plan) -> Iterator[tuple[str, Indicator
     for feature in plan.features:
         if (name := topic(feature)) in TOPICS:
             days = feature.window.total_seconds() / 86400 if feature.window else None
-            yield feature.name, Indicator(feature.entity.name, name, days)
+            yield feature.name, Indicator("trade" if name == "price" else feature.entity.name, name, days)

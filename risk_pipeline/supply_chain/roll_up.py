@@ -13,8 +13,8 @@ def rolled_up(
 ) -> pd.DataFrame:
     """A row for each group of declarations, which are in time order. Group -1 is nobody.
 
-    Its index is the position of the declaration that stands for the group, whose reasons it takes: the
-    riskiest, or under the rule `latest` the latest. The parts are rolled up and the score is their sum.
+    Its index is the position of the declaration that stands for the group: the riskiest, or under the rule
+    `latest` the latest. The parts are rolled up and the score is their sum.
     """
     rows = declarations.reset_index(drop=True)[group >= 0]
     groups = rows.groupby(group[group >= 0])
@@ -40,5 +40,22 @@ def rolled_up(
         "first": groups["time"].min().to_numpy(),
         "last": groups["time"].max().to_numpy(),
     }
-    reasons = rows.loc[chosen, [name for name in rows if name.startswith("reason_")]]
-    return pd.concat([pd.DataFrame(figures, index=chosen), points, reasons], axis="columns")
+    reasons = rows[[name for name in rows if name.startswith("reason_")]]
+    if rule == "mean" and reasons.shape[1]:
+        reasons = _commonest(reasons, groups.ngroup().to_numpy(), chosen)
+    return pd.concat([pd.DataFrame(figures, index=chosen), points, reasons.loc[chosen]], axis="columns")
+
+
+def _commonest(reasons: pd.DataFrame, group: np.ndarray, index: np.ndarray) -> pd.DataFrame:
+    """Each group's reasons by a vote of its rows, in which a row's first reason counts most."""
+    words, count = reasons.dtypes.iloc[0], reasons.shape[1]
+    codes = np.column_stack([column.astype(words).cat.codes for _, column in reasons.items()])
+    row, rank = np.nonzero(codes >= 0)
+    width = len(words.categories)
+    pairs, pair = np.unique(group[row] * width + codes[row, rank], return_inverse=True)
+    owner, code = np.divmod(pairs[np.lexsort((-np.bincount(pair, count - rank), pairs // width))], width)
+    place = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    best = np.full((count, len(index)), -1)
+    best[place[place < count], owner[place < count]] = code[place < count]
+    found = {name: pd.Categorical.from_codes(each, dtype=words) for name, each in zip(reasons, best, strict=True)}
+    return pd.DataFrame(found, index=index)

@@ -35,7 +35,7 @@ def create_app(project: Path, name: str, file: Path, access: Access) -> FastAPI:
 
 def _warm_up(desk: Desk) -> None:
     """So that the first officer does not wait for the history engine to load."""
-    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(desk.details)))
+    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(desk.details)), in_full=True)
 
 
 async def _problem(request: Request, error: Exception) -> Response:

@@ -46,7 +46,7 @@ def today(request: Request, desk: CurrentDesk) -> Response:
 @router.get("/firm")
 def firm(request: Request, role: Role, id: str, desk: CurrentDesk) -> Response:
     record = api.firm(role, id, desk)
-    assessed = assess(desk, Question({role: id})).answer(language_of(request))
+    assessed = assess(desk, Question({role: id}), in_full=True).answer(language_of(request))
     riskiest = desk.find("declarations", Filter(role=role, firm=id)).rows(0, TOP_ROWS).to_pylist()
     return render(request, "firm", desk, **record, now=assessed.firms[0], riskiest=riskiest)
 

@@ -10,14 +10,14 @@ from risk_pipeline.workflow.rules import Conflict
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.features import Aggregate
 from risk_pipeline.workflow.sections.rows import Join
-from risk_pipeline.workflow.sections.supply_chain import ROLES, FirmTable, Place, Role, SupplyChain
+from risk_pipeline.workflow.sections.supply_chain import PLACES, ROLES, FirmTable, Place, SupplyChain
 from risk_pipeline.workflow.steps.chain import ChainCard, Plan
 
 PAIRS = [("owner", "overseas"), ("owner", "declarant"), ("owner", "commodity")]
 LOG_PRICE = "log_unit_price"
 
 
-def roles(workflow: Workflow) -> dict[Role, str]:
+def roles(workflow: Workflow) -> dict[str, str]:
     """The roles that the workflow has, each with its column of firm ids."""
     return {role: workflow.entities[role][0] for role in ROLES if workflow.entities.get(role)}
 
@@ -46,8 +46,13 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
         yield ("supply_chain", "firm_list"), "learn from this list or from `inspections`. Remove one"
     if (chain.firm_list or chain.inspections) and not workflow.label.column:
         yield ("label", "column"), "name the column that holds the outcome"
-    if chain.firm_list and (workflow.split.train or workflow.split.test or workflow.weight):
-        yield ("supply_chain", "firm_list"), "firms are split at random. Remove `split`'s days and `weight`"
+    of_declarations: dict[tuple[str | int, ...], object] = {
+        ("weight",): workflow.weight,
+        ("validation", "schemes"): set(workflow.validation.schemes) - {"folds"},
+        **{("split", key): getattr(workflow.split, key) for key in ("train", "test", "gap", "warm_up")},
+    }
+    for path in (path for path, value in of_declarations.items() if value and chain.firm_list):
+        yield path, "with `firm_list` a row is a firm, which has no date or weight. Remove this"
 
 
 def expanded(workflow: Workflow) -> Workflow:
@@ -120,7 +125,7 @@ def _aggregates(workflow: Workflow, chain: SupplyChain) -> Iterator[Aggregate]:
         yield Aggregate(by=["commodity"], of=[LOG_PRICE], statistics=["excess"])
 
 
-def _age(workflow: Workflow, role: Role) -> dict[str, str]:
+def _age(workflow: Workflow, role: str) -> dict[str, str]:
     register, name = workflow.supply_chain.firm_register, f"{role}_years_registered"
     if not register or not workflow.time or name not in workflow.supply_chain.facts(role).values():
         return {}
@@ -130,7 +135,7 @@ def _age(workflow: Workflow, role: Role) -> dict[str, str]:
     return {name: f"date_diff('day', {_quoted(f'{role}_register_{register.registered}')}, {today}) / 365.25"}
 
 
-def _bookkeeping(chain: SupplyChain, role: Role) -> Iterator[str]:
+def _bookkeeping(chain: SupplyChain, role: str) -> Iterator[str]:
     """Joined columns that are no indicators."""
     facts, register = chain.facts(role), chain.firm_register
     yield from (facts[topic] for topic in ("name", "since_listing", "listed_until") if topic in facts)
@@ -173,9 +178,9 @@ def _firm_joins(workflow: Workflow) -> Iterator[Join]:
 
 
 def plan(workflow: Workflow) -> Plan:
-    chain, firms = _with_defaults(workflow), roles(workflow)
-    entities: dict[str, Place] = {"commodity": "commodity", **{role: role for role in firms}}
-    columns: dict[str, Place] = {column: role for role in firms for column in chain.facts(role).values()}
+    chain = _with_defaults(workflow)
+    entities: dict[str, Place] = {place: place for place in PLACES if place != "trade"}
+    columns: dict[str, Place] = {column: role for role in ROLES for column in chain.facts(role).values()}
     columns[workflow.entities["commodity"][0]] = "commodity"
     columns |= dict.fromkeys([*filter(None, [workflow.amount, chain.unit_price]), LOG_PRICE], "trade")
     return Plan(

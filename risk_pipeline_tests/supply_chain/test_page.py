@@ -79,7 +79,7 @@ def test_what_is_unknown_or_not_given_is_said(page, made):
     [new] = [chain for chain in answer["chains"] if chain["firms"]["owner"] == "NEW1"]
     assert new["not_assessed"] == ["declarant", "owner", "operator", "overseas", "commodity", "price", "route"]
     route = [each for each in answer["indicators"]["trade"] if each["column"].startswith("route_")]
-    assert route and all(each["value"] is None for each in route)  # a route that is left out is not a new one
+    assert {(each["value"], each["points"]) for each in route} == {(None, 0)}  # left out is not the same as new
     text = page.get("/assess", params={"owner": "NEW1", "lang": "en"}).text
     assert "Owner NEW1 is unknown" in text and "price could not be assessed" in text
     assert page.post("/api/assess", json=lists(made)).json()["chains"][0]["not_assessed"] == []
@@ -97,6 +97,7 @@ def test_what_is_unknown_or_not_given_is_said(page, made):
         ({"details": {"Item Price": "1,5"}}, "not a number"),
         ({"details": {"Item Price": "1e999"}}, "not a number"),
         ({"details": {"Item Prize": 1}}, "Did you mean 'Item Price'"),
+        ({"date": None, "details": {"Date": "2024-12-01"}}, "a field of its own"),
         ({"owner": "A"}, "owner"),
     ],
 )
@@ -188,7 +189,9 @@ def test_a_new_night_a_pin_and_an_erasure_reach_a_running_page(changeable, made,
 def test_sparse_inputs_with_numbers_for_ids(tmp_path, made):
     """Two roles, one of them always empty; no amount; a register of today only; lists with no line yet."""
     number = {"Firm ID": lambda table: table["Firm ID"].str[2:].astype(int)}
-    rows = made["declarations"].assign(**{"Courier ID": None, "Importer ID": lambda r: r["Importer ID"].str[2:].astype(int)})
+    rows = made["declarations"].assign(
+        **{"Courier ID": None, "Importer ID": lambda r: r["Importer ID"].str[2:].astype(int)}
+    )
     register = made["register"][made["register"]["Firm ID"].str.startswith("OW")].drop_duplicates("Firm ID")
     empty = {name: made[name].head(0) for name in ("penalties", "dishonest")}
     project = trade.trade(tmp_path, made | empty | {"declarations": rows, "register": register.assign(**number)})

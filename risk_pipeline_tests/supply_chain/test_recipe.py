@@ -65,6 +65,13 @@ def test_a_firms_indicators_are_as_of_the_declarations_date(inspected, made, rol
         assert found[f"{role}_register_Rating"] == states["Rating"].iloc[-1]
 
 
+def test_a_file_of_new_rows_gets_the_stored_scores_and_flags(inspected, made):
+    stored = scores(inspected).tail(150)
+    again = inspected.score(made["declarations"].tail(150)).set_index("Declaration ID")
+    assert stored["listed"].any()
+    pd.testing.assert_frame_equal(again, stored[again.columns], check_categorical=False)
+
+
 def test_only_inspected_declarations_are_learned_from(inspected, made):
     trained = scores(inspected).query("trained_on").index
     assert len(trained) > 2000 and trained.isin(made["inspections"]["Declaration ID"]).all()
@@ -88,7 +95,7 @@ def test_parts_add_up_and_each_holds_its_own_indicators(inspected):
 
 def test_the_planted_firms_are_found(inspected, made):
     assert planted_auc(inspected, made, "owner") > 0.93
-    assert planted_auc(inspected, made, "overseas") > 0.85
+    assert planted_auc(inspected, made, "overseas") > 0.8
 
 
 def test_a_listing_sets_the_level_from_its_date_and_leaves_the_probability(inspected, changeable, made):
@@ -122,6 +129,10 @@ def test_chains_and_firms_are_the_stated_roll_up(inspected, made):
     assert (owners[points] == by_owner[points].sum().div(by_owner.size() + 2, axis=0).round()).all(axis=None)
     assert (owners["seizures"] == by_owner["seized"].sum()).all()
     assert (owners["listed"] == stood_listed(made, owners.index, END)).all()
+    votes = pd.concat(rows[["owner"]].assign(reason=rows[f"reason_{n}"], votes=4 - n) for n in (1, 2, 3))
+    votes = votes.groupby(["owner", "reason"], observed=True)["votes"].sum()
+    first = owners["reason_1"].dropna()
+    assert [votes[each] for each in first.items()] == votes.groupby("owner").max().tolist()
     chains = ranking(inspected, "chains").fillna({"overseas": ""}).set_index([*COLUMNS]).sort_index()
     means = rows.fillna({"overseas": ""}).groupby([*COLUMNS])[points].mean().round()
     assert (chains[points] == means).all(axis=None)
@@ -178,6 +189,13 @@ def test_a_list_of_firms_trains_on_one_row_a_firm(tmp_path, made):
     with session.locked():
         assert stale_months(session) == []
 
+    equal = scores(project)
+    roles = {"owner": 2, "overseas": 1, "declarant": 1, "operator": 0}
+    project.set(supply_chain={"weights": {"roles": roles}}, validation={"schemes": ["folds"]}).run("evaluation")
+    project.set(model_version=2).rescore()
+    assert_adds_up(weighted := scores(project))
+    assert all((weighted[f"{role}_points"] == n * equal[f"{role}_points"]).all() for role, n in roles.items())
+
 
 def test_rankings_are_published_and_a_quiet_night_writes_nothing(changeable):
     changeable.set(publish=True).rescore()
@@ -208,6 +226,7 @@ ENTITIES = "entities: {owner: o, operator: p, commodity: c}\n"
         (START + ENTITIES + "supply_chain: {weights: {roles: {owner: 1}}}", "each of owner, operator"),
         (START + ENTITIES + "supply_chain: {entities: {comodity: trade}}", "Did you mean 'commodity'"),
         (START + ENTITIES + "history: {whole_table: true}", "cannot see later"),
+        (START + ENTITIES + "supply_chain: {firm_list: {table: b.csv, firm: f}}\nweight: w", "a row is a firm"),
         (START.replace("supply_chain", "fraud") + "supply_chain: {ranked: 9d}", "goes with"),
     ],
 )

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from risk_pipeline.features import calendar, history
 from risk_pipeline.features.plans import Feature, Plan
+from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.names import ADDED, TIME
 from risk_pipeline.pipeline import scores
 from risk_pipeline.pipeline.chains import questions
-from risk_pipeline.pipeline.chains.columns import known_indicators
+from risk_pipeline.pipeline.chains.columns import beside_the_score, known_indicators, worded
 from risk_pipeline.pipeline.chains.desk import Desk
 from risk_pipeline.pipeline.chains.questions import Question
+from risk_pipeline.scorecard.card import Card
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.answers import Assessed
 from risk_pipeline.supply_chain.parts import place_of
@@ -23,7 +25,8 @@ from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.workflow.chains import plan
 
 
-def assess(desk: Desk, question: Question) -> Assessed:
+def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
+    """Indicators that have no points and need a pass over a firm's values come only `in_full`."""
     session, workflow, layout = desk.session, desk.workflow, desk.session.layout
     find = functools.cache(desk.ids)
     chains, when = questions.chains(desk, question, find), questions.instant(desk, question)
@@ -35,16 +38,19 @@ def assess(desk: Desk, question: Question) -> Assessed:
 
     indicators, places, read = known_indicators(session), plan(workflow), scores.columns_read(session)
     left_out = [name for name in desk.details if name not in details]
+    slow = () if in_full else [feature.name for feature in layout.history.features if feature.of]
     shown = [
         name
         for name, each in indicators.items()
-        if name in layout.origins and (each.entity in desk.roles or each.topic == "price")
+        if name in layout.origins and (each.topic == "price" or (each.entity in desk.roles and name not in slow))
     ]
     names = list(dict.fromkeys([*shown, *read]))
     made = calendar.calendar(session.clock.local(rows[TIME].to_numpy()))
     made |= _history(desk, rows, when, [f for f in layout.history.features if f.name in names], left_out)
-    features = pa.table({name: rows[name] if name in rows.column_names else made[name] for name in names})
-    reasons = workflow.reasons.model_copy(update={"rows": "all"})
+    features = to_frame(pa.table({name: rows[name] if name in rows.column_names else made[name] for name in names}))
+    bundle, reasons = _without(desk, features, left_out), workflow.reasons.model_copy(update={"rows": "all"})
+    typed = bundle.typed(features)
+    scored = bundle.score_typed(typed, worded(session, reasons))
 
     priced = [name for name, each in indicators.items() if each.topic == "price" and name in names]
     known = {
@@ -61,8 +67,10 @@ def assess(desk: Desk, question: Question) -> Assessed:
         names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
         listed={role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles},
         features=features,
-        scores=scores.scored(session, features, reasons),
-        bundle=desk.bundle,
+        typed=typed,
+        scores=scored.assign(**beside_the_score(session, rows, scored["band"].array)),
+        bundle=bundle,
+        model_version=desk.record["model_version"],
         reasons=reasons,
         indicators=indicators,
         places={name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins},
@@ -72,11 +80,25 @@ def assess(desk: Desk, question: Question) -> Assessed:
     )
 
 
+def _without(desk: Desk, features: pd.DataFrame, left_out: list[str]) -> Bundle:
+    """No points for what was not given. The card's own points for a gap mean, say, a route never seen before."""
+    bundle, card = desk.bundle, desk.bundle.model
+    if not left_out or not isinstance(card, Card):
+        return bundle
+    points = dict(card.bin_points)
+    for name in card.columns:
+        sources = desk.session.layout.sources_of([name, *bundle.origins[name].inputs])
+        if sources.intersection(left_out) and (name not in features or features[name].isna().all()):
+            points[name] = np.zeros_like(points[name])
+    return replace(bundle, model=replace(card, bin_points=points))
+
+
 def _history(
     desk: Desk, rows: pa.Table, when: np.datetime64, features: list[Feature], left_out: list[str]
 ) -> dict[str, np.ndarray]:
     """Each key's features from its own rows alone, so that one large firm does not slow the other keys."""
-    layout, by_key, found = desk.session.layout, defaultdict(list), {}
+    layout, by_key = desk.session.layout, defaultdict(list)
+    found: dict[str, np.ndarray] = {}
     for feature in features:
         by_key[feature.entity.key].append(feature)
     for key, own in by_key.items():

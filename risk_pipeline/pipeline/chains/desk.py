@@ -108,7 +108,8 @@ class Desk:
     def ids(self, entity: str, text: str) -> list[str]:
         """The firms of this role, or the commodities, that a text is the id or a name of."""
         rows = self.directory.table.take(self.directory.having("text", [folded(text)])).to_pylist()
-        sources = (entity,) if entity == "commodity" else (entity, "register")
+        register = self.workflow.supply_chain.firm_register
+        sources = (entity, "register") if register and entity in register.roles else (entity,)
         found = sorted({row["id"] for row in rows if row["entity"] in sources})
         return [text] if text in found else found
 

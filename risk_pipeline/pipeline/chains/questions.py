@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from functools import partial
-from itertools import islice, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,12 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME, fold, suggestion
 from risk_pipeline.pipeline.assembly import assemble
 from risk_pipeline.pipeline.chains.desk import Desk
+from risk_pipeline.pipeline.manifest import MAIN
 from risk_pipeline.pipeline.staging import with_types
 from risk_pipeline.supply_chain import pasted
 from risk_pipeline.workflow.values import YEARS
 
-MOST_PIECES = 5000  # ids, names or words in one pasted list
+MOST_WORDS = 5  # in a pasted list, for each chain that is allowed
 NUMBER = r"[-+]?(\d{1,3}(,\d{3})+|\d*)(\.\d*)?([eE][-+]?\d+)?"
 
 
@@ -43,7 +44,8 @@ class Question:
 
 def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]) -> list[tuple[str | None, ...]]:
     """Every combination of the firms, in the order of `desk.roles`. A role without any is left empty."""
-    most, lists = desk.workflow.supply_chain.max_chains, []
+    most = desk.workflow.supply_chain.max_chains
+    lists: list[list[Any]] = []
     for role in question.firms.keys() - desk.roles.keys():
         if question.firms[role].strip():
             raise Refusal("no_role", "The workflow has no {role}. Leave it out.", role=role)
@@ -51,9 +53,9 @@ def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]
         text = question.firms.get(role, "")
         pieces = len(re.findall(r"[^\s,;，；、|]+", text))
         found = pasted.firms(text, partial(find, role))
-        ids = list(dict.fromkeys(islice(found, MOST_PIECES))) if pieces <= MOST_PIECES else None
-        lists.append([None] if ids == [] else ids or [None] * pieces)
-        if (count := math.prod(map(len, lists))) > most or ids is None:
+        # A very long text is refused by its length, before anything in it is looked up.
+        lists.append(list(dict.fromkeys(found) if pieces <= MOST_WORDS * most else range(pieces)) or [None])
+        if (count := math.prod(map(len, lists))) > most:
             message = "These lists make at least {count:,} chains, and the limit is {most:,}. Shorten them."
             raise Refusal("too_many", message, count=count, most=most)
     if all(ids == [None] for ids in lists):
@@ -80,11 +82,16 @@ def given(desk: Desk, question: Question) -> dict[str, Any]:
     """The details under their columns' own names, and with numbers as numbers."""
     types, found = desk.types, {}
     columns = {fold(name): name for name in types if name != TIME}
+    own_fields: dict[Any, Any] = {key: question.firms.get(role) for role, key in desk.roles.items()}
+    own_fields[desk.workflow.entities["commodity"][0]] = question.commodity
+    own_fields[desk.session.inputs[MAIN].time] = question.when
     for typed_name, value in question.details.items():
         if not (name := typed_name if typed_name in types else columns.get(fold(typed_name))):
             hint = suggestion(typed_name, desk.details)
             raise Refusal("no_column", "There is no column '{column}'. {hint}", column=typed_name, hint=hint)
-        value = value.strip() or None if isinstance(value, str) else value
+        if value is not None and name in own_fields and not own_fields[name]:
+            raise Refusal("own_field", "'{column}' has a field of its own. Give it there.", column=name)
+        value = str(value).strip() or None if isinstance(value, str | int) else value
         is_number = types[name] in ("int64", "float", "double")
         found[name] = _number(name, pasted.tidied(str(value))) if is_number and value is not None else value
     return found

@@ -10,7 +10,7 @@ import pyarrow as pa
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.chains.columns import worded
+from risk_pipeline.pipeline.chains.columns import flags_read, worded
 from risk_pipeline.pipeline.chains.firm_rows import FirmRows
 from risk_pipeline.pipeline.manifest import MAIN
 from risk_pipeline.pipeline.rows import ROWS
@@ -22,7 +22,6 @@ from risk_pipeline.supply_chain.roll_up import rolled_up
 from risk_pipeline.tables.joins import joined_columns
 from risk_pipeline.tables.keys import key_codes, to_frame
 from risk_pipeline.workflow.chains import roles
-from risk_pipeline.workflow.sections.supply_chain import Role
 
 FOLDER = "rankings"
 KINDS = ("declarations", "chains", "firms")
@@ -78,14 +77,16 @@ def _declarations(session: Session) -> pd.DataFrame:
 
     def gather() -> pd.DataFrame:
         workflow, (start, _) = session.workflow, period(session)
-        shown: dict[str, str] = {role: key for role, key in roles(workflow).items()}  # noqa: C416
-        shown |= {"commodity": workflow.entities["commodity"][0], "time": TIME, "seized": LABEL}
+        shown = roles(workflow) | {"commodity": workflow.entities["commodity"][0], "time": TIME, "seized": LABEL}
         shown |= {"value": workflow.amount} if workflow.amount else {}
         parts = []
         for month in months_from(session, start):
-            rows, scores = ROWS.read(session, month, [*shown.values()]), SCORES.read(session, month)
+            rows = ROWS.read(session, month, [*shown.values(), *flags_read(session)])
+            scores = SCORES.read(session, month)
             columns = {name: scores[name] for name in workflow.id} | {n: rows[c] for n, c in shown.items()}
             columns |= dict(zip(scores.column_names, scores.columns, strict=True))
+            for role in roles(workflow) if workflow.supply_chain.dishonest else ():
+                columns[f"{role}_listed"] = flags.is_listed(rows, workflow.supply_chain, role, session.clock)
             columns |= {
                 "_month": np.full(len(rows), session.months.index(month)),
                 "_position": np.arange(len(rows)),
@@ -102,7 +103,7 @@ def _declarations(session: Session) -> pd.DataFrame:
     return session.remember("ranked declarations", gather)
 
 
-def standing(session: Session, role: Role, ids: pd.Series) -> tuple[pd.Series | None, np.ndarray]:
+def standing(session: Session, role: str, ids: pd.Series) -> tuple[pd.Series | None, np.ndarray]:
     """These firms' names and flags, as of the rankings."""
     workflow, chain = session.workflow, session.workflow.supply_chain
     now = np.full(len(ids), period(session)[1])
@@ -130,8 +131,9 @@ def _chains(session: Session) -> pd.DataFrame:
     scale = versions.scoring(session)[""].bundle.scale
     rolled = rolled_up(rows, _codes(rows[firms]), session.workflow.supply_chain.roll_up, scale)
     who = rows.loc[rolled.index, [*firms, *(name for role in firms if (name := f"{role}_name") in rows)]]
-    listed = np.any([standing(session, role, who[role])[1] for role in firms], axis=0)
-    return _with_levels(session, who, rolled, listed)
+    listed = {f"{role}_listed": standing(session, role, who[role])[1] for role in firms}
+    who = who.assign(**listed) if session.workflow.supply_chain.dishonest else who
+    return _with_levels(session, who, rolled, np.any([*listed.values()], axis=0))
 
 
 def _firms(session: Session) -> pd.DataFrame:
@@ -149,7 +151,7 @@ def _firms(session: Session) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _own_scores(session: Session, role: Role, latest: pd.DataFrame, columns: list[str]) -> dict[str, Any]:
+def _own_scores(session: Session, role: str, latest: pd.DataFrame, columns: list[str]) -> dict[str, Any]:
     """What the model was trained to give: a firm's score from its own row."""
     bundle = versions.scoring(session)[""].bundle
     chosen = FirmRows.of(latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role))

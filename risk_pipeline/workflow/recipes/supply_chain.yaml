@@ -7,6 +7,7 @@ models:
   card:
     kind: chain_card
     stepwise: 0.01  # of a hundred and more indicators, many would enter by chance
+    max_columns: 30  # an officer reads them all
     bins: {unseen: average}  # what an officer leaves out of an assessment gets no points
   challenger: {kind: xgboost}
 model: card
