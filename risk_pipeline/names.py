@@ -18,12 +18,12 @@ ADDED = (TIME, LABEL, KNOWN_AT, GOOD_FROM, GRADE, EXCLUDED)
 @functools.lru_cache(maxsize=1 << 14)
 def fold(name: str) -> str:
     """The form under which names that differ only in case, spaces, `-` or `_` are one column."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return name if name in ADDED else re.sub(r"[\s_-]+", "", name).casefold()
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest right name, or lists the first few."""
-    by_fold = {fold(each): each for each in known}
+    by_fold = {fold(each): each for each in known if each not in ADDED}
     if nearest := difflib.get_close_matches(fold(name), by_fold, n=1):
         return f"Did you mean '{by_fold[nearest[0]]}'?"
     choices = list(by_fold.values())

@@ -32,6 +32,7 @@ def _database() -> duckdb.DuckDBPyConnection:
             "ieee_floating_point_ops": False,
         }
     )
+    database.execute("set global TimeZone = 'UTC'")
     for name in (
         "ln",
         "log10",
@@ -89,11 +90,10 @@ def columns_read(expression: str, key: str, columns: list[str]) -> dict[str, str
     return {name: name if name in columns else by_fold[fold(name)] for name in inputs(expression, key)}
 
 
-def evaluate(expression: str, key: str, rows: pa.Table) -> pa.ChunkedArray:
+def evaluate(expression: str, key: str, rows: pa.Table, zone: str = "UTC") -> pa.ChunkedArray:
     """A value for each row. Where there is none, as for ln(0) or 1/0, it is missing."""
     read = columns_read(expression, key, rows.column_names)
-    given = {name.lower(): rows[column] for name, column in read.items()}
-    given |= {name: values.cast(pa.float64()) for name, values in given.items() if values.type == pa.float32()}
+    given = {name.lower(): _for_sql(rows[column], zone) for name, column in read.items()}
     cursor = _database().cursor()
     cursor.register("given", pa.table(given or {"_": pa.nulls(len(rows), pa.int8())}))
     try:
@@ -103,6 +103,13 @@ def evaluate(expression: str, key: str, rows: pa.Table) -> pa.ChunkedArray:
     if len(values) != len(rows) or pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
         raise UserError(f"{key}: it must give one number, text or date a row. For days between dates, use date_diff.")
     return _plain(values)
+
+
+def _for_sql(values: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
+    """Arithmetic runs in float64, and times are on the workflow's clock whatever the machine's is."""
+    if pa.types.is_timestamp(values.type) and values.type.tz:
+        return pc.local_timestamp(values.cast(pa.timestamp("us", zone)))
+    return values.cast(pa.float64()) if values.type == pa.float32() else values
 
 
 def _with_doubles(expression: str) -> str:

@@ -25,8 +25,7 @@ class Assembled:
 
 def require(column: str, key: str, columns: list[str]) -> None:
     if column not in columns:
-        known = [name for name in columns if not name.startswith("_")]
-        raise UserError(f"{key}: there is no column '{column}'. {suggestion(column, known)}")
+        raise UserError(f"{key}: there is no column '{column}'. {suggestion(column, columns)}")
 
 
 def assemble(
@@ -46,23 +45,24 @@ def assemble(
             require(column, "join.aggregate", [name for name in other.column_names if name not in side.needs])
         for column in join.columns or ():
             require(column, side.name, [name for name in other.column_names if name not in side.needs])
-        for name, source, values in joined_columns(done.rows, other, join, side.name):
+        for name, source, values in joined_columns(done.rows, other, join, side.name, side.clock):
             taken = {fold(column) for column in [*done.rows.column_names, *workflow.derive]}
             if join.name or join.aggregate or source is None or fold(name) in taken:
                 name = f"{join.name or side.name}_{name}"
             if fold(name) in taken:
                 raise UserError(f"join: two columns would be called '{name}'. Give the join its own `name`.")
+            values = as_text(values) if name in workflow.categories else values
             if given and name in given.column_names:
                 values = pc.coalesce(given[name], values)
             done.rows = done.rows.append_column(name, values)
             done.copy_of[name] = source or name
     if workflow.derive or workflow.exclude:
-        _derive(done, workflow)
+        _derive(done, workflow, inputs[MAIN].clock.zone)
     _label(done, sides, workflow, inputs)
     return done
 
 
-def _derive(done: Assembled, workflow: Workflow) -> None:
+def _derive(done: Assembled, workflow: Workflow, zone: str) -> None:
     from risk_pipeline.features import derive  # DuckDB is imported only where there are expressions
 
     for name, expression in workflow.derive.items():
@@ -70,10 +70,10 @@ def _derive(done: Assembled, workflow: Workflow) -> None:
         if fold(name) in map(fold, done.rows.column_names):
             raise UserError(f"{key}: the table already has this column. Choose a new name, and `ignore` the old.")
         done.made_from[name] = tuple(derive.columns_read(expression, key, done.rows.column_names).values())
-        values = derive.evaluate(expression, key, done.rows)
+        values = derive.evaluate(expression, key, done.rows, zone)
         done.rows = done.rows.append_column(name, as_text(values) if name in workflow.categories else values)
     if workflow.exclude:
-        condition = derive.evaluate(workflow.exclude, "exclude", done.rows)
+        condition = derive.evaluate(workflow.exclude, "exclude", done.rows, zone)
         if not pa.types.is_integer(condition.type):
             raise UserError("exclude: it must be true or false for each row, as in `amount = 0`.")
         done.rows = done.rows.append_column(EXCLUDED, pc.not_equal(condition, 0).fill_null(False))
@@ -84,7 +84,7 @@ def _label(done: Assembled, sides: dict[str, pa.Table], workflow: Workflow, inpu
         require(workflow.label.column, "label.column", done.rows.column_names)
     reported = None
     if REPORTS in sides:
-        reported = reported_at(done.rows.select(workflow.id), sides[REPORTS], inputs[REPORTS].key)
+        reported = reported_at(done.rows, workflow.id, sides[REPORTS], inputs[REPORTS].key, inputs[MAIN].clock)
     added = label_columns(done.rows, workflow.label, inputs[MAIN].clock, reported)
     if not workflow.exclude:
         added[EXCLUDED] = np.zeros(len(done.rows), bool)

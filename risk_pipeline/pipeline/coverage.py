@@ -1,15 +1,20 @@
 """What the data held: rows read and set aside, labels by month, and the split."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.pipeline.rows import ROWS, accounts
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.split import Chosen, first_instant, split
+from risk_pipeline.tables.joins import comparable
+from risk_pipeline.tables.keys import among, row_hashes, shown
+from risk_pipeline.tables.labels import never_seen
 from risk_pipeline.workflow.values import format_duration
 
 MANY_SET_ASIDE = 0.01
@@ -40,7 +45,7 @@ def coverage(session: Session) -> Part:
         figures["short_history_share"] = share
         text = f"{share:.0%} of training rows have a window that reaches back before the data begins."
         exhibits.append(Note(text + " `split.warm_up` leaves the first of them out." * (share > 0)))
-    exhibits += _notes_on_the_gap(session)
+    exhibits += [Note(text, warning=True) for text in (*_likely_slips(session), *_on_the_gap(session))]
     words = (
         f"{name} {side['first day']} to {side['last day']}" if chosen.periods else f"{side['rows']:,} {name} rows"
         for name, side in sides.items()
@@ -80,16 +85,25 @@ def _short_history(session: Session, train: Chosen) -> float | None:
     )
 
 
-def _notes_on_the_gap(session: Session) -> list[Note]:
-    workflow, periods, notes = session.workflow, split(session).periods, []
-    if periods and workflow.label.known_after and workflow.gap < workflow.label.known_after:
-        gap, wait = format_duration(workflow.gap), format_duration(workflow.label.known_after)
-        notes.append(Note(f"The gap before the test is shortened to {gap}, though labels take {wait}.", warning=True))
+def _likely_slips(session: Session) -> Iterator[str]:
+    workflow, manifest, zone = session.workflow, session.manifest, session.clock.zone
+    label = workflow.label
+    if label.column in session.layout.schema.names and (label.bad or label.good or label.grades):
+        values = pa.concat_tables(ROWS.read(session, month, [str(label.column)]) for month in session.months)
+        if unseen := never_seen(values[0], label):
+            yield f"No row's label is {' or '.join(map(repr, unseen))}. Check the spelling under `label`."
+    for role, side in session.inputs.items():
+        if side.our_key and len(session.sides[role]) and set(side.our_key) <= set(manifest.main.columns):
+            theirs = session.sides[role].select(side.key)
+            ours = (session.staging.read(manifest.main, month, zone, side.our_key) for month in manifest.main.months)
+            if not any(among(*map(row_hashes, comparable(each, theirs))).any() for each in ours):
+                yield f"No row meets the table {side.name}, whose keys look like {shown(theirs, 0)}. Check the key."
+
+
+def _on_the_gap(session: Session) -> Iterator[str]:
+    workflow, periods = session.workflow, split(session).periods
+    gap, wait = format_duration(workflow.gap), workflow.label.known_after
+    if periods and wait and workflow.gap < wait:
+        yield f"The gap before the test is shortened to {gap}, though labels take {format_duration(wait)}."
     if periods and workflow.split.train and periods.train[1] < session.clock.days(workflow.split.train)[1]:
-        notes.append(
-            Note(
-                f"Training ends before `split.train` does, to leave {format_duration(workflow.gap)} before the test.",
-                warning=True,
-            )
-        )
-    return notes
+        yield f"Training ends before `split.train` does, to leave {gap} before the test."

@@ -1,6 +1,7 @@
 """The `evaluation` stage: judge every model on the test rows, and register the scoring one as a version."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ def evaluate(session: Session) -> Evaluated:
     scores = bundle.score_typed(test.X, NO_REASONS)
     previous = _previous(session, bundle)
     evidence = Evidence(
-        workflow,
+        workflow.model_copy(update={"protected": session.layout.protected}),
         train,
         test,
         _predictions(fitting, test, bundle, scores),
@@ -56,7 +57,7 @@ def evaluate(session: Session) -> Evaluated:
     if previous:
         rows = split(session).test.read(session, None, session.layout.context)
         before = previous.bundle.predict(to_frame(rows))
-        fair = ~previous.trained_on(rows.select(workflow.id_columns))
+        fair = ~previous.trained_on(session, partial(split(session).test.read, session, []))
         evidence.previous = before if fair.all() else None
         rejected = _clearly_worse(
             test.take(fair), scores["probability"].to_numpy()[fair], before[fair], previous.number

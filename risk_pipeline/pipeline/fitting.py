@@ -27,7 +27,7 @@ from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.keys import to_frame
 
 Outcome = TypeVar("Outcome", Selection, Part, Fitted)
-SHARED = ("label", "weight", "amount", "special_values", "stages", "encode", "seed")
+SHARED = ("label", "protected", "weight", "amount", "special_values", "stages", "encode", "seed")
 SCORING_ROWS = 200_000
 
 

@@ -31,6 +31,7 @@ class Input:
     needs: dict[str, str]  # columns that every piece must have, with the workflow key that says so
     codes: list[str]
     spellings: list[str]  # the workflow's, which win over the files'
+    unused: list[str] = field(default_factory=list)  # ignored columns that nothing reads, which may hold anything
     our_key: list[str] = field(default_factory=list)  # the main table's side of `key`
     aliases: dict[str, str] = field(default_factory=dict)  # our names for its columns, in any of its joins
 
@@ -51,7 +52,7 @@ class Input:
         """What is known of the columns, so that a small new file is read as the large old ones were."""
         kinds: dict[str, Kind] = {}
         for column, kind in (known.kinds if known else {}).items():
-            if kind == "text" or column not in self.key:  # a key may gain a leading zero or a letter
+            if kind == "text" or column not in (*self.key, *self.unused):  # a key may gain a leading zero or a letter
                 kinds[fold(column)] = kind
         if self.time and not self.clock.seconds_since:
             kinds[fold(self.time)] = "time"
@@ -93,17 +94,31 @@ def inputs(workflow: Workflow) -> dict[str, Input]:
     time = workflow.time.column if workflow.time else None
     needs = dict.fromkeys(workflow.id, "id") | ({time: "time"} if time else {})
     spellings = [*needs, *dict.fromkeys(name for name, _ in mentions(workflow))]
+    expressions = fold(" ".join([*workflow.derive.values(), workflow.exclude or ""]))
+    used = {name for name, key in mentions(workflow) if key not in ("ignore", "label.column")}
+
+    def unread(columns: list[str | None]) -> list[str]:
+        return [name for name in columns if name and name not in used and fold(name) not in expressions]
+
     main = Input(
-        MAIN, table_name(workflow.table), workflow.table, Clock.of(workflow.time), time, workflow.id, needs,
-        workflow.categories, spellings,
-    )  # fmt: skip
+        role=MAIN,
+        name=table_name(workflow.table),
+        sources=workflow.table,
+        clock=Clock.of(workflow.time),
+        time=time,
+        key=workflow.id,
+        needs=needs,
+        codes=workflow.categories + unread([workflow.label.column]),  # a word among 0s and 1s means no label
+        spellings=spellings,
+        unused=unread([*workflow.ignore]),
+    )
     found = {MAIN: main}
 
     def add(role: str, sources: list[Source], ours: list[str], key: list[str], time: str | None, where: str) -> None:
         needs = dict.fromkeys([*key, *([time] if time else [])], where)
         found[role] = replace(
             main, role=role, name=table_name(sources), sources=sources, time=time, key=key, needs=needs,
-            spellings=[*needs, *spellings], our_key=ours, aliases={},
+            spellings=[*needs, *spellings], codes=workflow.categories, unused=[], our_key=ours, aliases={},
         )  # fmt: skip
 
     for number, join in enumerate(workflow.join, 1):

@@ -5,67 +5,108 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from risk_pipeline.names import fold
 from risk_pipeline.pipeline.inputs import Input
 from risk_pipeline.pipeline.manifest import MAIN, StagedTable
-from risk_pipeline.pipeline.staging import Staging
+from risk_pipeline.pipeline.session import Session
 from risk_pipeline.tables.keys import among, row_hashes, shown
+from risk_pipeline.tables.labels import meanings
+from risk_pipeline.workflow.sections.rows import Label
 
 FEWEST_ROWS = 30  # fewer new rows say too little about a column
 CHANCE = 1e-9
 UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinary drift
 
 
-def faults(
-    staging: Staging, table: Input, old: StagedTable, new: StagedTable, watched: set[str], label: str | None
-) -> Iterator[str]:
-    """What looks broken: lost rows or labels, and `watched` columns that are lost, empty or in another unit."""
-    changed = [month for month in {*old.months, *new.months} if old.digests(month) != new.digests(month)]
-    if not changed or not old.months or old.origin != new.origin:
+def faults(session: Session, table: Input, old: StagedTable) -> Iterator[str]:
+    """What looks broken in the session's edition of a table, against the old one."""
+    new = session.manifest.tables[table.role]
+    if not old.months or old.origin != new.origin or old == new:
         return
+    watched = _watched(session, old, new)
     lost = dict(_lost_columns(old, new, watched))
     yield from (f"{piece} has lost the column '{column}'" for column, piece in lost.items())
-    if (old.reading, old.erased) != (new.reading, new.erased) or not staging.has(old):
+    if (old.reading, old.erased) != (new.reading, new.erased) or not session.staging.has(old):
         return
-    zone, types = table.clock.zone, new.types
-    types = {column: name for column, name in types.items() if column in old.types}
-    baseline = staging.read(old, old.months[-1], zone, types=types)
-    gone, arrived = [], []
-    for month in sorted(changed):
-        before, after = (staging.read(each, month, zone, types=types) for each in (old, new))
-        fresh = after.filter(~among(row_hashes(after), row_hashes(before)))
-        if table.key:
-            gone.append(before.select(table.key).filter(~_has_key(before, after, table.key)))
-            arrived.append(fresh.select(table.key))
-        if len(after) < len(before) and (not table.key or (table.role != MAIN and not len(gone[-1]))):
-            yield f"{new.name} has {len(after):,} rows where it had {len(before):,}"
-        if label in types:
-            had, has = (len(each) - each[label].null_count for each in (before, after))
-            if had - has >= FEWEST_ROWS + max(len(before) - len(after), 0):
-                yield f"{new.name} has {has:,} labels in column '{label}' where it had {had:,}"
-        for column in sorted((types.keys() & watched) - lost.keys() - {*table.key, table.time}):
-            if fault := _column_fault((before if len(before) >= len(baseline) else baseline)[column], fresh[column]):
-                lost[column] = new.name
-                yield f"in the {len(fresh):,} new or changed rows of {new.name}, column '{column}' {fault}"
-    if table.key:
-        missing = pa.concat_tables(gone)
-        missing = missing.filter(~_has_key(missing, pa.concat_tables(arrived), table.key))
-        if len(missing):
-            vanished = sorted({piece.name for piece in old.pieces} - {piece.name for piece in new.pieces})
-            cause = f" ({', '.join(vanished[:3])} has vanished)" if vanished else ""
-            yield f"{new.name} has lost {len(missing):,} rows, such as {shown(missing, 0)}{cause}"
+    for reason in ("no time", "no id"):
+        if (more := new.set_aside[reason] - old.set_aside[reason]) >= max(FEWEST_ROWS, _kept(new) - _kept(old)):
+            yield f"{more:,} new rows of {new.name} have {reason}"
+    yield from _changed_rows(session, table, old, new, watched - lost.keys())
 
 
-def _has_key(rows: pa.Table, others: pa.Table, key: list[str]) -> np.ndarray:
-    return among(row_hashes(rows.select(key)), row_hashes(others.select(key)))
+def _kept(table: StagedTable) -> int:
+    return sum(map(table.rows, table.months))
+
+
+def _watched(session: Session, old: StagedTable, new: StagedTable) -> set[str]:
+    """The columns in use, and those that would be if they were still there."""
+    layout, workflow = session.layout, session.workflow
+    used = layout.sources_of([*layout.origins, *layout.history.reads, *layout.context])
+    used |= {layout.copy_of[column] for column in used & layout.copy_of.keys()}
+    known = {fold(column) for column in (*new.columns, *workflow.ignore)}
+    gone = {column for column in old.columns if fold(column) not in known}
+    return (used | gone) - {workflow.label.column, workflow.keep_latest, *workflow.id_columns}
 
 
 def _lost_columns(old: StagedTable, new: StagedTable, watched: set[str]) -> Iterator[tuple[str, str]]:
     before = {piece.name: set(piece.types) for piece in old.pieces}
     everywhere = set.intersection(*before.values())
     for piece in new.pieces:
-        if piece.copies:
-            for column in sorted((before.get(piece.name, everywhere) & watched) - piece.types.keys()):
+        present = set(map(fold, piece.types))
+        for column in sorted(before.get(piece.name, everywhere) & watched) if piece.copies else ():
+            if fold(column) not in present:
                 yield column, piece.name
+
+
+def _changed_rows(
+    session: Session, table: Input, old: StagedTable, new: StagedTable, watched: set[str]
+) -> Iterator[str]:
+    types = {column: name for column, name in new.types.items() if column in old.types}
+    key, label = table.key, session.workflow.label
+    columns = sorted((types.keys() & watched) - {*key, table.time})
+
+    def read(edition: StagedTable, month: str) -> pa.Table:
+        return session.staging.read(edition, month, table.clock.zone, types=types)
+
+    gone, arrived = [], []
+    for month in sorted(month for month in {*old.months, *new.months} if old.digests(month) != new.digests(month)):
+        before, after = read(old, month), read(new, month)
+        usual = before if len(before) >= old.rows(old.months[-1]) else read(old, old.months[-1])
+        fresh = after.filter(~_among(after, before, before.column_names))
+        if key:
+            gone.append(before.select(key).filter(~_among(before, after, key)))
+            arrived.append(fresh.select(key))
+        if len(after) < len(before) and (not key or (table.role != MAIN and not len(gone[-1]))):
+            yield f"{new.name} has {len(after):,} rows where it had {len(before):,}"
+        elif label.column in types:
+            yield from _lost_labels(before, after, label, new.name)
+        corrected = before.filter(_among(before, fresh, key or columns))
+        for column in list(columns):
+            # A row that changed in another column, as by a late label, says nothing about this one.
+            values = fresh[column].filter(~_among(fresh, corrected, [*key, column] if key else columns))
+            if fault := _column_fault(usual[column], values):
+                columns.remove(column)
+                yield f"in {len(values):,} new or changed rows of {new.name}, column '{column}' {fault}"
+    if gone:
+        missing = pa.concat_tables(gone)
+        if len(missing := missing.filter(~_among(missing, pa.concat_tables(arrived), key))):
+            vanished = sorted({piece.name for piece in old.pieces} - {piece.name for piece in new.pieces})
+            cause = f" ({', '.join(vanished[:3])} has vanished)" if vanished else ""
+            yield f"{new.name} has lost {len(missing):,} rows, such as {shown(missing, 0)}{cause}"
+
+
+def _among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:
+    return among(row_hashes(rows.select(columns)), row_hashes(others.select(columns)))
+
+
+def _lost_labels(before: pa.Table, after: pa.Table, label: Label, name: str) -> Iterator[str]:
+    old, new = (meanings(each[label.column], label)[0] for each in (before, after))
+    had, has = (np.count_nonzero(~np.isnan(each)) for each in (old, new))
+    had_bad, has_bad = (np.count_nonzero(each == 1) for each in (old, new))
+    if len(after) >= len(before) and had - has >= FEWEST_ROWS:
+        yield f"{name} has {has:,} labels in column '{label.column}' where it had {had:,}"
+    elif len(after) >= len(before) and had_bad - has_bad >= max(FEWEST_ROWS, had_bad / 2):
+        yield f"{name} has {has_bad:,} bad labels in column '{label.column}' where it had {had_bad:,}"
 
 
 def _column_fault(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:

@@ -1,5 +1,6 @@
 """Which columns a workflow has, where each comes from, and which a model may see."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ class Layout:
     origins: dict[str, Origin]  # the columns that models may see
     made_from: dict[str, tuple[str, ...]]  # every derived column's inputs
     copy_of: dict[str, str]
+    protected: list[str]  # in every table that has them
     off_limits: set[str]  # the label, protected columns and all that is made from them
     history: history.Plan
     carried: list[str]  # the rows' columns that the features table holds too
@@ -36,7 +38,14 @@ class Layout:
 
     def sources_of(self, columns: list[str]) -> set[str]:
         """These columns, with all that they are derived from."""
-        return {*columns}.union(*(self.sources_of(list(self.made_from.get(column, ()))) for column in columns))
+        return _sources(columns, self.made_from)
+
+
+def _sources(columns: Collection[str], made_from: dict[str, tuple[str, ...]]) -> set[str]:
+    found = set(columns)
+    for name in reversed(made_from):  # each is made from earlier ones
+        found.update(made_from[name] if name in found else ())
+    return found
 
 
 def lay_out(empty: Assembled, workflow: Workflow) -> Layout:
@@ -52,11 +61,14 @@ def lay_out(empty: Assembled, workflow: Workflow) -> Layout:
             roots = roots | {name} if roots.intersection(inputs) else roots
         return roots
 
-    label = workflow.label.column
-    # The columns that a derived label is made from give it away, and so does all that is made from it.
-    answers = with_descendants(with_copies([label, *empty.made_from.get(label or "", ())]))
-    protected = with_descendants(with_copies([*workflow.protected]))
     time = workflow.time.column if workflow.time else None
+    entity_keys = [column for key in workflow.entities.values() for column in key]
+    # What a derived label is made from gives it away, unless the workflow says that it is known beforehand.
+    known = {time, workflow.amount, *workflow.id_columns, *entity_keys}
+    label = {workflow.label.column or ""}
+    answers = with_descendants(with_copies([*label, *_sources(label, empty.made_from) - known]))
+    groups = sorted(with_copies([*workflow.protected]), key=columns.index)
+    protected = with_descendants(set(groups))
     keys = with_copies([*workflow.id_columns, time, workflow.weight, workflow.keep_latest])
     hidden = answers | protected | keys | with_copies([*workflow.ignore])
     kinds = {name: kind_of(schema.field(name).type) for name in columns if name not in hidden}
@@ -78,25 +90,27 @@ def lay_out(empty: Assembled, workflow: Workflow) -> Layout:
         if name not in columns and name not in workflow.ignore and not read & protected:
             origins[name] = origin
 
-    _check_names(workflow, schema, columns, [*empty.copy_of.values(), *made])
+    _check_names(workflow, schema, [*columns, *empty.copy_of.values()], list(made))
     if not (workflow.encode.frequency or workflow.encode.combine):
         check_step_names(workflow, [*columns, *made])
-    entity_keys = [column for key in workflow.entities.values() for column in key]
-    named = [
-        name
-        for name, key in mentions(workflow)
-        if key.startswith(("evaluation", "encode", "protected", "amount", "weight"))
-    ]
+    named = [name for name, key in mentions(workflow) if key.startswith(("evaluation", "encode", "amount", "weight"))]
     carried = [
         *workflow.id_columns,
         *([time] if time else []),
         *(c for c in columns if c in kinds or c in entity_keys),
     ]
-    context = [*workflow.id_columns, *entity_keys, *(name for name in named if name in columns)]
+    context = [*workflow.id_columns, *entity_keys, *groups, *(name for name in named if name in columns)]
     return Layout(
-        schema, origins, empty.made_from, empty.copy_of, protected | answers, plan,
-        [name for name in dict.fromkeys(carried) if name not in answers], list(dict.fromkeys(context)),
-    )  # fmt: skip
+        schema=schema,
+        origins=origins,
+        made_from=empty.made_from,
+        copy_of=empty.copy_of,
+        protected=groups,
+        off_limits=protected | answers,
+        history=plan,
+        carried=[name for name in dict.fromkeys(carried) if name not in answers],
+        context=list(dict.fromkeys(context)),
+    )
 
 
 def check_step_names(workflow: Workflow, inputs: list[str]) -> None:
@@ -105,12 +119,12 @@ def check_step_names(workflow: Workflow, inputs: list[str]) -> None:
             require(name, key, inputs)
 
 
-def _check_names(workflow: Workflow, schema: pa.Schema, columns: list[str], others: list[str]) -> None:
-    """`others` are features, and joined columns under their own table's names."""
+def _check_names(workflow: Workflow, schema: pa.Schema, in_tables: list[str], features: list[str]) -> None:
+    allowed = {"protected": in_tables, "categories": in_tables, "ignore": in_tables + features}
+    allowed |= dict.fromkeys(("encode", "special_values", "monitoring"), schema.names + features)
     for name, key in mentions(workflow):
         if not key.startswith((*OF_STEPS, "join")):
-            is_broad = key.startswith(("ignore", "protected", "categories", "encode", "special_values", "monitoring"))
-            require(name, key, columns + others if is_broad else columns)
+            require(name, key, allowed.get(key.partition(".")[0], schema.names))
     for key in ("amount", "weight"):
         if (name := getattr(workflow, key)) and kind_of(schema.field(name).type) not in ("integer", "number"):
             raise UserError(f"{key}: column '{name}' does not hold numbers. Name one that does.")

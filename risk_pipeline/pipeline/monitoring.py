@@ -56,7 +56,8 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
         *filter(None, [workflow.weight]),
     ]
     rows = ROWS.read(session, month, read)
-    first = log.first_scores(session, month, rows.select(workflow.id_columns))
+    # Without an id, the log's row numbers may have come to mean other rows.
+    first = log.first_scores(session, month, rows.select(workflow.id)) if workflow.id else SCORES.read(session, month)
     version = _issuer(session, first["model_version"].to_numpy())
     bundle, probability, time = version.bundle, first["probability"].to_numpy(), rows[TIME].to_numpy()
     judged = (time <= _mature_until(session)) & ~rows[EXCLUDED].to_numpy() & ~first["trained_on"].to_numpy()

@@ -34,18 +34,22 @@ def score_file(session: Session, path: Path, reading: dict[str, Any] | None = No
 
 
 def score_table(session: Session, table: pa.Table, where: str = "the rows") -> tuple[pa.Table, dict[str, int]]:
-    rows, set_aside = whole_rows(session, table, where)
+    table = session.inputs[MAIN].prepared(table, where, session.layout.schema.names)
+    rows, set_aside = _whole_rows(session, table, where)
+    label_sources = (
+        session.layout.sources_of([session.workflow.label.column or ""]) & session.manifest.main.types.keys()
+    )
+    has_labels = all(name in table.column_names and table[name].null_count < len(table) for name in label_sources)
     reasons = session.workflow.reasons.model_copy(update={"rows": "all"})
-    scored = scores.scored(session, features_of(session, rows), reasons)
+    scored = scores.scored(session, _features(session, rows, has_labels), reasons)
     if session.workflow.client_mean and len(rows):
         scored = scored.append_column("client_probability", pa.array(_client_means(session, rows, scored)))
     return scored, set_aside
 
 
-def whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
+def _whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
     """The rows as the `rows` stage would make them, in the order given."""
     workflow, main, layout = session.workflow, session.inputs[MAIN], session.layout
-    table = main.prepared(table, where, layout.schema.names)
     types = session.manifest.main.types
     for column in sorted(_needed(session) & types.keys() - set(table.column_names)):
         raise UserError(
@@ -57,7 +61,8 @@ def whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table,
             raise UserError(
                 f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
             )
-    types |= {column: "string" for column in workflow.id if pa.types.is_string(table[column].type)}
+    texts = [field.name for field in table.schema if field.type == pa.string() and field.name in types]
+    types |= {column: "string" for column in texts if column in workflow.id or column in main.unused}
     joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
     given = with_types(table, joined, where, session.clock.zone) if joined else None
     rows = with_types(table, types, where, session.clock.zone)
@@ -79,11 +84,11 @@ def _needed(session: Session) -> set[str]:
     return needed
 
 
-def features_of(session: Session, rows: pa.Table) -> pa.Table:
+def _features(session: Session, rows: pa.Table, has_labels: bool) -> pa.Table:
     """The rows' features, and any other column that scoring reads. They see each other and the stored past."""
     context, wanted = rows, np.arange(len(rows))
     if session.layout.history.features and len(rows):
-        context = _with_past(session, rows)
+        context = _with_past(session, rows, has_labels)
         order = np.argsort(context[TIME].to_numpy(), kind="stable")
         context, wanted = context.take(order), np.argsort(order)[len(context) - len(rows) :]
     features = with_features(session, rows, context, wanted)
@@ -97,7 +102,7 @@ def _identity(session: Session) -> list[str]:
     return session.workflow.id or [TIME, *session.layout.history.reads]
 
 
-def _with_past(session: Session, rows: pa.Table) -> pa.Table:
+def _with_past(session: Session, rows: pa.Table, has_labels: bool) -> pa.Table:
     """The stored rows that these can see, then these."""
     plan, reads, clock = session.layout.history, session.layout.history_reads, session.clock
     time = rows[TIME].to_numpy()
@@ -114,7 +119,7 @@ def _with_past(session: Session, rows: pa.Table) -> pa.Table:
     stored_ids, new_ids = (key_hashes(each.select(_identity(session))) for each in (past, rows))
     twin = pc.index_in(pa.array(new_ids), pa.array(stored_ids))
     # A stored row that comes again without its label keeps the label that it has.
-    inherits = pc.and_(twin.is_valid(), pc.is_nan(rows[names.LABEL]))
+    inherits = pc.and_(twin.is_valid(), pc.or_(pc.is_nan(rows[names.LABEL]), not has_labels))
     new = {
         name: pc.if_else(inherits, past[name].take(twin), rows[name]) if name in LABELS else rows[name]
         for name in reads

@@ -45,6 +45,9 @@ def sources(request: Request) -> Result:
                 warning=True,
             )
         )
+    if (as_of := session.workflow.label.as_of) and request.never_trains and main.months[-1:] > [f"{as_of:%Y-%m}"]:
+        text = "Rows now come after `label.as_of`, so their history sees no newer label. Move it on, or remove it."
+        result.exhibits.append(Note(text, warning=True))
     return result
 
 

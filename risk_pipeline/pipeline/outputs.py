@@ -31,22 +31,21 @@ def scores_with(session: Session, month: str, columns: list[str]) -> pd.DataFram
     """A month's scores, with these columns of its rows."""
     scores = SCORES.read(session, month)
     rows = ROWS.read(session, month, [name for name in columns if name not in scores.column_names])
-    return to_frame(
-        pa.Table.from_arrays(scores.columns + rows.columns, scores.column_names + rows.column_names)
-    )
+    return to_frame(pa.Table.from_arrays(scores.columns + rows.columns, scores.column_names + rows.column_names))
 
 
 def write_queue(session: Session) -> pd.DataFrame:
     """The queue of each day in the latest month."""
-    workflow, client, amount = session.workflow, client_key(session), session.workflow.amount
-    queue = pd.DataFrame()
+    workflow, queue = session.workflow, pd.DataFrame()
     for month in scored_months(session)[-1:]:
-        frame = scores_with(session, month, [TIME, *client, *filter(None, [amount])])
-        frame["day"] = session.clock.local(frame.pop(TIME).to_numpy()).astype("datetime64[D]")
-        frame = frame.drop(columns=["trained_on", "flagged"]).rename(
-            columns={amount: "amount"} if amount else {}
-        )
-        queue = review_queue(frame, workflow.evaluation.daily_reviews, client)
+        frame = to_frame(SCORES.read(session, month).drop_columns(["trained_on", "flagged"]))
+        rows = to_frame(ROWS.read(session, month, [TIME, *client_key(session), *filter(None, [workflow.amount])]))
+        frame["day"] = session.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]")
+        if workflow.amount:
+            frame["amount"] = rows[workflow.amount]
+        taken = {*frame.columns, "rank", "rows", "amount", "expected_loss"} - set(workflow.id)
+        client = {f"client_{name}" if name in taken else name: rows[name] for name in client_key(session)}
+        queue = review_queue(frame.assign(**client), workflow.evaluation.daily_reviews, list(client))
     session.store.write(session.store / "queue.csv", csv_bytes(queue))
     return queue
 
@@ -68,9 +67,7 @@ def _stored_scores(session: Session, month: str) -> pd.DataFrame:
 def publications(session: Session) -> dict[str, Publication]:
     stamps = {month: session.store.stamp("scores", month) for month in session.months}
     scores: Parts = {
-        m: (stamp["inputs"], functools.partial(_stored_scores, session, m))
-        for m, stamp in stamps.items()
-        if stamp
+        m: (stamp["inputs"], functools.partial(_stored_scores, session, m)) for m, stamp in stamps.items() if stamp
     }
     found = {"scores": (scores, session.workflow.id_columns, ["score"])}
     version = versions.chosen(session)
@@ -88,11 +85,7 @@ def publish(session: Session, tables: dict[str, Publication]) -> pd.DataFrame:
     from risk_pipeline.tables.publish import Publisher  # SQLAlchemy loads only where there is a database
 
     assert session.workflow.publish
-    publisher = Publisher(
-        session.workflow.publish, session.store / "results.sqlite", session.name, session.project
-    )
+    publisher = Publisher(session.workflow.publish, session.store / "results.sqlite", session.name, session.project)
     done = [publisher.publish(name, *publication) for name, publication in tables.items()]
     columns = ["database", "table", "rows", "rows written"]
-    return pd.DataFrame(
-        [(publisher.place, each.table, each.rows, each.rows_written) for each in done], columns=columns
-    )
+    return pd.DataFrame([(publisher.place, each.table, each.rows, each.rows_written) for each in done], columns=columns)

@@ -15,7 +15,7 @@ from risk_pipeline.pipeline.fitting import Fitting
 from risk_pipeline.pipeline.report import Report
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import as_record, signature, write_durably
-from risk_pipeline.pipeline.versions import Version, definitions, versions
+from risk_pipeline.pipeline.versions import Version, definitions, identity, versions
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.tables.keys import key_hashes
 from risk_pipeline.workflow.schema import Workflow
@@ -40,15 +40,13 @@ def register(
     """A model that equals the latest version keeps its number, and only its report is written again."""
     session, store = fitting.session, fitting.session.store
     earlier, same = versions(session), digest(session.workflow, bundle)
-    latest = [
-        each for each in earlier if each is earlier[-1] or each.number == earlier[-1].record["refit_of"]
-    ]
+    latest = [each for each in earlier if each is earlier[-1] or each.number == earlier[-1].record["refit_of"]]
     if version := next((each for each in latest if each.record["digest"] == same), None):
         for name, text in report.files(version.number).items():
             store.write(version.folder / name, text)
         return version
     number = earlier[-1].number + 1 if earlier else 1
-    ids = fitting.rows.read(session, [], session.workflow.id_columns)
+    ids = fitting.rows.read(session, [], identity(session))
     record = {
         "version": number,
         "trained_at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -58,6 +56,8 @@ def register(
         "training_rows": len(fitting.rows),
         "figures": {name: report.metrics.get(name) for name in FIGURES},
         "digest": same,
+        "identity": identity(session),
+        "joined": list(session.layout.copy_of),
         **_provenance(fitting),
     }
     files: dict[str, bytes | str] = {

@@ -1,6 +1,7 @@
 """The `scores` stage: every stored row's score, from the version that scores."""
 
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -47,9 +48,7 @@ def _stored(column: pd.Series) -> pa.Array:
     values = pa.array(column)
     if pa.types.is_dictionary(values.type):
         return values.cast(pa.dictionary(pa.int32(), pa.string(), values.type.ordered))
-    return (
-        values if pa.types.is_primitive(values.type) and column.dtype != object else values.cast(pa.string())
-    )
+    return values if pa.types.is_primitive(values.type) and column.dtype != object else values.cast(pa.string())
 
 
 def features_for_scoring(session: Session, month: str, read: list[str] | None = None) -> pa.Table:
@@ -86,9 +85,9 @@ def client_rows(session: Session, month: str) -> pa.Table:
             if ROWS.ensure(session, month)["rows"]
             else np.empty(0)
         )
-        return ROWS.read(
-            session, month, [*session.workflow.id_columns, *client_key(session), TIME]
-        ).append_column("_probability", pa.array(probability))
+        return ROWS.read(session, month, [*session.workflow.id_columns, *client_key(session), TIME]).append_column(
+            "_probability", pa.array(probability)
+        )
 
     return session.remember(("client rows", month), predicted)
 
@@ -107,11 +106,7 @@ def client_means(session: Session, rows: pa.Table) -> np.ndarray:
 
 
 def _averaged(session: Session, month: str) -> list[str]:
-    return (
-        months_averaged(session, session.clock.bounds(month)[0], month)
-        if session.workflow.client_mean
-        else []
-    )
+    return months_averaged(session, session.clock.bounds(month)[0], month) if session.workflow.client_mean else []
 
 
 def _signature(session: Session, month: str) -> str:
@@ -129,7 +124,7 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
         means = client_means(session, pa.concat_tables(parts))[first : first + len(scores)]
         scores = scores.append_column("client_probability", pa.array(means))
     scores = scores.append_column(
-        "trained_on", pa.array(version.trained_on(scores.select(workflow.id_columns)))
+        "trained_on", pa.array(version.trained_on(session, partial(ROWS.read, session, month)))
     )
     log.append(session, month, scores)  # first, so that no score is ever out that the log lacks
     return scores, {"model_version": version.number, "flagged": int(scores["flagged"].to_numpy().sum())}

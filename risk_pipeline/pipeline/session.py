@@ -103,6 +103,10 @@ class Session:
         main = empty.pop(MAIN)
         return lay_out(assemble(main, empty, self.workflow, self.inputs), self.workflow)
 
+    def check_names(self) -> Layout:
+        """Laying the columns out refuses any that the workflow names and the tables lack."""
+        return self.layout
+
     @property
     def as_of(self) -> np.datetime64:
         """When the labels were taken. A stray date in the future does not make every label mature."""

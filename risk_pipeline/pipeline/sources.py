@@ -1,6 +1,7 @@
 """The `sources` stage: read what changed, and work out which months it touches."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.errors import CheckFailed, UserError
@@ -11,6 +12,7 @@ from risk_pipeline.pipeline.manifest import MAIN, Manifest, StagedTable
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.staging import Staging
 from risk_pipeline.pipeline.store import WHOLE, signature
+from risk_pipeline.progress import log
 from risk_pipeline.tables.joins import comparable
 from risk_pipeline.tables.keys import among, repeated, row_hashes
 from risk_pipeline.tables.repeats import unique_rows
@@ -20,21 +22,9 @@ def refresh(session: Session, accept: bool = False) -> None:
     """Take up the inputs as they are now, unless they look broken. `accept` takes them all the same."""
     old = session.staging.accepted()
     session.use(scan(session, trust_kinds=not accept))
-    layout, workflow = session.layout, session.workflow  # the layout refuses unknown column names
-    found: list[str] = []
-    for role, table in session.inputs.items():
-        if role in old.tables and not accept:
-            used = layout.sources_of([*layout.origins, *layout.history.reads, *layout.context])
-            used |= {layout.copy_of[column] for column in used & layout.copy_of.keys()}
-            watched = used - {workflow.label.column, workflow.keep_latest, *workflow.id_columns}
-            found += faults(
-                session.staging,
-                table,
-                old.tables[role],
-                session.manifest.tables[role],
-                watched,
-                workflow.label.column,
-            )
+    session.check_names()
+    compared = [table for role, table in session.inputs.items() if role in old.tables and not accept]
+    found = [fault for table in compared for fault in faults(session, table, old.tables[table.role])]
     if found:
         session.forget()
         raise CheckFailed(
@@ -49,6 +39,10 @@ def refresh(session: Session, accept: bool = False) -> None:
         for path in (session.store / table_name).glob("*"):
             if path.stem not in session.months:
                 path.unlink()
+                if table_name == "scores":
+                    log.warning(
+                        "The scores of %s were removed, as `months` no longer holds it. The log keeps them.", path.stem
+                    )
 
 
 def scan(session: Session, trust_kinds: bool = True) -> Manifest:
@@ -110,6 +104,9 @@ def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Man
     for side in sides if digests else ():
         other = staging.read(new.tables[side.role], WHOLE, clock.zone)
         hashes = row_hashes(other)
+        if side.time:  # among rows of one key and time the last in the file wins, so their order counts
+            ties = pd.Series(row_hashes(other.select([*side.key, TIME])))
+            hashes *= 2 * ties.groupby(ties).cumcount().to_numpy(np.uint64) + 1
         for month, digest in digests.items():
             met = np.ones(len(other), bool)
             if all(column in new.main.types for column in side.our_key):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
 from risk_pipeline.pipeline.erased import Erased
 from risk_pipeline.pipeline.inputs import Input, respelled
@@ -73,15 +74,21 @@ class Staging:
         reusable = {(piece.name, piece.fingerprint): piece for each in alike for piece in each.pieces if trust_kinds}
         hints = table.hints(known if known and known.reading == table.reading and trust_kinds else None)
         names = list(known.types) if known and known.origin == table.origin else []
-        staged = []
-        for piece in tracked(table.pieces(self.project), f"reading {table.name}"):
+        staged, pieces = [], table.pieces(self.project)
+        for piece in tracked(pieces, f"reading {table.name}"):
             old = reusable.get((piece.name, piece.fingerprint))
             if not old or not self._serves(old, table):
                 old = self._staged(piece, table, piece.read(hints), names)
             staged.append(old)
             names += [name for name in old.types if name not in names]
         columns = [name for name in names if any(name in piece.types for piece in staged)]
-        return StagedTable(name=table.name, columns=columns, pieces=staged, **state)
+        found = StagedTable(name=table.name, columns=columns, pieces=staged, **state)
+        # A code such as 2.50 passes for a number in a piece that shows no other; read as one, it would change.
+        codes = [column for column, name in found.types.items() if name == "string"]
+        for position, piece in enumerate(pieces):
+            if any(staged[position].types.get(column) == "double" for column in codes):
+                found.pieces[position] = self._staged(piece, table, piece.read(table.hints(found)), names)
+        return found
 
     def current(self, table: Input, known: StagedTable) -> pa.Table:
         """A joined table as it is now, in its known types, with nothing staged or accepted."""
@@ -89,11 +96,17 @@ class Staging:
         staged = {(piece.name, piece.fingerprint): piece for piece in known.pieces}
         same = [staged[key] for piece in pieces if (key := (piece.name, piece.fingerprint)) in staged]
         parts = [self.read(known.model_copy(update={"pieces": same}), WHOLE, zone, types=known.types)]
+        everywhere, lost = set(known.columns).intersection(*(piece.types for piece in known.pieces)), []
         for piece in pieces:
             if (piece.name, piece.fingerprint) not in staged:
                 rows = table.prepared(piece.read(table.hints(known)), piece.name, known.types)
+                lost += sorted(everywhere - set(rows.column_names))
                 parts.append(with_types(rows, known.types, piece.name, zone))
-        return pa.concat_tables(parts, promote_options="permissive")
+        rows = pa.concat_tables(parts, promote_options="permissive")
+        if lost or len(rows) < known.rows(WHOLE):
+            what = f"the column '{lost[0]}'" if lost else f"{known.rows(WHOLE) - len(rows):,} rows"
+            raise UserError(f"The joined table {known.name} has lost {what}. Repair it, or run `rescore --accept`.")
+        return rows
 
     def _serves(self, piece: StagedPiece, table: Input) -> bool:
         spelled_alike = respelled(list(piece.types), table.spellings) == list(piece.types)

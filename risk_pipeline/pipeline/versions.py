@@ -1,7 +1,7 @@
 """The store's numbered models, and which of them scores."""
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from risk_pipeline.pipeline.store import read_record
 from risk_pipeline.tables.keys import among, key_hashes
 from risk_pipeline.workflow.schema import Workflow
 
+MOST_IDENTIFYING = 50
 SHOWN = ("report.html", "metrics.json")
 
 
@@ -52,14 +53,19 @@ class Version:
     def _trained(self) -> np.ndarray:
         return self.load("trained")
 
-    def trained_on(self, ids: pa.Table) -> np.ndarray:
-        return among(key_hashes(ids), self._trained)
+    def trained_on(self, session: Session, read: Callable[[list[str]], pa.Table]) -> np.ndarray:
+        """Which of some stored rows it learned from. `read` gives their columns."""
+        identity = [name for name in self.record["identity"] if name in session.layout.schema.names]
+        return among(key_hashes(read(identity or session.workflow.id_columns)), self._trained)
 
     def misfit(self, session: Session) -> str | None:
         """Why today's features are not those that this version learned from."""
         if key := next(_changed(self.record["definitions"], definitions(session.workflow), ""), None):
             return f"`{key}` has changed in the workflow file"
         layout, bundle = session.layout, self.bundle
+        for name in self.record["joined"]:
+            if name in layout.schema.names and name not in layout.copy_of:
+                return f"'{name}' came from a joined table, and the main table now has a column of that name"
         available = {*layout.origins, *layout.carried, *layout.context} - layout.off_limits
         direct = [name for name in bundle.types.levels if name not in bundle.encodings.origins]
         if lost := [
@@ -68,6 +74,13 @@ class Version:
         ]:
             return f"its column '{lost[0]}' is gone or ignored"
         return None
+
+
+def identity(session: Session) -> list[str]:
+    """The columns that tell a row again. A row's number changes when its file is sorted, and its values do not."""
+    layout = session.layout
+    own = [name for name in layout.carried if name in session.manifest.main.columns and name != "row"]
+    return session.workflow.id or own[:MOST_IDENTIFYING] or ["row"]
 
 
 def definitions(workflow: Workflow) -> dict[str, Any]:

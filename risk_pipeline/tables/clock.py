@@ -55,6 +55,16 @@ class Clock:
             return instants
         return pd.DatetimeIndex(instants, tz="UTC").tz_convert(self.zone).tz_localize(None).to_numpy()
 
+    def midnights(self, instants: np.ndarray) -> np.ndarray:
+        """The first instant of each one's day."""
+        days = self.local(instants).astype("datetime64[D]").astype("datetime64[us]")
+        return days if self.zone == "UTC" else self._to_utc(pd.DatetimeIndex(days))
+
+    def are_dates(self, instants: np.ndarray) -> bool:
+        """Whether these name only days, so that each may stand for any time of its day."""
+        known = instants[~np.isnat(instants)]
+        return bool((known == self.midnights(known)).all())
+
     def month_of(self, instant: np.datetime64) -> str:
         return str(self.local(np.array([instant]))[0].astype("datetime64[M]"))
 

@@ -8,9 +8,11 @@ import pyarrow.compute as pc
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
+from risk_pipeline.tables.clock import Clock
 from risk_pipeline.tables.keys import key_codes, repeated, shown, to_frame
 from risk_pipeline.workflow.sections.rows import Join, Summary
 
+UTC = Clock()
 USUAL: list[Summary] = ["sum", "mean", "max"]
 Added = tuple[str, str | None, pa.ChunkedArray | pa.Array]  # name, the column that it shows or sums up, values
 
@@ -23,12 +25,13 @@ def comparable(ours: pa.Table, theirs: pa.Table) -> tuple[pa.Table, pa.Table]:
     return left, right
 
 
-def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> list[Added]:
+def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str, clock: Clock = UTC) -> list[Added]:
     """The columns that `other` adds to `rows`. With `as_of`, both have their instants in TIME."""
     their_key = join.their_key or join.key
     ours, theirs = comparable(rows.select(join.key), other.select(their_key))
     codes = key_codes(pa.concat_tables([ours, theirs]))
     our_codes, their_codes = codes[: len(rows)], codes[len(rows) :]
+    by_day = bool(join.as_of and join.aggregate) and clock.are_dates(other[TIME].to_numpy())
     usable = np.isin(their_codes, our_codes) & (their_codes >= 0)
     if join.as_of:
         usable &= other[TIME].is_valid().to_numpy()
@@ -40,7 +43,8 @@ def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> li
         _refuse_repeats(other, their_codes, their_key, name)
 
     our_time = rows[TIME].to_numpy() if join.as_of else np.zeros(len(rows), "datetime64[us]")
-    # A summary takes earlier rows only, since a row of the same instant may be this one's own outcome.
+    # A summary takes earlier rows only, since a row of the same instant, or day, may be this one's own outcome.
+    our_time = clock.midnights(our_time) if by_day else our_time
     match = _latest(our_codes, our_time, their_codes, their_time, bool(join.aggregate and join.as_of))
     found = pa.array(match, mask=match < 0)
     values = other.select([name for name in other.column_names if name not in (*their_key, join.as_of, TIME)])

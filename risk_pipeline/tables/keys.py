@@ -5,8 +5,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline.core.types import as_text
-
 MIX = np.uint64(0x9E3779B97F4A7C15)
 MISSING = np.uint64(0x51ED270B7F4A7C15)
 
@@ -68,13 +66,18 @@ def shown(table: pa.Table, position: int) -> str:
 
 def key_hashes(table: pa.Table) -> np.ndarray:
     """Like `row_hashes`, but 7, 7.0 and '7' hash alike, so stored hashes outlast a change of type."""
-    hashes = []
-    for column in table.columns:
-        if not pa.types.is_integer(column.type):
-            text = as_text(column)
-            is_whole = pc.match_substring_regex(text, "^(0|-?[1-9][0-9]{0,17})$").fill_null(False)
-            whole = pc.if_else(is_whole, text, None).cast(pa.int64())
-            hashes.append(np.where(is_whole, row_hashes(pa.table([whole], [""])), row_hashes(pa.table([text], [""]))))
+
+    def hashed(column: pa.ChunkedArray) -> np.ndarray:
+        return row_hashes(pa.table([column], [""]))
+
+    def whatever_its_type(column: pa.ChunkedArray) -> np.ndarray:
+        if pa.types.is_floating(column.type):
+            is_whole = pc.and_(pc.equal(column, pc.floor(column)), pc.less(pc.abs(column), 1e18))
+        elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+            is_whole = pc.match_substring_regex(column, "^(0|-?[1-9][0-9]{0,17})$")
         else:
-            hashes.append(row_hashes(pa.table([column], [""])))
-    return row_hashes(pa.table(hashes, table.column_names))
+            return hashed(column)
+        whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
+        return np.where(whole.is_valid(), hashed(whole), hashed(column))
+
+    return row_hashes(pa.table([whatever_its_type(column) for column in table.columns], table.column_names))

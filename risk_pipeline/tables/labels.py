@@ -20,7 +20,7 @@ def _key(value: str) -> str:
     return SPELLINGS.get(level_key(value), level_key(value))
 
 
-def _meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndarray]:
+def meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label and grade."""
     coded = pc.dictionary_encode(column).combine_chunks()
     values = [_key(value) for value in as_text(coded.dictionary).to_pylist()]
@@ -35,17 +35,27 @@ def _meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.nda
     return np.array([*outcomes, np.nan], np.float32)[codes], np.array([*positions, -1], np.int16)[codes]
 
 
-def reported_at(ids: pa.Table, reports: pa.Table, key: list[str]) -> np.ndarray:
+def reported_at(rows: pa.Table, id: list[str], reports: pa.Table, key: list[str], clock: Clock) -> np.ndarray:
     """When each row was first reported, or NaT."""
-    codes = key_codes(pa.concat_tables(comparable(ids, reports.select(key))))
-    first = pd.Series(reports[TIME].to_numpy()).groupby(codes[len(ids) :]).min()
-    return first.reindex(codes[: len(ids)]).to_numpy("datetime64[us]")
+    codes = key_codes(pa.concat_tables(comparable(rows.select(id), reports.select(key))))
+    first = pd.Series(reports[TIME].to_numpy()).groupby(codes[len(rows) :]).min()
+    reported = first.reindex(codes[: len(rows)]).to_numpy("datetime64[us]")
+    time = rows[TIME].to_numpy()
+    if clock.are_dates(reports[TIME].to_numpy()):  # beside a time of day, a bare date is known once it is over
+        return reported + (time != clock.midnights(time)) * np.timedelta64(1, "D")
+    return reported
+
+
+def never_seen(column: pa.ChunkedArray, label: Label) -> list[str]:
+    """The listed values that no row has, which may be misspelt."""
+    seen = {_key(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
+    return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if _key(value) not in seen]
 
 
 def label_columns(rows: pa.Table, label: Label, clock: Clock, reported: np.ndarray | None) -> dict[str, np.ndarray]:
     columns = {LABEL: np.full(len(rows), np.nan, np.float32)}
     if label.column:
-        columns[LABEL], grade = _meanings(rows[label.column], label)
+        columns[LABEL], grade = meanings(rows[label.column], label)
         if label.grades:
             columns[GRADE] = grade
     if TIME not in rows.column_names:

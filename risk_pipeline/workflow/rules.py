@@ -9,6 +9,7 @@ from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.values import format_duration
 
+SCORE_COLUMNS = ("probability", "score", "band", "flagged", "grade", "model_version", "trained_on", "issued_at")
 Conflict = tuple[tuple[str | int, ...], str]
 
 
@@ -23,6 +24,8 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
         yield ("client_mean",), "this needs a client. Name one under `entities`"
     if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:
         yield ("evaluation", "costs"), "costs by share need `amount`. Name the money column"
+    for name in set(workflow.id) & set(SCORE_COLUMNS):
+        yield ("id",), f"scores have a column '{name}' of their own. Rename the id's column in the table"
     history = workflow.history
     for name in [n for each in history.aggregates for n in each.by] + [
         n for each in history.links for n in each.between
@@ -51,9 +54,7 @@ def _without_time(workflow: Workflow) -> Iterator[Conflict]:
     needs_time: dict[tuple[str | int, ...], object] = {
         ("months",): workflow.months,
         ("client_mean",): workflow.client_mean,
-        **{
-            ("history", key): getattr(workflow.history, key) for key in ("aggregates", "links", "whole_table")
-        },
+        **{("history", key): getattr(workflow.history, key) for key in ("aggregates", "links", "whole_table")},
         ("validation", "schemes"): set(workflow.validation.schemes) - {"folds"},
         ("label", "reports"): workflow.label.reports,
         **{("split", key): getattr(workflow.split, key) for key in ("train", "test", "gap", "warm_up")},

@@ -68,6 +68,11 @@ def test_a_changed_joined_row_refreshes_its_month_alone(tmp_path):
 
 
 BAD_NIGHTS = {
+    r"payments.csv has lost the column 'signal'": lambda p: p.write(
+        pd.concat([payments(), new_day()]).drop(columns="signal")
+    ),
+    r"bad labels in column 'fraud'": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=0)),
+    r"100 new rows of payments have no time": lambda p: p.write(pd.concat([payments(), new_day().assign(at=pd.NaT)])),
     r"labels in column 'fraud' where it had": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=None)),
     r"lost 1,000 rows, such as id = 6000": lambda p: p.write(payments()[:5000]),
     r"payments.csv has vanished": lambda p: (
@@ -91,9 +96,8 @@ def test_a_bad_night_leaves_the_results_until_it_is_accepted(original, trained, 
         with pytest.raises(CheckFailed, match=rf"(?s){message}.*--accept"):
             trained.rescore()
     assert_frame_equal(trained.table("scores"), original.table("scores"))
-    trained.rescore(trained.session().months, accept=True)
-    assert len(trained.table("scores")) != 6000
-    assert trained.rescore() == []
+    trained.run("sources", accept=True).run("sources", "rows")
+    assert len(trained.table("rows")) == sum(pd.read_csv(path)["at"].count() for path in trained.raw("").iterdir())
 
 
 def test_a_renamed_file_and_rows_without_labels_are_no_fault(trained):
@@ -164,3 +168,22 @@ def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch)
 def test_rows_after_the_last_month_are_pointed_out(trained):
     assert trained.write(new_day("2024-07-02"), "payments_new.csv").rescore() == []
     assert "100 rows come after 2024-06" in trained.results["sources"].exhibits[-1].text
+
+
+def test_late_labels_on_unusual_rows_are_no_fault(tmp_path):
+    probes = new_day(rows=50).assign(amount=0.01, signal=None, fraud=0)
+    project = Project(tmp_path, pd.concat([payments(), probes])).run("sources")
+    project.write(pd.concat([payments(), probes.assign(fraud=1)])).run("sources", "rows")
+    assert project.table("rows").loc[probes["id"], "_label"].all()
+
+
+def test_a_main_column_cannot_take_a_joined_ones_place_and_score_checks_the_joined_table(tmp_path):
+    rows = payments()
+    devices = rows[["id"]].assign(risk=rows["signal"] * 2)
+    project = Project(tmp_path, rows, join=[{"table": "data/raw/devices.csv", "key": "id"}])
+    project.write(devices, "devices.csv").run()
+    for broken, lost in ((devices[:10], "5,990 rows"), (devices.rename(columns={"risk": "x"}), "the column 'risk'")):
+        with pytest.raises(UserError, match=f"devices has lost {lost}"):
+            project.write(broken, "devices.csv").score(rows.tail(1))
+    with pytest.raises(CheckFailed, match="'risk' came from a joined table"):
+        project.write(devices, "devices.csv").write(rows.assign(risk=1.0)).rescore()

@@ -163,7 +163,7 @@ def test_without_time_a_stratified_fifth_keeps_clients_and_twins_together(tmp_pa
         for side in (split(session).train, split(session).test)
     )
     assert len(test) / 3200 == pytest.approx(0.2, abs=0.01)
-    assert test["fraud"].mean() == pytest.approx(train["fraud"].mean(), abs=0.01)
+    assert test["fraud"].astype(int).mean() == pytest.approx(train["fraud"].astype(int).mean(), abs=0.01)
     assert not set(train["card"].dropna()) & set(test["card"].dropna())
     assert train.merge(test, on=["amount", "signal"]).empty
 

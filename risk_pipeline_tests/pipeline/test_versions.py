@@ -131,4 +131,4 @@ def test_slow_labels_cost_accuracy(trained):
         .figures
     )
     assert figures["7 days"]["auc"] == figures["as set"]["auc"]
-    assert figures["120 days"]["high"] < 0
+    assert figures["120 days"]["auc"] < figures["7 days"]["auc"] - 0.01
