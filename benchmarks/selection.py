@@ -13,7 +13,8 @@ from xgboost import XGBClassifier
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.features import client_keys
-from risk_pipeline.selection import judge, permutation_importance, recursive_elimination, time_consistency
+from risk_pipeline.selection import permutation_importance, recursive_elimination, time_consistency
+from risk_pipeline.selection.shared import judge
 from risk_pipeline.workflow.steps.column_sets import (
     PermutationImportance,
     RecursiveElimination,
@@ -43,9 +44,7 @@ def timed(work):
 
 
 def same_model():
-    return XGBClassifier(
-        n_estimators=Trees().count, importance_type="total_gain", **judge.parameters(Trees())
-    )
+    return XGBClassifier(n_estimators=Trees().count, importance_type="total_gain", **judge.parameters(Trees()))
 
 
 def consistency():
@@ -103,9 +102,7 @@ def keys():
     if not IEEE_CIS.is_dir():
         print("Client keys: skipped, as there is no ../shared/data/ieee_cis")
         return
-    rows, identity = (
-        pd.read_parquet(IEEE_CIS / f"train_{name}.parquet") for name in ("transaction", "identity")
-    )
+    rows, identity = (pd.read_parquet(IEEE_CIS / f"train_{name}.parquet") for name in ("transaction", "identity"))
     rows = rows[rows["TransactionDT"] < 91 * 86400].merge(identity, how="left")
     when = np.datetime64("2017-11-30") + rows.pop("TransactionDT").to_numpy().astype("timedelta64[s]")
     y = rows.pop("isFraud")

@@ -12,9 +12,9 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
 from risk_pipeline.models import xgboost
-from risk_pipeline.models.design import Design
-from risk_pipeline.models.trees import Trees
-from risk_pipeline.models.tuning import held_out
+from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.tuning import held_out
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.boosting import XGBoost
 from risk_pipeline.workflow.steps.vote import AdaBoost

@@ -13,8 +13,8 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.members.tree_inputs import TreeInputs, averaged, joined
-from risk_pipeline.models.trees import Trees
+from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged, joined
+from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import BaggedOptions
 

@@ -14,10 +14,10 @@ from risk_pipeline.core.exhibits import Exhibit, Table
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
-from risk_pipeline.models import balancing, vote_studies
 from risk_pipeline.models.newton import fit_logistic
-from risk_pipeline.models.tuning import grid_search, has_both, trained, weighted
-from risk_pipeline.models.voters import Voter
+from risk_pipeline.models.shared.tuning import grid_search, has_both, trained, weighted
+from risk_pipeline.models.vote import balancing, studies
+from risk_pipeline.models.vote.voters import Voter
 from risk_pipeline.workflow.steps.vote import BalancedVote
 
 
@@ -28,10 +28,10 @@ def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping
         count = settings.sets or balancing.set_count(sample.y, settings.max_sets)
         return balancing.balanced_sets(sample, earlier["clusters"].state, count)
     if name == "draws":
-        return vote_studies.draws(sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0])
+        return studies.draws(sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0])
     sets = earlier["balanced_sets"].state
     if name == "full_grids":
-        return vote_studies.full_grids(sample, settings, sets, _gathered(settings, earlier)[0])
+        return studies.full_grids(sample, settings, sets, _gathered(settings, earlier)[0])
     member, _, role = name.rpartition("_")
     own_sets: list[int | None] = [None] if role == "alone" else [*seats(list(settings.members), sets.max() + 1)[member]]
     return _voters(sample, member, settings, sets, own_sets)
@@ -39,14 +39,14 @@ def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping
 
 def fit(sample: Sample, settings: BalancedVote, earlier: Mapping[str, Any]) -> Fitted:
     voters, held_out = _gathered(settings, earlier)
-    models = vote_studies.contenders(voters)
-    predictions = vote_studies.counted(voters, held_out)
-    table = vote_studies.judged(sample, predictions)
-    note = f"On training rows that the fits did not see. {vote_studies.CUT_OFFS}"
-    exhibits: list[Exhibit] = [Table("Vote, members and single models", table, note, vote_studies.RATES)]
+    models = studies.contenders(voters)
+    predictions = studies.counted(voters, held_out)
+    table = studies.judged(sample, predictions)
+    note = f"On training rows that the fits did not see. {studies.CUT_OFFS}"
+    exhibits: list[Exhibit] = [Table("Vote, members and single models", table, note, studies.RATES)]
     rivals: dict[str, Model] = {**models}
-    figures = {"held_out": vote_studies.as_figures(table)}
-    return Fitted(models[vote_studies.VOTE], predictions[vote_studies.VOTE], exhibits, figures, rivals, predictions)
+    figures = {"held_out": studies.as_figures(table)}
+    return Fitted(models[studies.VOTE], predictions[studies.VOTE], exhibits, figures, rivals, predictions)
 
 
 def seats(names: list[str], sets: int) -> dict[str, list[int]]:
@@ -72,7 +72,7 @@ def _voters(sample: Sample, name: str, settings: BalancedVote, sets: np.ndarray,
         voter = Voter(name, model, member.weight / len(own_sets), choices[best], which)
         voters.append(_calibrated(voter, sample, probability) if settings.calibrate_members else voter)
         held_out.append(probability)
-        tried.append(vote_studies.grid_table(choices, aucs, best, which))
+        tried.append(studies.grid_table(choices, aucs, best, which))
     title = f"Grid search: {name} {'alone' if own_sets == [None] else 'member'}"
     figures = {"chosen": [voter.choice for voter in voters]}
     return Part({"voters": voters, "held_out": held_out}, [Table(title, pd.concat(tried, ignore_index=True))], figures)

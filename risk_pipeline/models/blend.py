@@ -24,9 +24,7 @@ class Mixture(Model):
     calibrations: list[Calibration | None]
 
     @classmethod
-    def of(
-        cls, members: list[Model], weights: np.ndarray, calibrations: list[Any] | None = None
-    ) -> "Mixture":
+    def of(cls, members: list[Model], weights: np.ndarray, calibrations: list[Any] | None = None) -> "Mixture":
         """Members without weight are left out, so that they cost nothing at scoring time."""
         used = np.flatnonzero(weights)
         columns = list(dict.fromkeys(column for at in used for column in members[at].columns))
@@ -72,13 +70,11 @@ def fit(sample: Sample, settings: Blend, earlier: Mapping[str, Any]) -> Fitted:
             "a blend. Give it fixed `weights`."
         )
     else:
-        from risk_pipeline.models.weights import combination_weights  # SciPy is slow to import
+        from risk_pipeline.models.shared.weights import combination_weights  # SciPy is slow to import
 
         # Squared error would otherwise punish a member that ranks well on the wrong scale.
         lines = [Calibration.fit(column[rows], y, weight) for column in held_out.T]
-        held_out = np.column_stack(
-            [line.apply(column) for line, column in zip(lines, held_out.T, strict=True)]
-        )
+        held_out = np.column_stack([line.apply(column) for line, column in zip(lines, held_out.T, strict=True)])
         weights = combination_weights(held_out[rows] - y[:, None], weight)
     blended = held_out @ weights
     shown = zip([*settings.of, "the blend"], [*weights, 1], [*held_out[rows].T, blended[rows]], strict=True)

@@ -13,9 +13,9 @@ from risk_pipeline.core.exhibits import Table
 from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.models.design import Design
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
+from risk_pipeline.models.shared.design import Design
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import NetworkOptions
 

@@ -8,9 +8,9 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Ranking
 from risk_pipeline.progress import tracked
-from risk_pipeline.selection.histograms import clusters, row_weights
-from risk_pipeline.selection.judge import Judge
-from risk_pipeline.selection.verdicts import SAW_SCORING_ROWS, untested
+from risk_pipeline.selection.shared.histograms import clusters, row_weights
+from risk_pipeline.selection.shared.judge import Judge
+from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
 from risk_pipeline.workflow.steps.column_sets import AdversarialValidation
 
 MIN_ROWS = 20
@@ -37,16 +37,12 @@ def select(sample: Sample, settings: AdversarialValidation) -> Selection:
         if not leaving:
             break
         for at in leaving:
-            reasons[columns[at]] = (
-                f"tells the periods apart: {gain_share[at]:.0%} of a model of AUC {auc.value:.3f}"
-            )
+            reasons[columns[at]] = f"tells the periods apart: {gain_share[at]:.0%} of a model of AUC {auc.value:.3f}"
             alive.remove(at)
     table = pd.DataFrame(rounds, columns=["columns", "AUC", "then dropped"])
     exhibits: list[Exhibit] = [Table(f"Telling the {settings.against} rows from earlier ones", table)]
     if told_apart:
-        text = (
-            f"Adversarial validation reached `max_share`, and the periods still differ (AUC {auc.value:.3f})."
-        )
+        text = f"Adversarial validation reached `max_share`, and the periods still differ (AUC {auc.value:.3f})."
         exhibits.append(Note(text, warning=True))
     if settings.sees_scoring_rows:
         exhibits.append(SAW_SCORING_ROWS)

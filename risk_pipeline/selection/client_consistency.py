@@ -9,8 +9,8 @@ from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import effective_rows
-from risk_pipeline.selection.histograms import binned, clusters, cross_fitted_auc, row_weights
-from risk_pipeline.selection.verdicts import untested
+from risk_pipeline.selection.shared.histograms import binned, clusters, cross_fitted_auc, row_weights
+from risk_pipeline.selection.shared.verdicts import untested
 from risk_pipeline.workflow.steps.column_sets import ClientConsistency
 
 FOLDS = 5
@@ -26,10 +26,7 @@ def select(sample: Sample, settings: ClientConsistency) -> Selection:
     def judge(name: str) -> list[float]:
         # Ranges carry over to new clients; exact values are how deep trees recognise old ones.
         views = binned(sample.X[name]), pd.factorize(sample.X[name])[0] + 1
-        return [
-            max(cross_fitted_auc(codes, sample.y, weight, fold) for codes in views)
-            for fold in (by_row, by_client)
-        ]
+        return [max(cross_fitted_auc(codes, sample.y, weight, fold) for codes in views) for fold in (by_row, by_client)]
 
     found = pd.DataFrame(in_threads(judge, sample.columns), sample.columns, ["seen_auc", "unseen_auc"])
     clients = [effective_rows(np.bincount(client, weight * (sample.y == label))) for label in (0, 1)]

@@ -2,7 +2,7 @@
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.selection.groups import matching, unmatched
+from risk_pipeline.selection.shared.groups import matching, unmatched
 from risk_pipeline.workflow.steps.column_sets import Columns
 
 

@@ -9,7 +9,7 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category, matrix
-from risk_pipeline.selection.histograms import binned, cross_fitted_auc, row_weights, spaced
+from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights, spaced
 from risk_pipeline.workflow.steps.column_sets import Correlation
 
 MAX_ROWS = 50_000
@@ -73,9 +73,7 @@ def _correlations(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
         correlation = np.abs(values.T @ values - sums * sums.T / shared) / np.sqrt(spread * spread.T)
     # Columns that are mostly filled on different rows cannot stand in for each other.
     either = np.add.outer(shared.diagonal(), shared.diagonal()) - shared
-    return np.where((shared >= MIN_SHARED) & (shared >= either / 2), np.nan_to_num(correlation), 0).clip(
-        max=1
-    )
+    return np.where((shared >= MIN_SHARED) & (shared >= either / 2), np.nan_to_num(correlation), 0).clip(max=1)
 
 
 def _cramers_v(first: np.ndarray, second: np.ndarray, weight: np.ndarray) -> float:

@@ -12,10 +12,9 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import Ranking
-from risk_pipeline.models.tuning import validation_masks
+from risk_pipeline.models.shared.tuning import validation_masks
 from risk_pipeline.progress import tracked
-from risk_pipeline.selection.discrete import discretised
-from risk_pipeline.selection.histograms import histogram, lifts, row_weights
+from risk_pipeline.selection.shared.histograms import discretised, histogram, lifts, row_weights
 from risk_pipeline.workflow.steps.vote import ForestElimination
 
 # Few distinct values make trees quick, and curb impurity's taste for columns with many.

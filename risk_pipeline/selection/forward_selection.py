@@ -9,9 +9,9 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
 from risk_pipeline.progress import tracked
-from risk_pipeline.selection.groups import grouped, title
-from risk_pipeline.selection.judge import Judge, Trial, log_losses, margins
-from risk_pipeline.selection.verdicts import by_group
+from risk_pipeline.selection.shared.groups import grouped, title
+from risk_pipeline.selection.shared.judge import Judge, Trial, log_losses, margins
+from risk_pipeline.selection.shared.verdicts import by_group
 from risk_pipeline.workflow.steps.column_sets import ForwardSelection
 
 SCOUT_TREES = 10
@@ -40,9 +40,7 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
             trial = judge.fit([*chosen, group])
             fall, error = judge.mean(losses - trial.losses)
             gain[group] = fall / loss
-            if (
-                fall > max(settings.errors * error, settings.min_gain * loss) or not chosen
-            ):  # a model needs one column
+            if fall > max(settings.errors * error, settings.min_gain * loss) or not chosen:  # a model needs one column
                 helpful[group] = trial
         return max(helpful.items(), key=lambda item: gain[item[0]], default=None)
 

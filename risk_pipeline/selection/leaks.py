@@ -8,8 +8,8 @@ from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.selection.groups import matching
-from risk_pipeline.selection.histograms import binned, cross_fitted_auc, row_weights, spaced
+from risk_pipeline.selection.shared.groups import matching
+from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights, spaced
 from risk_pipeline.workflow.steps.guards import Leaks
 
 FOLDS = 5

@@ -11,9 +11,9 @@ from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Z
-from risk_pipeline.selection.groups import grouped, title
-from risk_pipeline.selection.judge import Judge, log_losses, margins
-from risk_pipeline.selection.verdicts import by_group
+from risk_pipeline.selection.shared.groups import grouped, title
+from risk_pipeline.selection.shared.judge import Judge, log_losses, margins
+from risk_pipeline.selection.shared.verdicts import by_group
 from risk_pipeline.workflow.steps.column_sets import PermutationImportance
 
 BLOCK_ROWS = 4096

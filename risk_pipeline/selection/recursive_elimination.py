@@ -7,9 +7,9 @@ from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.progress import tracked
-from risk_pipeline.selection.groups import grouped
-from risk_pipeline.selection.judge import Judge
-from risk_pipeline.selection.verdicts import by_group
+from risk_pipeline.selection.shared.groups import grouped
+from risk_pipeline.selection.shared.judge import Judge
+from risk_pipeline.selection.shared.verdicts import by_group
 from risk_pipeline.workflow.steps.column_sets import RecursiveElimination
 
 HOPELESS = 4  # standard errors above the best loss, past which smaller sets are not tried
@@ -43,10 +43,6 @@ def select(sample: Sample, settings: RecursiveElimination) -> Selection:
         group: f"eliminated in round {last_round[group]}, with {last_gain[group]:.2%} of the model's gain"
         for group in set(range(len(groups))) - set(kept)
     }
-    path = pd.DataFrame(
-        [(len(each), judge.mean(losses)[0]) for each, losses in rounds], columns=["kept", "loss"]
-    )
-    exhibits.append(
-        Chart("Held-out log loss by columns or groups kept", "line", path[::-1], "kept", ["loss"])
-    )
+    path = pd.DataFrame([(len(each), judge.mean(losses)[0]) for each, losses in rounds], columns=["kept", "loss"])
+    exhibits.append(Chart("Held-out log loss by columns or groups kept", "line", path[::-1], "kept", ["loss"]))
     return by_group(sample, groups, reasons, {"last_round": last_round, "gain_share": last_gain}, exhibits)

@@ -7,8 +7,8 @@ from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection import chi_square
-from risk_pipeline.selection.discrete import discretised
-from risk_pipeline.selection.rough_set import Search, dependency_of
+from risk_pipeline.selection.shared.histograms import discretised
+from risk_pipeline.selection.shared.rough_set import Search, dependency_of
 from risk_pipeline.workflow.steps.cleaning import ChiSquare
 from risk_pipeline.workflow.steps.vote import Reduct
 

@@ -9,7 +9,7 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.scorecard.binning import fit_bins, frequencies, training_woe
 from risk_pipeline.scorecard.bins import Bins, ColumnBins
-from risk_pipeline.selection.five_ways import METHODS, Search
+from risk_pipeline.selection.shared.five_ways import METHODS, Search
 from risk_pipeline.workflow.steps.iterative import RegressionOptions
 
 NOTE = "Chi-square is the gain over an intercept alone. For the other three criteria, lower is better."

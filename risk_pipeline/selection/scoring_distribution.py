@@ -7,7 +7,7 @@ from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.drift import psi
-from risk_pipeline.selection.verdicts import SAW_SCORING_ROWS, untested
+from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
 from risk_pipeline.workflow.steps.column_sets import ScoringDistribution
 
 

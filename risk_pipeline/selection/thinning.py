@@ -3,7 +3,7 @@
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection.correlation import associations, stand_ins
-from risk_pipeline.selection.groups import by_missing_pattern, matching, unmatched
+from risk_pipeline.selection.shared.groups import by_missing_pattern, matching, unmatched
 from risk_pipeline.workflow.steps.column_sets import Thinning
 
 
@@ -25,9 +25,7 @@ def select(sample: Sample, settings: Thinning) -> Selection:
             # A column of the table goes before any summary of it, which always has more distinct values.
             richest_first = sorted(block, key=lambda name: (sample.origins[name].is_history, -distinct[name]))
             for name, twin in stand_ins(alike, richest_first, settings.above).items():
-                reasons[name] = (
-                    f"correlated {alike.at[name, twin]:.3f} with '{twin}', which has the same gaps"
-                )
+                reasons[name] = f"correlated {alike.at[name, twin]:.3f} with '{twin}', which has the same gaps"
     found = {"block": block_of, "missing": missing, "distinct": distinct}
     figures = {figure: [values.get(name) for name in sample.columns] for figure, values in found.items()}
     warnings = unmatched(settings.columns, sample.columns)

@@ -10,9 +10,9 @@ from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.features.keys import key_codes
-from risk_pipeline.selection.groups import grouped, title
-from risk_pipeline.selection.histograms import binned, binned_auc, histogram, lifts, mid_ranks, row_weights
-from risk_pipeline.selection.verdicts import untested
+from risk_pipeline.selection.shared.groups import grouped, title
+from risk_pipeline.selection.shared.histograms import binned, binned_auc, histogram, lifts, mid_ranks, row_weights
+from risk_pipeline.selection.shared.verdicts import untested
 from risk_pipeline.workflow.steps.column_sets import TimeConsistency
 
 JOINT_CELLS = 256
@@ -52,13 +52,9 @@ def select(sample: Sample, settings: TimeConsistency) -> Selection:
         together = f" in the group {title(units[position])}" if len(units[position]) > 1 else ""
         reason = f"inconsistent over time{together}: AUC {early_auc:.3f} early, then {late_auc:.3f}"
         reasons = dict.fromkeys(units[position], reason) | reasons
-    points = found.assign(verdict=np.where(failed, "dropped", "kept")).dropna(
-        subset=["early_auc", "late_auc"]
-    )
+    points = found.assign(verdict=np.where(failed, "dropped", "kept")).dropna(subset=["early_auc", "late_auc"])
     exhibits.append(
-        Chart(
-            "Each column alone, learned early", "scatter", points, "early_auc", ["late_auc"], series="verdict"
-        )
+        Chart("Each column alone, learned early", "scatter", points, "early_auc", ["late_auc"], series="verdict")
     )
     figures = found[: len(sample.columns)].to_dict("list")
     return Selection.dropping(sample.columns, reasons, figures, exhibits=exhibits)

@@ -7,8 +7,8 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.selection.groups import matching
-from risk_pipeline.selection.histograms import mid_ranks, spaced
+from risk_pipeline.selection.shared.groups import matching
+from risk_pipeline.selection.shared.histograms import mid_ranks, spaced
 from risk_pipeline.workflow.steps.guards import Usable
 
 EVIDENCE = 30  # fewer values than this cannot show that a column is an id

@@ -6,7 +6,8 @@ from sklearn.metrics import accuracy_score, f1_score, recall_score, roc_auc_scor
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.errors import UserError
-from risk_pipeline.models import balanced_vote, balancing, vote_studies
+from risk_pipeline.models import balanced_vote
+from risk_pipeline.models.vote import balancing, studies
 from risk_pipeline.samples.loans import BAD, generate
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.vote import BalancedVote
@@ -115,7 +116,7 @@ def test_a_table_with_one_bad_row_still_gets_a_model(loans):
 
 def test_the_comparison_equals_scikit_learns_measures(loans, vote):
     y, p = loans[0].y, vote[0].held_out
-    row = vote_studies.judged(loans[0], {"vote": p}).iloc[0]
+    row = studies.judged(loans[0], {"vote": p}).iloc[0]
     expected = (
         roc_auc_score(y, p),
         accuracy_score(y, p >= 0.5),
@@ -123,7 +124,7 @@ def test_the_comparison_equals_scikit_learns_measures(loans, vote):
         1 - recall_score(y, p >= 0.5),
     )
     assert row[["AUC", "accuracy at 0.5", "F1 at 0.5", "miss rate at 0.5"]].tolist() == pytest.approx(expected)
-    shrunk = vote_studies.judged(loans[0], {"vote": p / 10}).iloc[0]
+    shrunk = studies.judged(loans[0], {"vote": p / 10}).iloc[0]
     assert (shrunk["F1 at 0.5"], shrunk["F1 tuned"]) == (0, pytest.approx(row["F1 tuned"]))
 
 

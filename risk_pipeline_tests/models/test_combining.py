@@ -12,7 +12,7 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc, brier, log_loss
 from risk_pipeline.models import blend, month_folds, search, xgboost
-from risk_pipeline.models.weights import combination_weights
+from risk_pipeline.models.shared.weights import combination_weights
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.combining import Blend, MonthFolds, Search
 
@@ -22,9 +22,7 @@ ROWS = 3000
 @pytest.mark.parametrize("seed", range(12))
 def test_weights_match_a_general_optimiser(seed):
     random = np.random.default_rng(seed)
-    errors = random.normal(size=(200, 1 + seed % 6)) @ random.normal(
-        0.5, size=(1 + seed % 6, 5)
-    )  # often singular
+    errors = random.normal(size=(200, 1 + seed % 6)) @ random.normal(0.5, size=(1 + seed % 6, 5))  # often singular
     weight = random.random(200)
 
     def loss(weights):
@@ -65,8 +63,7 @@ class OneColumn(Model):
 def members(sample):
     models = {name: OneColumn([name], shift) for name, shift in zip("abc", (-1, 3, -1), strict=True)}
     return {
-        name: Fitted(m, np.where(sample.held_out(0.5), m.probability(sample.X), np.nan))
-        for name, m in models.items()
+        name: Fitted(m, np.where(sample.held_out(0.5), m.probability(sample.X), np.nan)) for name, m in models.items()
     }
 
 
@@ -85,9 +82,7 @@ def test_a_fixed_blend_is_the_weighted_mean_and_needs_no_held_out_rows():
     sample = generated()
     earlier = {name: Fitted(each.model) for name, each in members(sample).items()}
     model = blend.fit(sample, Blend(of=list("abc"), weights=[3, 1, 0]), earlier).model
-    np.testing.assert_allclose(
-        model.probability(sample.X), 0.75 * expit(sample.X.a - 1) + expit(sample.X.b + 3) / 4
-    )
+    np.testing.assert_allclose(model.probability(sample.X), 0.75 * expit(sample.X.a - 1) + expit(sample.X.b + 3) / 4)
     assert model.columns == ["a", "b"]
     with pytest.raises(UserError, match="fixed `weights`"):
         blend.fit(sample, Blend(of=list("abc")), earlier)

@@ -6,7 +6,7 @@ from scipy.stats import norm, rankdata
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.core.types import Types
-from risk_pipeline.models.design import Design
+from risk_pipeline.models.shared.design import Design
 
 
 @pytest.fixture

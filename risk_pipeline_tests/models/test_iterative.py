@@ -17,8 +17,8 @@ from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import bagged_trees, boosted_trees, iterative, k_means, network
 from risk_pipeline.models.members import learner, rounds
 from risk_pipeline.models.members.graded import Graded
-from risk_pipeline.models.members.tree_inputs import TreeInputs, averaged
-from risk_pipeline.models.trees import Trees
+from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged
+from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.iterative import MEMBERS, BaggedTrees, Iterative, KMeans, Network
 

@@ -4,7 +4,7 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, Rando
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from risk_pipeline.core.stored import dumps, loads
-from risk_pipeline.models.trees import Trees
+from risk_pipeline.models.shared.trees import Trees
 
 
 def rows(count, seed, gaps):

@@ -7,7 +7,7 @@ from scipy.stats import entropy
 from sklearn.metrics import adjusted_rand_score
 
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.models.two_step import Likelihood, merge_all, two_step
+from risk_pipeline.models.vote.two_step import Likelihood, merge_all, two_step
 
 
 def unlabelled(frame):

@@ -12,8 +12,8 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.selection.correlation import associations
-from risk_pipeline.selection.judge import Judge
 from risk_pipeline.selection.permutation_importance import loss_rises
+from risk_pipeline.selection.shared.judge import Judge
 from risk_pipeline.workflow.step import SelectionSettings, kinds
 from risk_pipeline.workflow.steps.column_sets import PermutationImportance
 
@@ -244,9 +244,7 @@ def test_columns_by_name():
 @pytest.mark.parametrize("columns", [slice(None), slice(1), slice(2, 3), slice(-1, None)])
 def test_every_step_copes_with_awkward_columns_and_repeats_itself(kind, columns):
     frame, y, random = planted()
-    frame = frame.assign(
-        constant=1, flag=frame.strong > 2, huge=frame.noise_1 * 1e60, no_text=None, empty=np.nan
-    )
+    frame = frame.assign(constant=1, flag=frame.strong > 2, huge=frame.noise_1 * 1e60, no_text=None, empty=np.nan)
     sample = Sample.of(frame[:300].iloc[:, columns], y[:300], random.integers(0, 3, 300), time=TIME[::30])
     sample = replace(sample, client=random.integers(-1, 50, 300), scoring_X=sample.X[:100])
     settings = {"trees": {"count": 3}} if "trees" in kinds(SelectionSettings)[kind].model_fields else {}

@@ -8,7 +8,8 @@ import pytest
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.selection import histograms, leaks, usable
+from risk_pipeline.selection import leaks, usable
+from risk_pipeline.selection.shared import histograms
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.guards import Leaks, Usable
 
@@ -56,9 +57,7 @@ def test_ids_go_and_their_lookalikes_stay():
 
 def test_a_file_sorted_by_an_honest_column_keeps_it():
     random = np.random.default_rng(0)
-    frame = pd.DataFrame(
-        {"income": np.sort(random.lognormal(10, 1, ROWS).round()), "n": np.arange(ROWS) * 10}
-    )
+    frame = pd.DataFrame({"income": np.sort(random.lognormal(10, 1, ROWS).round()), "n": np.arange(ROWS) * 10})
     assert usable.select(Sample.of(frame, np.arange(ROWS) % 2), Usable()).kept == ["income"]
 
 

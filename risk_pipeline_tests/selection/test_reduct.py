@@ -6,7 +6,7 @@ import pytest
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection.reduct import select
-from risk_pipeline.selection.rough_set import dependency_of
+from risk_pipeline.selection.shared.rough_set import dependency_of
 from risk_pipeline.workflow.steps.vote import Reduct
 
 

@@ -7,8 +7,8 @@ from scipy.stats import chi2
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
-from risk_pipeline.selection.five_ways import METHODS, Search
 from risk_pipeline.selection.regression import select
+from risk_pipeline.selection.shared.five_ways import METHODS, Search
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.steps.iterative import Regression
 

@@ -9,7 +9,7 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Exhibit
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.models.design import Design
+from risk_pipeline.models.shared.design import Design
 
 
 class Learner(Stored):

@@ -66,7 +66,7 @@ def learn_member(name: str, sample: Sample, settings: Iterative) -> Member:
 
 
 def _weights(outputs: dict[str, np.ndarray], sample: Sample) -> dict[str, float]:
-    from risk_pipeline.models.weights import combination_weights  # scoring needs no SciPy
+    from risk_pipeline.models.shared.weights import combination_weights  # scoring needs no SciPy
 
     truth = indicators(sample)
     errors = np.column_stack([(shares - truth).ravel() for shares in outputs.values()])

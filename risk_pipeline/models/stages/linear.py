@@ -9,7 +9,7 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.scale import expit
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.models.design import Design
+from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.stages.curves import Curves
 from risk_pipeline.models.stages.hashing import hashed
 

@@ -7,7 +7,7 @@ from scipy.special import xlogy
 from sklearn.cluster import Birch
 
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.models.design import Design
+from risk_pipeline.models.shared.design import Design
 
 TREE_ROWS = 5000  # a random draw of this many rows grows the tree; then every row joins a pre-cluster
 PRE_CLUSTERS = 250  # at most

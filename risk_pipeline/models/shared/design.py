@@ -136,14 +136,10 @@ def _block(
     if len(flags) == 2 and not len(knots) and np.isclose(sum(weight @ _equal(values, f) for f in flags), 1):
         flags = flags[:1]  # the second would mirror the first
     names = [name] * bool(len(knots)) + [labels[flag] for flag in flags]
-    return Block(
-        name, knots, heights, fill, codes.astype(np.float64), np.array(flags, dtype=np.float64), names
-    )
+    return Block(name, knots, heights, fill, codes.astype(np.float64), np.array(flags, dtype=np.float64), names)
 
 
-def _line(
-    values: np.ndarray, weight: np.ndarray, normal: bool, tail: float
-) -> tuple[np.ndarray, np.ndarray, float]:
+def _line(values: np.ndarray, weight: np.ndarray, normal: bool, tail: float) -> tuple[np.ndarray, np.ndarray, float]:
     distinct, position = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
         return np.empty(0), np.empty(0), 0.0

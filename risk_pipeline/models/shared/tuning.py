@@ -34,7 +34,7 @@ def validation_masks(sample: Sample) -> list[np.ndarray]:
 
 def trained(sample: Sample, settings: ModelSettings) -> Model:
     """The model alone. A kind's `train` skips the held-out fits, which only early stopping needs."""
-    module = importlib.import_module(f"{__package__}.{settings.kind}")
+    module = importlib.import_module(f"risk_pipeline.models.{settings.kind}")
     if hasattr(module, "train") and not getattr(settings, "patience", 0):
         return module.train(sample, settings)
     earlier: dict[str, Any] = {}

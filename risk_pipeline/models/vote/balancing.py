@@ -6,8 +6,8 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Chart, Exhibit, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.models.design import Design
-from risk_pipeline.models.two_step import two_step
+from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.vote.two_step import two_step
 
 BAD = -1  # the cluster and the set of a bad row, which belongs to every set
 TRAITS = 3

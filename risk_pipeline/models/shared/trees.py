@@ -88,7 +88,5 @@ class Trees(Stored):
         else:
             walk = compiled(_add_leaves)
             blocks = [slice(start, start + BLOCK) for start in range(0, len(X), BLOCK)]
-            in_threads(
-                lambda rows: walk(np.array(X[rows], np.float32, order="C"), *nodes, total[rows]), blocks
-            )
+            in_threads(lambda rows: walk(np.array(X[rows], np.float32, order="C"), *nodes, total[rows]), blocks)
         return total

@@ -13,9 +13,9 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.cutoff import choose_cutoff
 from risk_pipeline.evaluation.metrics import auc, decision_rates
-from risk_pipeline.models import balancing
-from risk_pipeline.models.tuning import grid_search, has_both, trained, weighted
-from risk_pipeline.models.voters import Vote, Voter
+from risk_pipeline.models.shared.tuning import grid_search, has_both, trained, weighted
+from risk_pipeline.models.vote import balancing
+from risk_pipeline.models.vote.voters import Vote, Voter
 from risk_pipeline.workflow.sections.evaluation import Evaluation
 from risk_pipeline.workflow.steps.vote import BalancedVote
 

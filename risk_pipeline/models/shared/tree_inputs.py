@@ -8,7 +8,7 @@ import pandas as pd
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category, matrix
-from risk_pipeline.models.trees import Trees
+from risk_pipeline.models.shared.trees import Trees
 
 FEWEST_ROWS = 20  # rarer levels are pooled, or a tree could read a row's label off its level
 LARGEST = float(np.finfo(np.float32).max) / 1e9  # scikit-learn sums a column in float32 to look for gaps

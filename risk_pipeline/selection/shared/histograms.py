@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core.compiled import in_threads
+from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 
 BINS = 32
@@ -31,6 +33,23 @@ def binned(column: pd.Series, bins: int = BINS) -> np.ndarray:
         for edge in (*edges, *below):  # vector comparisons beat a binary search at this size
             codes += (values > edge).view(np.uint8)
     return codes
+
+
+def discretised(sample: Sample, bins: int, levels: int) -> np.ndarray:
+    """Columns × rows of codes, where 0 is a gap. Labels play no part.
+
+    A category keeps its commonest `levels` and the others share a code, so that none tells rows apart as an
+    id would.
+    """
+
+    def codes(name: str) -> np.ndarray:
+        each = binned(sample.X[name], bins)
+        if not is_category(sample.X[name]):
+            return each
+        commonest = np.argsort(-np.bincount(each, sample.weight)[1:], kind="stable")
+        return np.append(0, 1 + np.minimum(np.argsort(commonest), levels))[each]
+
+    return np.array(in_threads(codes, sample.columns), dtype=np.uint8).reshape(-1, len(sample))
 
 
 def histogram(codes: np.ndarray, y: np.ndarray, weight: np.ndarray, size: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The parts of the balanced vote: clusters, balanced sets, voters and studies."""

@@ -1,0 +1,1 @@
+"""What several selection steps use. Nothing here is a step."""
