@@ -25,21 +25,30 @@ def moments(
     values: np.ndarray,
     own: np.ndarray,
     low: np.ndarray,
-    middle: np.ndarray,
     high: np.ndarray,
+    time: np.ndarray,
+    now: np.ndarray,
+    length: int,
     tails: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Count, sum, mean and variance of `values[low:high]` with `own`; then the mean without `own`.
 
     A running sum that adds and subtracts would round differently with the place where the data begins. So a
-    window is split at `middle`, a moment fixed by the clock, and summed from there in both directions.
+    window is split at a multiple of its `length` on the clock, and summed from there in both directions.
+    A window without limit has length 0.
     """
     split = row = -1
+    next_split_at = NEVER
     count = total = mean = squares = 0.0
     for query in range(len(own)):
-        if middle[query] != split:
-            split = middle[query]
+        if low[query] > split or now[query] >= next_split_at:  # the first means another key
+            split, next_split_at = low[query], -NEVER
+            if length:
+                split_at = now[query] // length * length
+                next_split_at = split_at + length
+                while time[split] < split_at:
+                    split += 1
             count = total = mean = squares = 0.0
             for row in range(split - 1, low[query] - 1, -1):
                 value = values[row]

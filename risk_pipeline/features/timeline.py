@@ -37,7 +37,6 @@ class Timeline:
     def __init__(self, piece: np.ndarray, time: np.ndarray, slots: np.ndarray, compile: bool) -> None:
         self._compile = compile
         self._lows: dict[timedelta | None, np.ndarray] = {}
-        self._middles: dict[timedelta | None, np.ndarray] = {}
         self.order, self.key = piece & 0xFFFFFFFF, piece >> 32
         self.time, slots = time.take(self.order), slots.take(self.order)
         self.at = np.flatnonzero(slots >= 0)
@@ -59,12 +58,6 @@ class Timeline:
             edge = self.now - window // MICROSECOND if window else np.full_like(self.now, loops.NEVER)
             self._lows[window] = self._first_after(edge)
         return self._lows[window]
-
-    def _middle(self, window: timedelta | None) -> np.ndarray:
-        if window and window not in self._middles:
-            length = window // MICROSECOND
-            self._middles[window] = self._first_after(self.now // length * length - 1)
-        return self._middles[window] if window else self.low(None)
 
     @cached_property
     def _ties(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,9 +93,9 @@ class Timeline:
     ) -> Statistics:
         low, high, found = self.low(window), self.high, {}
         if not MOMENTS.isdisjoint(wanted):
-            middle = self._middle(window)
-            tails, out = np.empty(4 * int((middle - low).max(initial=0))), np.empty((5, len(own)))
-            *totals, variance, usual = self._run(loops.moments, values, own, low, middle, high, tails, out)
+            clock = self.time, self.now, window // MICROSECOND if window else 0
+            tails, out = np.empty(4 * int((high - low).max(initial=0))), np.empty((5, len(own)))
+            *totals, variance, usual = self._run(loops.moments, values, own, low, high, *clock, tails, out)
             found = dict(zip(("count", "sum", "mean"), totals, strict=True))
             if "deviation" in wanted:
                 found["deviation"] = np.sqrt(variance)

@@ -11,6 +11,7 @@ from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
+from risk_pipeline.models.blend import Mixture
 from risk_pipeline.models.boosting import Binned, Trees
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
@@ -19,10 +20,29 @@ __all__ = ["Binned", "Trees", "fit", "train"]
 FOLDS = 5
 FEW_ROWS = 20_000  # below this, one held-out fifth is too noisy to stop or calibrate on
 ENOUGH_TO_JUDGE = 200  # rows of each class
+ENOUGH_FOR_DEEP = 3_000
+DEEP = 10
 
 
 def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = None) -> Fitted:
     data = _binned(sample, settings)
+    if settings.depth or sample.time is None or np.bincount(sample.y, minlength=2).min() < ENOUGH_FOR_DEEP:
+        return _stopped(data, settings)
+    # Shallow trees hold up over time, and deep ones are surer of the worst rows. Their mean beats either.
+    shallow = _stopped(data, settings)
+    data.parameters["max_depth"] = DEEP
+    deep = _stopped(data, settings)
+    assert shallow.held_out is not None and deep.held_out is not None
+    return Fitted(
+        Mixture.of([shallow.model, deep.model], np.ones(2)),
+        (shallow.held_out + deep.held_out) / 2,
+        shallow.exhibits + deep.exhibits,
+        shallow.figures | {"deep": deep.figures},
+    )
+
+
+def _stopped(data: Binned, settings: XGBoost) -> Fitted:
+    sample, chosen = data.sample, data.parameters
     if sample.time is None and len(sample) < FEW_ROWS:
         fold = sample.folds(FOLDS)
         masks = [fold == each for each in np.unique(fold)]
@@ -36,10 +56,13 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
     model = data.grow(rounds) if settings.refit else data.trees(boosters[0])
     measure = f"held-out {settings.stop_on}"
     curve = pd.DataFrame({"trees": np.arange(1, len(losses) + 1), measure: losses})
-    exhibits: list[Exhibit] = [Chart("Early stopping", "line", curve, "trees", [measure], f"{rounds} are kept.")]
+    exhibits: list[Exhibit] = [
+        Chart(
+            f"Early stopping at depth {chosen['max_depth']}", "line", curve, "trees", [measure], f"{rounds} are kept."
+        )
+    ]
     if settings.patience and rounds == settings.trees:
         exhibits.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
-    chosen = data.parameters
     figures = {
         "trees": rounds,
         "depth": chosen["max_depth"],

@@ -87,6 +87,16 @@ def test_learning_clients_by_heart_does_not_count_as_gain():
     assert aware.figures["trees"] <= 2 < blind.figures["trees"]
 
 
+def test_with_enough_bad_rows_a_deep_model_is_averaged_in(monkeypatch):
+    monkeypatch.setattr(xgboost, "ENOUGH_FOR_DEEP", 100)
+    frame, y, _ = rows()
+    timed = Sample.of(frame, y, time=hours(len(y)))
+    both, *each = (xgboost.fit(timed, QUICK.model_copy(update={"depth": depth})) for depth in (None, 4, 10))
+    mean = np.mean([fitted.model.probability(timed.X) for fitted in each], axis=0)
+    np.testing.assert_allclose(stored.loads(stored.dumps(both)).model.probability(timed.X), mean)
+    np.testing.assert_allclose(both.held_out, np.mean([fitted.held_out for fitted in each], axis=0))
+
+
 def test_shuffled_labels_teach_nothing():
     frame, y, _ = rows()
     y = np.random.default_rng(0).permutation(y)

@@ -14,7 +14,8 @@ class XGBoost(ModelSettings):
     trees: PositiveInt = 1000
     """The most trees to grow."""
     depth: int | None = Field(None, ge=1, le=30)
-    """The depth of a tree. By default 4 for a workflow with `time`, and otherwise 5."""
+    """The depth of a tree. By default 5, or 4 with `time`. With `time` and 3,000 rows of each class, the
+    default is the mean of two models, of depths 4 and 10."""
     rate: float | None = Field(None, gt=0, le=1)
     """The learning rate. By default 0.05, or 0.1 past 50,000 rows."""
     row_share: float = Field(0.8, gt=0, le=1)
