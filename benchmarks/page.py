@@ -96,19 +96,20 @@ def requests(project: Path, file: Path) -> dict[str, Callable[[], Any]]:
     }
 
 
-def milliseconds(request: Callable[[], Any]) -> float:
-    started = time.perf_counter()
+def milliseconds(request: Callable[[], Any]) -> tuple[float, float]:
+    """On the clock, and of all threads' processor time, which other programs disturb less."""
+    started, spent = time.perf_counter(), time.process_time()
     request().raise_for_status()
-    return 1000 * (time.perf_counter() - started)
+    return 1000 * (time.perf_counter() - started), 1000 * (time.process_time() - spent)
 
 
 def main(folder: Path) -> None:
     small, large = (requests(folder / str(rows), build(folder / str(rows), rows)) for rows in SIZES)
-    print(f"{'median, ms':<40}{SIZES[0]:>10,}{SIZES[1]:>11,}{'ratio':>7}")
+    print(f"{'median, ms':<40}{SIZES[0]:>10,}{SIZES[1]:>11,}{'ratio':>7}{'CPU: 100k':>12}{'1M':>6}")
     for name in small:
-        pairs = [(milliseconds(small[name]), milliseconds(large[name])) for _ in range(REPEATS)]
-        few, many = map(statistics.median, zip(*pairs, strict=True))
-        print(f"{name:<40}{few:>10.0f}{many:>11.0f}{many / few:>7.1f}")
+        pairs = [(*milliseconds(small[name]), *milliseconds(large[name])) for _ in range(REPEATS)]
+        few, few_cpu, many, many_cpu = map(statistics.median, zip(*pairs, strict=True))
+        print(f"{name:<40}{few:>10.0f}{many:>11.0f}{many / few:>7.1f}{few_cpu:>12.0f}{many_cpu:>6.0f}")
 
 
 if __name__ == "__main__":

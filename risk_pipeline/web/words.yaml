@@ -108,7 +108,7 @@ sum_note: ["A score is {base} base points plus those of firm, commodity and trad
 unknown_firm: ["{role} {id} is unknown: it has no declaration in this role and is not in the register. It is scored as a newcomer.", "{role} {id} 未知：没有该角色的申报记录，也不在企业登记信息中，按新企业评分。"]
 unknown_commodity: ["Commodity {id} is unknown, so the goods' past could not be assessed.", "商品 {id} 未知，无法评估其历史风险。"]
 no_commodity: ["No commodity was given, so commodity risk could not be assessed.", 未填写商品编码，无法评估商品风险。]
-no_role_given: ["{role}: none was given, so this role could not be assessed.", "未填写{role}，无法评估该角色。"]
+no_role_given: ["{role}: none was given, so it could not be assessed. Its points are those of a declaration that names none.", "未填写{role}，无法评估，按报关单上该项为空计分。"]
 no_price: ["The price could not be assessed. That needs price and mass, and a commodity with a past.", 无法评估价格：需要填写价格和重量，且该商品须有历史记录。]
 no_route: ["No route was given, so it could not be assessed.", 未填写路线，无法评估。]
 not_given: ["Not given, and so not assessed: {columns}.", "以下信息未填写，未予评估：{columns}。"]

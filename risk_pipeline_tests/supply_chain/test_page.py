@@ -44,10 +44,14 @@ def test_so_they_do_with_trees_links_short_windows_hours_and_a_zone(tmp_path, ma
     history = {"windows": ["2d", "9d"], "label_windows": ["12d"], "links": [{"between": ["owner", "overseas"]}]}
     changes = {"history": history, "time": {"column": "Date", "zone": "Asia/Shanghai"}, "model": "trees"}
     changes["models"] = {"card": False, "trees": {"kind": "xgboost", "trees": 30, "patience": 0}}
-    project = trade.trade(tmp_path, made | {"declarations": rows}, **changes).run()
+    row = rows.iloc[-5]
+    late = pd.DataFrame({"Firm ID": [row["Importer ID"], "OTHER"], "Date": [row["Date"].normalize(), row["Date"]]})
+    penalties = pd.concat([made["penalties"], late])  # only another firm's line shows that times are given
+    project = trade.trade(tmp_path, made | {"declarations": rows, "penalties": penalties}, **changes).run()
     page = trade.client(project)
     assert_as_the_batch(page, project, rows.sample(8, random_state=1))
-    row = rows.iloc[-5]
+    [owner] = [f for f in page.post("/api/assess", json=asked(row)).json()["firms"] if f["role"] == "owner"]
+    assert {each["topic"]: each["value"] for each in owner["indicators"]}["since_penalty"] == row["Date"].hour / 24
     opened = page.get("/declaration", params={"id": row["Declaration ID"]}).text
     assert f"<b>{scores(project)['score'][row['Declaration ID']]:.0f}</b>" in opened
     assert page.get("/").is_success and page.get("/firm", params={"role": "owner", "id": row["Importer ID"]}).is_success

@@ -113,6 +113,20 @@ class Desk:
         found = sorted({row["id"] for row in rows if row["entity"] in sources})
         return [text] if text in found else found
 
+    def side_rows(self, role: str, rows: pa.Table) -> pa.Table:
+        """As much of a joined table as gives these rows what the whole would."""
+        side, join, clock = self.sides[role], self.session.inputs[role], self.session.clock
+        if not set(join.our_key) <= self.types.keys():
+            return side.table
+
+        def with_a_time_of_day() -> np.ndarray:
+            """One such row, since a table that holds only dates is joined by whole days."""
+            time = side.table[TIME].to_numpy() if join.time else np.empty(0, "datetime64[us]")
+            return np.flatnonzero(time > clock.midnights(time))[:1]
+
+        own = side.positions(rows.select(join.our_key).rename_columns(join.key))
+        return side.table.take(np.union1d(own, self.session.remember(("timed", role), with_a_time_of_day)))
+
     def declared(self, id: list[str]) -> dict[str, Any] | None:
         """A stored declaration's columns, as far as they bear on its score."""
         keys = pa.table({name: [value] for name, value in zip(self.workflow.id, id, strict=False)})

@@ -123,9 +123,5 @@ def whole_rows(desk: Desk, columns: dict[str, list[Any]], when: np.datetime64) -
     times = times.cast(pa.timestamp("us", "UTC")) if "tz" in types[column] else times
     table = pa.table(columns | {column: times, TIME: np.full(count, when)})
     rows = with_types(table, types, "The assessment", session.clock.zone)
-    sides = {}
-    for role, side in desk.sides.items():
-        ours, theirs = session.inputs[role].our_key, session.inputs[role].key
-        is_ours = set(ours) <= types.keys()
-        sides[role] = side.rows(rows.select(ours).rename_columns(theirs)) if is_ours else side.table
+    sides = {role: desk.side_rows(role, rows) for role in desk.sides}
     return assemble(rows, sides, desk.workflow, session.inputs).rows
