@@ -33,6 +33,13 @@ def without(text: Column, words: set[str]) -> Column:
     return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
 
 
+def doubtful_gaps(name: str, values: list[str]) -> set[str]:
+    """NA is also Namibia and North America, and a dash is a value where there is a plus."""
+    others = set(values) - {"NA", "-"}
+    places = _PLACE.search(name) or (others and all(re.fullmatch("[A-Za-z]{2}", each) for each in others))
+    return {word for word, is_value in (("NA", places), ("-", "+" in others)) if not is_value}
+
+
 def _composed(text: Column) -> Column:
     """One spelling for what looks alike: é as one character, and a no-break space as a space."""
     if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
@@ -71,17 +78,10 @@ class Cells:
         else:
             text = without(text, GAPS)
             if pc.any(pc.is_in(text, pa.array(["NA", "-"]))).as_py():
-                text = without(text, self._doubtful_gaps(name, pc.unique(text).drop_null().to_pylist()))
+                text = without(text, doubtful_gaps(name, pc.unique(text).drop_null().to_pylist()))
         if pc.any(pc.ends_with(text, ".0")).as_py():  # the code 7, saved from a column of floats
             text = pc.replace_substring_regex(text, _FLOATED_CODE, r"\1")
         return text
-
-    @staticmethod
-    def _doubtful_gaps(name: str, values: list[str]) -> set[str]:
-        """NA is also Namibia and North America, and a dash is a value where there is a plus."""
-        others = set(values) - {"NA", "-"}
-        places = _PLACE.search(name) or (others and all(re.fullmatch("[A-Za-z]{2}", each) for each in others))
-        return {word for word, is_value in (("NA", places), ("-", "+" in others)) if not is_value}
 
     def read(self, name: str, cells: Column, kind: Kind | None) -> Column:
         """The column as `kind`, or else as what its values are."""

@@ -73,10 +73,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells, infer: 
     column = simplified(name, column, cells)
     own = kind_of(column.type)
     if own == "text":
-        if (
-            column.nbytes > MAX_CELL_BYTES
-            and pc.max(sizes := pc.binary_length(column)).as_py() > MAX_CELL_BYTES
-        ):
+        if column.nbytes > MAX_CELL_BYTES and pc.max(sizes := pc.binary_length(column)).as_py() > MAX_CELL_BYTES:
             place = cells.place(name, pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py())
             raise UserError(f"{place}: the cell is over {MAX_CELL_BYTES:,} bytes, the limit. Shorten it.")
         column = simplified(name, cells.read(name, column, kind or (None if infer else "text")), cells)
@@ -109,11 +106,10 @@ def typed(
 
     columns = dict(zip(raw, (in_threads if len(table) > 10_000 else map)(attempt, raw), strict=True))
     for name in [name for name, column in columns.items() if column is None]:
-        columns[name] = _as_kind(
-            name, raw[name], hints.kinds.get(fold(name)), replace(cells, last_try=True), infer
-        )
+        columns[name] = _as_kind(name, raw[name], hints.kinds.get(fold(name)), replace(cells, last_try=True), infer)
     counts = {reason: count for reason, count in (set_aside or {}).items() if count}
-    return pa.table(columns, metadata={"set_aside": json.dumps(counts)})
+    orders = sorted(cells.shown["day_first"])
+    return pa.table(columns, metadata={"set_aside": json.dumps(counts), "day_first": json.dumps(orders)})
 
 
 def _exact_floats(name: str, whole: Column, cells: Cells) -> Column:

@@ -95,9 +95,7 @@ def _parsed(data: memoryview, width: int, delimiter: str, uneven: list[str]) -> 
     names = [str(position) for position in range(width)]
     return pyarrow.csv.read_csv(
         pa.BufferReader(data if len(data) else b"\n"),
-        pyarrow.csv.ReadOptions(
-            column_names=names, block_size=BLOCK_BYTES, use_threads=len(data) > BLOCK_BYTES
-        ),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=len(data) > BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
         ),
@@ -156,9 +154,7 @@ def _read(data: bytes, hints: Hints, cells: Cells) -> pa.Table:
         aside = _set_aside(uneven, data, header, cells)
     last = (len(table) and table.columns[-1][-1].as_py()) or ""
     if last and data.endswith((cells.delimiter + '"' + last.replace('"', '""')).encode()):
-        raise UserError(
-            f"{cells.where}, row {at + 1 + len(table):,} opens a quote and never closes it. {CUT}"
-        )
+        raise UserError(f"{cells.where}, row {at + 1 + len(table):,} opens a quote and never closes it. {CUT}")
     return layout.body(table.rename_columns(header), rows[:at], aside, hints, cells)
 
 

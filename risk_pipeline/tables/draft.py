@@ -39,9 +39,7 @@ def _flow(value: Any) -> str:
     plain = r"(?!(?i:true|false|null)$)[^\W\d][\w./-]*( [\w./-]+)*|0|[1-9]\d*d?|\d{4}-[\d.-]+"
     if isinstance(value, str) and re.fullmatch(plain, value):
         return value
-    return "".join(
-        c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(value, ensure_ascii=False)
-    )
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(value, ensure_ascii=False))
 
 
 def _comment(text: str) -> str:
@@ -60,13 +58,16 @@ def _entry(why: str, off: bool = False, **keys: Any) -> str:
     return "\n".join([_comment(why), *("# " * off + line for line in lines)]) if lines else ""
 
 
-def _read(source: Source, project: Path, label: str | None) -> tuple[pa.Table, str]:
+def _read(source: Source, project: Path, label: str | None) -> tuple[Source, pa.Table, str]:
+    """The source gains the order that its dates show, which a file of days 1 to 12 would leave open."""
     found = pieces(source, project)
     tables = [piece.read(Hints(expected=(label,) if label else ())) for piece in found]
+    orders = {order for table in tables for order in json.loads(table.schema.metadata[b"day_first"])}
+    source = source.model_copy(update={"day_first": orders.pop()}) if len(orders) == 1 else source
     try:
-        return pa.concat_tables(tables, promote_options="permissive"), found[0].name
+        return source, pa.concat_tables(tables, promote_options="permissive"), found[0].name
     except pa.ArrowException:  # files that disagree on a type; the run reconciles them
-        return max(tables, key=len), found[0].name
+        return source, max(tables, key=len), found[0].name
 
 
 def _label(frame: pd.DataFrame, wanted: str | None, where: str) -> LabelGuess:
@@ -82,9 +83,7 @@ def _label(frame: pd.DataFrame, wanted: str | None, where: str) -> LabelGuess:
         raise UserError(f"--label: {where} has no column '{wanted}'. {suggestion(wanted, frame.columns)}")
     if not (guess := guesses.label_in(frame[name])).bad:
         count = frame[name].nunique()
-        raise UserError(
-            f"--label: '{name}' in {where} has {count:,} distinct values. Name a column with 2 to 20."
-        )
+        raise UserError(f"--label: '{name}' in {where} has {count:,} distinct values. Name a column with 2 to 20.")
     return guess
 
 
@@ -92,12 +91,10 @@ def _labelled_table(source: Source, project: Path, label: str | None) -> tuple[S
     """Of a workbook's sheets, the one with the clearest label."""
     sheets = [] if source.sheet else excel.sheet_names(project / str(source.path))
     found, failures = [], []
-    for each in [source.model_copy(update={"sheet": sheet}) for sheet in sheets if len(sheets) > 1] or [
-        source
-    ]:
+    for each in [source.model_copy(update={"sheet": sheet}) for sheet in sheets if len(sheets) > 1] or [source]:
         try:
-            table, where = _read(each, project, label)
-            found.append((each, table, _label(table.to_pandas(), label, where)))
+            settled, table, where = _read(each, project, label)
+            found.append((settled, table, _label(table.to_pandas(), label, where)))
         except UserError as failure:
             failures.append(str(failure))
     if not found:
@@ -121,9 +118,7 @@ def _leaks(frame: pd.DataFrame, y: np.ndarray) -> tuple[list[str], list[str]]:
     """The columns that would stop a run, and those that would be warned of."""
     rows = np.flatnonzero(~np.isnan(y))
     rows = rows[:: 1 + len(rows) // LEAK_ROWS]
-    inputs = frame.select_dtypes(
-        exclude=["datetime", "datetimetz", "object"], include=["number", "str"]
-    ).iloc[rows]
+    inputs = frame.select_dtypes(exclude=["datetime", "datetimetz", "object"], include=["number", "str"]).iloc[rows]
     if inputs.empty or min(y[rows].sum(), (1 - y[rows]).sum()) < leaks.FOLDS:
         return [], []
     result = leaks.select(Sample.of(inputs, y[rows]), Leaks(stop_at=0.98))
@@ -140,28 +135,18 @@ def _label_entry(guess: LabelGuess, y: np.ndarray, delay: timedelta | None) -> s
         why += "" if guess.sure_of_values else " CHECK which are bad: the words do not say."
         keys |= {"bad": guess.bad} | ({"good": guess.good} if guess.good else {})
     if delay is not None:
-        why += (
-            " CHECK known_after, the time until a row's outcome is known: too short a time flatters the test."
-        )
+        why += " CHECK known_after, the time until a row's outcome is known: too short a time flatters the test."
         keys["known_after"] = f"{delay.days}d"
     return _entry(why, label=keys)
 
 
 def _time_entry(time: TimeGuess, off: bool) -> str:
-    why = (
-        "When each row happened. The test is on the latest rows. Leave off the last month to run up to today."
-    )
+    why = "When each row happened. The test is on the latest rows. Leave off the last month to run up to today."
     if off:
-        why = (
-            "Too few early or late rows are labelled for a test by time. With `time`, add label.known_after."
-        )
+        why = "Too few early or late rows are labelled for a test by time. With `time`, add label.known_after."
     if time.seconds_since == guesses.PLACEHOLDER_ORIGIN:
         why += " CHECK seconds_since: the column seems to count seconds, and this start is made up."
-    column = (
-        {"column": time.column, "seconds_since": str(time.seconds_since)}
-        if time.seconds_since
-        else time.column
-    )
+    column = {"column": time.column, "seconds_since": str(time.seconds_since)} if time.seconds_since else time.column
     return _entry(why, off, time=column, months=f"{time.times.min():%Y-%m}..{time.times.max():%Y-%m}")
 
 
@@ -187,9 +172,7 @@ def _source(path: Path, project: Path, reading: dict[str, Any]) -> Source:
         raise UserError(f"{failure.errors()[0]['msg'].removeprefix('Value error, ')}.") from None
 
 
-def draft(
-    path: Path, project: Path, label: str | None = None, recipe: str | None = None, **reading: Any
-) -> str:
+def draft(path: Path, project: Path, label: str | None = None, recipe: str | None = None, **reading: Any) -> str:
     """The workflow's text. `reading` holds keys of `table`, such as `encoding` and `sheet`."""
     if recipe and recipe not in get_args(Recipe):
         raise UserError(f"--recipe: there is no recipe '{recipe}'. {suggestion(recipe, get_args(Recipe))}")
@@ -222,12 +205,9 @@ def draft(
     entries = [
         _comment(f"Drafted from {len(table):,} rows. Each key is a guess: check it."),
         _entry(f"One of: {', '.join(get_args(Recipe))}.", recipe=recipe or likely),
-        _entry(
-            "A file or glob, relative to the project.", table=settings if len(settings) > 1 else source.path
-        ),
+        _entry("A file or glob, relative to the project.", table=settings if len(settings) > 1 else source.path),
         _entry("The other sheets can add columns, if they hold the key.", off=True, join=joins),
-        _entry("Unique in every row.", id=id)
-        or _comment("No column is a unique key. The nightly run needs an `id`."),
+        _entry("Unique in every row.", id=id) or _comment("No column is a unique key. The nightly run needs an `id`."),
         _time_entry(time, off=delay is None) if time else "",
         _label_entry(outcome, y, delay),
         _entry("The money at stake.", amount=amount),

@@ -1,4 +1,4 @@
-"""Finding the table in a sheet of cells: under its titles, and without totals, gaps and repeated headers."""
+"""Finding the table in a sheet of cells: under its titles, and without units, totals, gaps and repeated headers."""
 
 import re
 from collections import Counter
@@ -11,12 +11,18 @@ import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold
-from risk_pipeline.tables.cells import Cells
+from risk_pipeline.tables.cells import GAPS, Cells
 from risk_pipeline.tables.columns import typed
 from risk_pipeline.tables.kinds import Hints
 
 TOP_ROWS = 50  # searched for the header
 TITLE, EMPTY, FOOT, HEADER = "title above the header", "empty row", "total or note", "repeated header"
+UNITS = "row of units"
+_UNIT = re.compile(
+    r"[(\[（].*[)\]）]|[-%$€£¥]|(in )?(usd|eur|gbp|cny|rmb|jpy|krw|chf|kg|years?|months?|days?|count|percent)"
+    r"|[ymd]{2,4}([-/.][ymd]{2,4}){1,2}|万?元|[岁年月天次]",
+    re.I,
+)
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|合计|总计|小计|合計|總計|합계|총계)\b", re.I)
 _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 
@@ -39,9 +45,7 @@ def find_header(rows: Sequence[Sequence[str]], hints: Hints, cells: Cells) -> in
             raise UserError(f"{cells.where} has no names in row {chosen}. Correct `header_row`.")
         return chosen - 1
     # The first name may be blank, over an index.
-    full = [
-        at for at, row in enumerate(rows) if counts[at] and counts[at] + (not row[0]) >= 0.7 * max(counts)
-    ]
+    full = [at for at, row in enumerate(rows) if counts[at] and counts[at] + (not row[0]) >= 0.7 * max(counts)]
     named = [at for at in range(full[0] + 1) if 2 * counts[at] > max(counts)] + full[1:5]
     best = max(named, key=lambda at: known_names(rows[at], hints))
     header = best if known_names(rows[best], hints) else full[0]
@@ -68,6 +72,22 @@ def is_note(row: Sequence[str | None]) -> bool:
     return len(cells) == 1 and bool(row[0]) and bool(re.search(r"^#|[^\W\d]{2}.*[ :：]", cells[0]))
 
 
+def _units(table: pa.Table) -> list[str] | None:
+    """The first row, if it has no digit, and only units or blanks stand over the columns of figures."""
+    top = table[:TOP_ROWS]
+    row = [(column[0].as_py() or "").strip() for column in top.columns] if len(top) > 1 else []
+    if any(re.search(r"\d", cell) for cell in row):
+        return None
+    over_figures, others = [], []
+    for cell, name, column in zip(row, top.column_names, top.columns, strict=False):
+        if cell:
+            below = set(filled(column.to_pylist())) - GAPS - {cell, name}
+            (over_figures if 2 * sum(map(bool, map(_FIGURE.fullmatch, below))) > len(below) else others).append(cell)
+    # A dash alone may be a row's gap, so it counts only where the row says nothing else.
+    named = set(over_figures) - {"-"} if others else over_figures
+    return row if named and all(map(_UNIT.fullmatch, over_figures)) and not GAPS.intersection(over_figures) else None
+
+
 def _rows_like(table: pa.Table, wanted: Sequence[str]) -> np.ndarray:
     """The rows that hold these cells, whatever their case and spaces. Few rows outlast the first column."""
     rows = None
@@ -82,14 +102,12 @@ def _rows_like(table: pa.Table, wanted: Sequence[str]) -> np.ndarray:
     return rows
 
 
-def body(
-    table: pa.Table, above: Sequence[Sequence[str]], aside: Counter[str], hints: Hints, cells: Cells
-) -> pa.Table:
+def body(table: pa.Table, above: Sequence[Sequence[str]], aside: Counter[str], hints: Hints, cells: Cells) -> pa.Table:
     """The typed table, from the text under the header and the rows `above` it."""
     aside.update(TITLE if filled(row) else EMPTY for row in above)
     keep = np.ones(len(table), bool)
-    for reason, row in ((EMPTY, [""] * table.num_columns), (HEADER, table.column_names)):
-        found = _rows_like(table, row)
+    for reason, row in {EMPTY: [""] * table.num_columns, HEADER: table.column_names, UNITS: _units(table)}.items():
+        found = _rows_like(table, row) if row else np.empty(0, int)
         aside[reason] += int(keep[found].sum())
         keep[found] = False
     for last in np.flatnonzero(keep)[::-1][:TOP_ROWS] if table.num_columns > 1 else ():

@@ -57,9 +57,7 @@ def respelled(text: pa.Array, fractions: bool) -> dict[str, pa.Array]:
     readings = {}
     for mark, group in (".,", ",."):
         whole = rf"\d+|[1-9]\d{{0,2}}(?:[_{group}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
-        form = (
-            rf"^-?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?|(?i:inf|infinity))$"
-        )
+        form = rf"^-?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?|(?i:inf|infinity))$"
         valid = pc.if_else(pc.match_substring_regex(text, form), text, None)
         readings[mark] = pc.replace_substring(pc.replace_substring_regex(valid, f"[_{group}]", ""), mark, ".")
     return readings

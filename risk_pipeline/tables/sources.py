@@ -2,7 +2,8 @@
 
 Every table comes back with unique names and only these types: int64, float32, float64, string,
 timestamp[us] (in UTC where the source gave offsets), and null for a column without values. Its
-metadata counts the rows that were no data under b"set_aside", as JSON.
+metadata counts the rows that were no data under b"set_aside", and lists the orders that its dates
+showed under b"day_first", both as JSON.
 """
 
 import functools
@@ -39,9 +40,7 @@ def pieces(source: Source, project: Path, time_column: str | None = None) -> lis
         return query_pieces(source, project, table_name([source]), time_column)
     if source.sample:
         return [_sample_piece(source)]
-    return [
-        piece for path in _files(str(source.path), project) for piece in _file_pieces(path, project, source)
-    ]
+    return [piece for path in _files(str(source.path), project) for piece in _file_pieces(path, project, source)]
 
 
 def table_name(sources: list[Source]) -> str:
@@ -62,9 +61,7 @@ def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
         raise UserError(f"There is no file {path}. Check its path.")
     spelling = {"encoding", "decimal", "percent", "day_first", "date_format", "missing"}
     if like and like.path and Path(like.path).suffix == path.suffix:
-        spelling |= {"delimiter"} | (
-            {"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set()
-        )
+        spelling |= {"delimiter"} | ({"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set())
     source = Source(path=str(path), **(like.model_dump(include=spelling) if like else {}))
     return _read(path, str(path), source, None, hints)
 
@@ -101,9 +98,7 @@ def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
     if path.suffix.lower() in ("", *parquet.SUFFIXES) and status.st_size > parquet.LARGE_FILE_BYTES:
         runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(path, name), 1)}
     state = fingerprint(source, status.st_size, status.st_mtime_ns)
-    return [
-        Piece(each, state, functools.partial(_read, path, each, source, run)) for each, run in runs.items()
-    ]
+    return [Piece(each, state, functools.partial(_read, path, each, source, run)) for each, run in runs.items()]
 
 
 def _read(path: Path, name: str, source: Source, groups: list[int] | None, hints: Hints) -> pa.Table:
@@ -142,9 +137,7 @@ def _generated(name: str, rows: int | None, seed: int) -> dict[str, pa.Table]:
 
 def _sample_piece(source: Source) -> Piece:
     sample, folder = str(source.sample), Path(samples.__file__).parent
-    code = {
-        each.name: (folder / f"{each.name}.py").read_bytes() for each in pkgutil.iter_modules([str(folder)])
-    }
+    code = {each.name: (folder / f"{each.name}.py").read_bytes() for each in pkgutil.iter_modules([str(folder)])}
     known = [name for name, text in code.items() if b"\ndef generate(" in text]
     if sample not in known:
         raise UserError(f"There is no generated sample '{sample}'. {suggestion(sample, known)}")

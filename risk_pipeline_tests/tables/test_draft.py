@@ -73,9 +73,7 @@ def test_an_unclear_label_lists_candidates_and_can_be_named(drafted):
         drafted(columns, label="x")
 
 
-@pytest.mark.parametrize(
-    "odd", ["a: b # c", "null", "007", "[x], {y}", '"q" \\ \'', "1_000", "😀\x85\x1b!x", "*a &b"]
-)
+@pytest.mark.parametrize("odd", ["a: b # c", "null", "007", "[x], {y}", '"q" \\ \'', "1_000", "😀\x85\x1b!x", "*a &b"])
 def test_odd_names_and_values_stay_text(drafted, odd):
     name, value = " ".join(odd.split()), f"{odd}\nrecipe: x"
     label = drafted({"x": numbers(100), name: np.where(numbers(9) == 0, value, "fine")}, label=name).label
@@ -85,9 +83,7 @@ def test_odd_names_and_values_stay_text(drafted, odd):
 def test_a_time_that_leaves_no_test_is_only_suggested(drafted):
     early = np.where(np.arange(ROWS) < 500, numbers(2), 0)
     assert (
-        drafted(
-            {"date": pd.date_range("2024-01-01", periods=ROWS, freq="h"), "x": numbers(9), "bad": early}
-        ).time
+        drafted({"date": pd.date_range("2024-01-01", periods=ROWS, freq="h"), "x": numbers(9), "bad": early}).time
         is None
     )
 
@@ -95,9 +91,14 @@ def test_a_time_that_leaves_no_test_is_only_suggested(drafted):
 def test_the_labelled_sheet_of_a_workbook_is_found(tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         pd.DataFrame({"id": range(50), "x": 1}).to_excel(book, sheet_name="firms", index=False)
-        pd.DataFrame({"id": range(50), "default": [0, 1] * 25}).to_excel(
-            book, sheet_name="loans", index=False
-        )
+        pd.DataFrame({"id": range(50), "default": [0, 1] * 25}).to_excel(book, sheet_name="loans", index=False)
     text = draft(tmp_path / "book.xlsx", tmp_path)
     assert parse(text).table[0].sheet == "loans"
     assert parse(text.replace("# join", "join")).join[0].table[0].sheet == "firms"
+
+
+@pytest.mark.parametrize(("spelling", "day_first"), [("%d/%m/%Y", True), ("%m/%d/%Y", False), ("%Y/%m/%d", None)])
+def test_the_order_that_dates_show_is_written_down(drafted, spelling, day_first):
+    days = pd.date_range("2024-01-01", "2024-04-10", ROWS).strftime(spelling)
+    workflow = drafted({"date": days, "amount": numbers(500), "is_fraud": numbers(20) == 0})
+    assert workflow.table[0].day_first is day_first

@@ -175,10 +175,7 @@ def test_hints_and_settings_decide_what_one_row_cannot(column):
             (day, datetime(2024, 1, 31))
             for day in ("2024/1/31", "31.01.2024", "1/31/2024", "31-Jan-24", "2024年1月31日")
         ),
-        *(
-            (day, datetime(2024, 1, 31))
-            for day in ("January 31st, 2024", "Wed, 31 Jan 2024", "31JAN2024", "20240131")
-        ),
+        *((day, datetime(2024, 1, 31)) for day in ("January 31st, 2024", "Wed, 31 Jan 2024", "31JAN2024", "20240131")),
         *((month, datetime(2018, 12, 1)) for month in ("Dec-2018", "Dec-18", "18-Dec", "2018-12", "201812")),
         ("1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
         ("2024/1/31 1:05:09.25 pm", datetime(2024, 1, 31, 13, 5, 9, 250000)),
@@ -321,9 +318,7 @@ def test_excel(read, tmp_path):
     book.create_sheet("Other").append(["p", "q"])
     book.save(tmp_path / "a.xlsx")
     assert (
-        read(None, "a.xlsx", sheet="支付").to_pydict()
-        == read(None, "a.xlsx", expected=("city",)).to_pydict()
-        == TABLE
+        read(None, "a.xlsx", sheet="支付").to_pydict() == read(None, "a.xlsx", expected=("city",)).to_pydict() == TABLE
     )
     with pytest.raises(UserError, match="several sheets"):
         read(None, "a.xlsx")
@@ -342,9 +337,7 @@ def test_a_stray_cell_in_a_far_corner_is_refused(read, tmp_path):
 def test_a_long_file_reads_as_its_rows_do(read):
     text = SPELLINGS["decimal commas"].replace("Zürich", " Zürich").replace(";\n", ";N/A\n")
     header, rows = text.split("\n", 1)
-    assert read(f"{header}\n{rows * 4000}").to_pydict() == {
-        name: cells * 4000 for name, cells in TABLE.items()
-    }
+    assert read(f"{header}\n{rows * 4000}").to_pydict() == {name: cells * 4000 for name, cells in TABLE.items()}
 
 
 def test_parquet_types_narrow_to_ours(read, tmp_path):
@@ -363,9 +356,7 @@ def test_parquet_types_narrow_to_ours(read, tmp_path):
         (pa.array([float("nan"), None]), pa.nulls(2)),
     ]
     pq.write_table(pa.table({f"c{n}": given for n, (given, _) in enumerate(cases)}), tmp_path / "a.parquet")
-    assert [column.combine_chunks() for column in read(None, "a.parquet").columns] == [
-        wanted for _, wanted in cases
-    ]
+    assert [column.combine_chunks() for column in read(None, "a.parquet").columns] == [wanted for _, wanted in cases]
     pq.write_table(pa.table({"tags": [[1]]}), tmp_path / "a.parquet")
     with pytest.raises(UserError, match="column 'tags' holds list"):
         read(None, "a.parquet")
@@ -406,9 +397,7 @@ def test_pieces_are_in_natural_order_and_fingerprints_follow_changes(tmp_path):
 def test_a_file_to_score_is_spelled_like_the_source(tmp_path):
     (tmp_path / "new.csv").write_bytes("day,city\n01/02/2024,北京\n".encode("gbk"))
     like = Source(path="old.xlsx", sheet="x", encoding="gbk", day_first=True)
-    assert read_file(tmp_path / "new.csv", Hints(), like).to_pylist() == [
-        {"day": datetime(2024, 2, 1), "city": "北京"}
-    ]
+    assert read_file(tmp_path / "new.csv", Hints(), like).to_pylist() == [{"day": datetime(2024, 2, 1), "city": "北京"}]
 
 
 def test_samples(tmp_path):
@@ -427,9 +416,7 @@ def test_table_names(path, name):
 
 
 def test_conform_loses_nothing():
-    table = pa.table(
-        {"a": [7.0, 1.5], "b": ["1,234.5", "N/A"], "c": [None, None], "d": [1.0, 2.5], "e": [1.0, None]}
-    )
+    table = pa.table({"a": [7.0, 1.5], "b": ["1,234.5", "N/A"], "c": [None, None], "d": [1.0, 2.5], "e": [1.0, None]})
     result = conform(
         table,
         {"a": "text", "b": "number", "c": "time", "d": "integer", "e": "integer", "absent": "text"},
@@ -452,3 +439,18 @@ def test_real_files_as_people_saved_them(outside_data):
     korean, english = (read(f"customs/{folder}declarations_valid.csv") for folder in ("korean/", ""))
     assert korean["신고번호"] == english["Declaration ID"]
     assert read("bank/*gbk.csv", encoding="gbk") == read("bank/bank.xlsx", sheet="客户信用记录")
+
+
+@pytest.mark.parametrize("units", [",,yyyy-mm-dd,EUR,", ",,,(thousands),name", "-,,,-,", "[-],,,万元,"])
+def test_a_row_of_units_is_set_aside_under_each_header(read, units):
+    table = read(f"{HEADER}{units}\n{ROWS[0]}{HEADER}{units}\n{ROWS[1]}{ROWS[2]}")
+    assert table.to_pydict() == TABLE
+    assert set_aside(table) == {"row of units": 2, "repeated header": 1}
+
+
+def test_a_first_row_of_gaps_or_stray_words_is_no_row_of_units(read):
+    rest = "Bo,1\nCy,2\nDi,3\n"
+    for gap in ("-", "(blank)", "N/A"):
+        assert read(f"name,amount\nAl,{gap}\n{rest}")["amount"].to_pylist() == [None, 1, 2, 3]
+    with pytest.raises(UserError, match="row 2, column 'amount': 'unknown'"):
+        read(f"name,amount\nAl,unknown\n{rest}")
