@@ -1,6 +1,6 @@
 """The files in which a card leaves the pipeline."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from sqlglot.errors import SqlglotError
 
@@ -11,6 +11,7 @@ from risk_pipeline.scorecard.sql import DIALECTS, card_query
 from risk_pipeline.scorecard.workbook import workbook
 from risk_pipeline.selection.fill_mean import Means
 from risk_pipeline.tables.export import csv_bytes
+from risk_pipeline.tables.kinds import Kind
 
 
 def files(
@@ -19,12 +20,14 @@ def files(
     derive: dict[str, str],
     id_columns: list[str],
     bands: dict[str, float],
-    known: Collection[str] = (),
+    known: Mapping[str, Kind] | None = None,
+    missing: list[str] | None = None,
 ) -> dict[str, bytes]:
     """Contents by file name. Where SQL could not give our scores, a note that says why takes its place.
 
-    `known` names the input's columns, which an expression may spell differently.
+    `known` holds the kinds of the input's columns, and `missing` its own words for no value.
     """
+    known = known if isinstance(known, Mapping) else dict.fromkeys(known or ())  # TEMP
     fills: dict[str, float] = {}
     others = []
     for transform in reversed(transforms):  # the first to fill a gap decides
@@ -41,7 +44,7 @@ def files(
     if others:
         return written | _no_sql("a selection step fills gaps with a model. Remove it, or use `fill_mean`")
     try:
-        queries = {name: card_query(model, name, derive, id_columns, bands, fills, known) for name in DIALECTS}
+        queries = {name: card_query(model, name, derive, id_columns, bands, fills, known, missing) for name in DIALECTS}
     except SqlglotError as error:
         return written | _no_sql(f"a `derive` expression cannot be translated ({str(error).splitlines()[0]})")
     return written | {f"card.{name}.sql": query.encode() for name, query in queries.items()}

@@ -5,7 +5,7 @@ errors, halves round to even, text compares without case. Each such step is spel
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import sqlglot
@@ -82,8 +82,13 @@ def exact_text(node: Node, dialect: str) -> Node:
     return exp.cast(node, "binary") if dialect == "mysql" else node
 
 
-def translated(expression: str, dialect: str, column: Callable[[str], Node]) -> tuple[Node, list[str]]:
-    """The expression over the columns that `column` gives by name, and its functions that are not tested."""
+def translated(
+    expression: str, dialect: str, column: Callable[[str], Node], whole: Collection[str] = ()
+) -> tuple[Node, list[str]]:
+    """The expression over the columns that `column` gives by name, and its functions that are not tested.
+
+    `whole` names the columns of whole numbers, which DuckDB loads as text if a word marks their gaps.
+    """
     tree = sqlglot.parse_one(expression, "duckdb")
     untested = {node.sql("duckdb").split("(")[0] for node in tree.walk() if _untested(node)}
     if dialect in ("postgres", "hive"):  # they take no 0 or 1 for a condition
@@ -92,13 +97,14 @@ def translated(expression: str, dialect: str, column: Callable[[str], Node]) -> 
 
     def rewrite(node: Node, numeric: bool) -> Node:
         if isinstance(node, exp.Column):
-            return column(node.name)
+            found = column(node.name)
+            return as_double(found) if numeric and dialect == "duckdb" and found.name in whole else found
         if isinstance(node, exp.Sub) and _is_date(node.this) and _is_date(node.expression):
             node = exp.DateDiff(this=node.this, expression=node.expression, unit=exp.var("DAY"))
         node.comments = None
-        whole = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES)
+        to_number = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.NUMERIC_TYPES)
         for child in list(node.iter_expressions()):
-            child.replace(rewrite(child.copy(), whole or (numeric and isinstance(node, NUMERIC))))
+            child.replace(rewrite(child.copy(), to_number or (numeric and isinstance(node, NUMERIC))))
         return _numbers(node, dialect, numeric) or _text(node, dialect) or _dates(node, dialect) or node
 
     return _as_value(rewrite(tree, True)), sorted(untested)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import sqlglot
 from sqlglot import exp
@@ -21,6 +21,8 @@ from risk_pipeline.scorecard.expressions import (
     number,
     translated,
 )
+from risk_pipeline.scorecard.raw_values import read_number, read_text, trimmed
+from risk_pipeline.tables.kinds import Kind
 
 DIALECTS = {
     "sqlite": "sqlite",
@@ -30,7 +32,6 @@ DIALECTS = {
     "hive": "hive",
 }
 SOURCE = "input_rows"
-SPACE_PATTERNS = {"mysql": "^[[:space:]]+|[[:space:]]+$", "hive": r"(?U)^\s+|\s+$"}
 LONGEST_NAME = 63  # bytes, in PostgreSQL
 
 
@@ -41,25 +42,32 @@ def card_query(
     id_columns: Iterable[str] = (),
     bands: dict[str, float] | None = None,
     fills: dict[str, float] | None = None,
-    known: Iterable[str] = (),
+    known: Mapping[str, Kind] | None = None,
+    missing: list[str] | None = None,
     table: str = SOURCE,
 ) -> str:
     """A query that gives the id, score, probability, band and each column's points for the rows of `table`.
 
     Without `id_columns` it gives the columns that it read. `fills` replace missing numbers. `known` holds
-    the table's own spelling of the names in expressions.
+    the kinds of the table's columns, under its own spelling of their names, and `missing` its setting.
     """
     dialect, derive = DIALECTS[dialect], _needed(derive or {}, card.columns)
+    cuts, known = {name: card.bins.by_column[name].cuts for name in card.columns}, known or {}
     read = dict.fromkeys([*id_columns, *_inputs(derive, card.columns, known)])
     keys = list(id_columns) or list(read)
     steps = _Steps(exp.to_table(table), list(read))
-    untested: set[str] = set()
+    inputs = [name for name in read if name not in id_columns]
+    steps.add(
+        "read",
+        list(id_columns),
+        {name: _read(steps.column(name), cuts.get(name), known.get(name), missing, dialect) for name in inputs},
+    )
+    whole, untested = [name for name in inputs if known.get(name) == "integer"], set[str]()
     for name, expression in derive.items():
-        value, functions = translated(expression, dialect, steps.column)
+        value, functions = translated(expression, dialect, steps.column, whole)
         steps.add("derived", steps.names, {name: value})
         untested.update(functions)
 
-    cuts = {name: card.bins.by_column[name].cuts for name in card.columns}
     values = {
         f"_value_{at}": _number(steps.column(name), each, (fills or {}).get(name), dialect)
         if each.groups is None
@@ -139,11 +147,16 @@ def _points_name(column: str, position: int) -> str:
     return name if len(name.encode()) <= LONGEST_NAME else f"points_{position}"
 
 
+def _read(column: Node, cuts: Cuts | None, kind: Kind | None, missing: list[str] | None, dialect: str) -> Node:
+    if kind in ("integer", "number") or (cuts and cuts.groups is None and not kind):
+        return read_number(column, kind or "integer", missing, dialect)
+    levels = [level for group in (cuts and cuts.groups) or [] for level in group]
+    return read_text(column, column.name, levels, missing, dialect)
+
+
 def _number(column: Node, cuts: Cuts, fill: float | None, dialect: str) -> Node:
     """A double, with NaN and infinities as missing."""
-    if dialect == "sqlite":  # its import of a CSV file leaves blanks as text
-        column = built("NULLIF(:a, '')", a=column)
-    elif dialect == "postgres" and cuts.edges == [1]:  # it may be a boolean, which has no cast to a double
+    if dialect == "postgres" and cuts.edges == [1]:  # it may be a boolean, which has no cast to a double
         flag = "CASE :a WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE :a END"
         column = built(flag, a=as_text(column))
     finite = built("CASE WHEN ABS(:a) < 1e308 THEN :a END", a=as_double(column))
@@ -158,12 +171,7 @@ def _key(column: Node, groups: list[list[str]], dialect: str) -> Node:
         for letter in letters:
             if not letter.isascii() and letter.upper() != letter == letter.upper().lower():
                 text = call("REPLACE", text, *map(exp.Literal.string, (letter.upper(), letter)))
-    if space := SPACE_PATTERNS.get(dialect):
-        trimmed = call("REGEXP_REPLACE", text, *map(exp.Literal.string, (space, "")))
-    else:
-        spaces = built("CHR(32) || CHR(9) || CHR(10) || CHR(13) || :wide", wide=exp.Literal.string("\xa0\u3000"))
-        trimmed = call("BTRIM" if dialect == "postgres" else "TRIM", text, spaces)
-    return exact_text(built("NULLIF(LOWER(:a), '')", a=trimmed), dialect)
+    return exact_text(built("NULLIF(LOWER(:a), '')", a=trimmed(text, dialect)), dialect)
 
 
 def _spellings(group: list[str]) -> Iterable[Node]:

@@ -1,5 +1,6 @@
 """Every database gives every row exactly our score."""
 
+import csv
 import sqlite3
 import uuid
 from contextlib import closing, contextmanager
@@ -21,12 +22,15 @@ from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.expressions import translated
 from risk_pipeline.scorecard.fitting import fit_card
 from risk_pipeline.scorecard.sql import DIALECTS, card_query
+from risk_pipeline.tables.sources import Hints, read_file
+from risk_pipeline.workflow.sections.sources import Source
 from risk_pipeline.workflow.steps.card import Card
 
 SERVERS = ["sqlite", "duckdb", "postgresql", "mysql"]
 ODD_NAME = 'it\'s "a" `name`; -- 100% :x \\'
 LEVELS = ["O'Brien", "a\\b", "ends\\", "'); DROP TABLE t; --", "École", "ecole", "北京", "50%", "Рубль"]
 DERIVE = {"ratio": "DEBT / count", "doubled": "coalesce(Ratio * 2, -1)", "unused": "absent + 1"}
+KINDS = {"debt": "integer", "count": "integer", "narrow": "number", "flag": "integer", "town": "text"}
 BANDS = {"it's low": 0, "middle": 560, "high": 600}
 COLUMN_TYPES = {"int64": "INTEGER", "Int64": "INTEGER", "bool": "BOOLEAN", "str": "TEXT"}
 COLUMN_TYPES |= {"float32": "FLOAT4", "float64": "FLOAT8", "datetime64[us]": "DATE"}
@@ -103,7 +107,7 @@ def fitted():
 def test_every_row_gets_our_score(server, fitted, request):
     card, types = fitted
     frame, _ = applications(150, seed=1)
-    spellings = [" ÉCOLE\t", "o'brien\xa0", "РУБЛЬ", "Ecole ", "écolé", "never seen", "", "  ", None]
+    spellings = [" ÉCOLE\t", "o'brien\xa0", "РУБЛЬ", "Ecole ", "écolé", "never seen", "", "  ", None, "Nat"]
     frame.loc[: len(spellings) - 1, "town"] = spellings
     near = [
         np.nextafter(0.7, 0),
@@ -116,12 +120,35 @@ def test_every_row_gets_our_score(server, fitted, request):
     frame.loc[0, ["code", "narrow"]] = 4, np.nan
     X = types.impose(with_derived(frame))
     with database(server, frame, request) as (table, run):
-        got = run(card_query(card, server, DERIVE, ["id"], BANDS, known=frame, table=table)).sort_values("id")
+        got = run(card_query(card, server, DERIVE, ["id"], BANDS, known=KINDS, table=table)).sort_values("id")
     points = card.points(X)
     assert got.iloc[:, 4:].to_numpy().tolist() == card.column_points(X).tolist()
     assert got["score"].tolist() == points.tolist()
     assert got["probability"].tolist() == pytest.approx(card.probability(X), rel=1e-12)
     assert got["band"].tolist() == np.array(list(BANDS))[np.digitize(points, [560, 600])].tolist()
+
+
+@pytest.mark.parametrize("missing", [None, ["unknown", "3"]])
+@pytest.mark.parametrize("server", ["sqlite", "duckdb"])
+def test_a_file_loaded_as_it_is_gets_our_score(server, missing, fitted, tmp_path):
+    (card, types), path = fitted, tmp_path / "rows.csv"
+    frame = applications(60, seed=3)[0].astype(object)
+    frame.loc[:5, ["narrow", "debt"]] = np.array([["", "NA", "N/A", " null", "#DIV/0!", "\\N"]] * 2).T
+    frame.loc[6:10, "town"] = ["N/A", "NA", "None", "unknown", "?"]
+    frame.to_csv(path, index=False)
+    derived = {"ratio": "debt / count", "doubled": "if(narrow > 0.25 and debt < 10, ratio * 2, coalesce(narrow, 9))"}
+    query = card_query(card, server, derived, ["id"], known=KINDS, missing=missing)
+    if server == "duckdb":
+        got = duckdb.connect().execute(f"CREATE TABLE input_rows AS FROM '{path}'").execute(query).df()
+    else:
+        with closing(sqlite3.connect(":memory:")) as connection, path.open(encoding="utf-8") as file:
+            header, *rows = csv.reader(file)
+            pd.DataFrame(rows, columns=header).to_sql("input_rows", connection)
+            got = pd.read_sql(query, connection)
+    rows = read_file(path, Hints(), Source(path="rows.csv", missing=missing))
+    for name, expression in derived.items():
+        rows = rows.append_column(name, derive.evaluate(expression, name, rows))
+    assert got.iloc[:, 3:].to_numpy().tolist() == card.column_points(types.impose(rows.to_pandas())).tolist()
 
 
 def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
@@ -140,7 +167,8 @@ def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
 def test_hive_keeps_text_as_text(fitted):
     """No Hive runs here, so its query is read back and compared with one that does."""
     hive, duck = (sqlglot.parse_one(card_query(fitted[0], name, DERIVE, ["id"]), name) for name in ("hive", "duckdb"))
-    lists = [[[each.name for each in node.expressions] for node in tree.find_all(exp.In)] for tree in (hive, duck)]
+    binned = [next(step for step in tree.ctes if step.alias.startswith("binned")) for tree in (hive, duck)]
+    lists = [[[each.name for each in node.expressions] for node in step.find_all(exp.In)] for step in binned]
     assert lists[0] == lists[1]
     assert {level.lower() for level in LEVELS} <= {name for names in lists[0] for name in names}
     assert hive.named_selects == duck.named_selects
