@@ -11,7 +11,7 @@ from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
-from risk_pipeline.models import xgboost
+from risk_pipeline.models.boosting import Binned
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.models.shared.tuning import held_out
@@ -49,7 +49,7 @@ def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
     from xgboost import Booster
 
-    data = xgboost.Binned(sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate}))
+    data = Binned(sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate}))
     sign = 2.0 * sample.y - 1
 
     def exponential_loss(log_odds: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:

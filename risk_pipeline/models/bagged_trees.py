@@ -13,8 +13,9 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged, joined
-from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.rows import fold_masks
+from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged
+from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import BaggedOptions
 
@@ -70,7 +71,7 @@ def endless_error(shares: np.ndarray, sample: Sample) -> tuple[float, float]:
 
 
 def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
-    folds = [_Fold(sample, held, options, at) for at, held in enumerate(learner.fold_masks(sample))]
+    folds = [_Fold(sample, held, options, at) for at, held in enumerate(fold_masks(sample))]
     shape = (len(sample), folds[0].class_count)
     trials = []
     for sizes in tracked(options.sizes, "Trying tree sizes"):

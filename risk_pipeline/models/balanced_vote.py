@@ -1,6 +1,6 @@
 """The balanced voting ensemble: its parts, and the model made of them.
 
-Scoring needs only `voters`, so this module is free to import what fitting needs.
+Scoring needs only `vote.voters`, so this module is free to import what fitting needs.
 """
 
 from collections.abc import Mapping
@@ -14,8 +14,10 @@ from risk_pipeline.core.exhibits import Exhibit, Table
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
+from risk_pipeline.models.calibration import Calibration
 from risk_pipeline.models.newton import fit_logistic
-from risk_pipeline.models.shared.tuning import grid_search, has_both, trained, weighted
+from risk_pipeline.models.shared.rows import balanced, has_both, weighted
+from risk_pipeline.models.shared.tuning import grid_search, trained
 from risk_pipeline.models.vote import balancing, studies
 from risk_pipeline.models.vote.voters import Voter
 from risk_pipeline.workflow.steps.vote import BalancedVote
@@ -85,6 +87,6 @@ def _calibrated(voter: Voter, sample: Sample, held_out: np.ndarray) -> Voter:
         return voter
     y, weight = sample.y[rows], sample.weight[rows] / sample.weight[rows].mean()
     if voter.balanced_set is not None:
-        weight = balancing.balanced(y, weight)
+        weight = balanced(y, weight)
     line = fit_logistic(logit(held_out[rows])[:, None], y, weight, signs=1)
-    return replace(voter, intercept=line.intercept, slope=float(line.coefficients[0]))
+    return replace(voter, calibration=Calibration(line.intercept, float(line.coefficients[0])))

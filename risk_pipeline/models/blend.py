@@ -1,58 +1,19 @@
 """A weighted mean of other models."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.exhibits import Table
-from risk_pipeline.core.outcomes import Fitted, Model
+from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc, brier
 from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.workflow.steps.combining import Blend
-
-
-@dataclass(frozen=True)
-class Mixture(Model):
-    columns: list[str]
-    members: list[Model]
-    weights: list[float]
-    calibrations: list[Calibration | None]
-
-    @classmethod
-    def of(cls, members: list[Model], weights: np.ndarray, calibrations: list[Any] | None = None) -> "Mixture":
-        """Members without weight are left out, so that they cost nothing at scoring time."""
-        used = np.flatnonzero(weights)
-        columns = list(dict.fromkeys(column for at in used for column in members[at].columns))
-        lines = [calibrations[at] if calibrations else None for at in used]
-        return cls(columns, [members[at] for at in used], (weights[used] / weights.sum()).tolist(), lines)
-
-    def probability(self, X: pd.DataFrame) -> np.ndarray:
-        total = np.zeros(len(X))
-        for member, weight, line in zip(self.members, self.weights, self.calibrations, strict=True):
-            total += weight * (line.apply(member.probability(X)) if line else member.probability(X))
-        return total
-
-    def contributions(self, X: pd.DataFrame) -> np.ndarray | None:
-        total, explained = np.zeros((len(X), len(self.columns))), False
-        for member, weight in zip(self.members, self.weights, strict=True):
-            if (pushes := member.contributions(X)) is not None:
-                total[:, pd.Index(self.columns).get_indexer(member.columns)] += weight * pushes
-                explained = True
-        return total if explained else None
-
-    def importances(self) -> dict[str, float]:
-        total: dict[str, float] = {}
-        for member, weight in zip(self.members, self.weights, strict=True):
-            own = member.importances()
-            scale = weight / (sum(map(abs, own.values())) or 1)
-            for name, value in own.items():
-                total[name] = total.get(name, 0) + scale * abs(value)
-        return total
 
 
 def fit(sample: Sample, settings: Blend, earlier: Mapping[str, Any]) -> Fitted:

@@ -12,8 +12,9 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged, joined
-from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.rows import fold_masks, in_row_units
+from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged
+from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import BoostedOptions
 
@@ -85,10 +86,10 @@ class _Fold:
 
 
 def learn(sample: Sample, options: BoostedOptions) -> learner.Member:
-    sample = learner.in_row_units(sample)
+    sample = in_row_units(sample)
     truth = learner.indicators(sample)
     start = np.log((sample.weight @ truth + 0.5) / (len(sample) + truth.shape[1] / 2))
-    folds = [_Fold(sample, held, start, options) for held in learner.fold_masks(sample)]
+    folds = [_Fold(sample, held, start, options) for held in fold_masks(sample)]
     losses: dict[int, float] = {}
     best, held_out = 0, truth
     for done in tracked(range(0, options.max_trees, STEP), "Boosting trees"):

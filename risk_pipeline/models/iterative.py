@@ -15,6 +15,7 @@ from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import Graded, bad_share
 from risk_pipeline.models.members.learner import Member
 from risk_pipeline.models.members.rounds import Rounds, combined, grown, learn_member
+from risk_pipeline.models.shared.rows import thinned
 from risk_pipeline.progress import log
 from risk_pipeline.workflow.steps.iterative import Iterative
 
@@ -54,7 +55,7 @@ def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
     Out-of-fold errors cannot decide it. A fold's training rows are fed outputs from fits that saw the fold's
     labels, so a later round looks better out of fold than it is.
     """
-    sample = learner.thinned(sample, settings.judging_rows)
+    sample = thinned(sample, settings.judging_rows)
     if settings.max_rounds == 1 or np.bincount(sample.y, minlength=2).min() < FEWEST_ROWS:
         return 1, []
     held = sample.held_out()

@@ -12,6 +12,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
 from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.rows import fold_masks, in_row_units
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import ClusterOptions
 
@@ -85,7 +86,7 @@ def _described(clusters: Clusters, cluster: np.ndarray, sample: Sample) -> list[
 
 
 def learn(sample: Sample, options: ClusterOptions) -> learner.Member:
-    sample = learner.in_row_units(sample)
+    sample = in_row_units(sample)
     design = Design.fit(sample, normal=True)
     points = learner.points(design, sample.X)
     found = _search(points, sample.weight, options.max_clusters, sample.seed)
@@ -94,7 +95,7 @@ def learn(sample: Sample, options: ClusterOptions) -> learner.Member:
     cluster = _nearest(points, centres)
     clusters = Clusters(design, centres, _mix(cluster, count, sample))
     held_out = np.empty((len(sample), clusters.mix.shape[1]))
-    for held in learner.fold_masks(sample):  # the centres saw no label, so only the mix needs folds
+    for held in fold_masks(sample):  # the centres saw no label, so only the mix needs folds
         held_out[held] = _mix(cluster[~held], count, sample.take(~held))[cluster[held]]
     curve = pd.DataFrame({"clusters": list(found), "silhouette": [each for each, _ in found.values()]})
     chart = Chart("Count of clusters", "line", curve, "clusters", ["silhouette"], f"Chosen: {count}.")

@@ -11,8 +11,8 @@ from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
-from risk_pipeline.models import xgboost
-from risk_pipeline.models.blend import Mixture
+from risk_pipeline.models.boosting import Binned
+from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.workflow.steps.combining import MonthFolds
 
 
@@ -23,12 +23,10 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
     folds = schemes.month_folds(sample.time, min(settings.folds, months))
     for fold in folds:
         if any(len(np.unique(sample.y[rows])) < 2 for rows in (fold.train, fold.test)):
-            raise UserError(
-                f"`month_folds` needs good and bad rows in and out of {fold.name}. Lower `folds`."
-            )
+            raise UserError(f"`month_folds` needs good and bad rows in and out of {fold.name}. Lower `folds`.")
 
     def fit_fold(fold: schemes.Fold) -> tuple[Model, int]:
-        data = xgboost.Binned(sample, settings)
+        data = Binned(sample, settings)
         [booster], _ = data.search([np.isin(np.arange(len(sample)), fold.test)], settings)
         return data.trees(booster), booster.num_boosted_rounds()
 
@@ -44,6 +42,4 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
         "folds": shown.figures["folds"],
         "trees": list(trees),
     }
-    return Fitted(
-        Mixture.of(list(members), np.ones(len(members))), held_out, [*shown.exhibits, note], figures
-    )
+    return Fitted(Mixture.of(list(members), np.ones(len(members))), held_out, [*shown.exhibits, note], figures)

@@ -16,6 +16,7 @@ from risk_pipeline.core.stored import Stored
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
 from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.rows import fold_masks, in_row_units, thinned
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import NetworkOptions
 
@@ -56,7 +57,7 @@ class Networks(learner.Learner):
 def _trained(design: Design, sample: Sample, units: int, penalty: float, options: NetworkOptions) -> Layers:
     from sklearn.neural_network import MLPClassifier
 
-    sample = learner.in_row_units(learner.thinned(sample, options.max_rows))
+    sample = in_row_units(thinned(sample, options.max_rows))
     batch = min(200, len(sample))
     network = MLPClassifier(
         [units],
@@ -89,7 +90,7 @@ def _all_trained(design: Design, tasks: list[tuple[Sample, int, float]], options
 
 def learn(sample: Sample, options: NetworkOptions) -> learner.Member:
     design = Design.fit(sample, normal=True)  # it sees no label
-    first, *others = masks = learner.fold_masks(sample)
+    first, *others = masks = fold_masks(sample)
     train, test = sample.take(~first), sample.take(first)
     grid = list(itertools.product(options.units, options.penalties))
     tried = _all_trained(design, [(train, *each) for each in grid], options)

@@ -15,6 +15,7 @@ from risk_pipeline.core.outcomes import Fitted, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
+from risk_pipeline.models.shared.rows import validation_masks
 from risk_pipeline.models.stages import fitting
 from risk_pipeline.models.stages.linear import Linear
 from risk_pipeline.models.stages.trials import GAINS, RATES, Trials, first_columns, paired_gain, with_stages
@@ -115,9 +116,8 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
 
     model = fitted(sample, last.kept, {})
     start = fitting.by_name(model) if settings.solver == "newton" else {}  # only a converged fit forgets its start
-    held_out, fold = np.full(len(sample), np.nan), sample.folds(5)
-    masks = [fold == at for at in np.unique(fold)] if sample.time is None else [sample.held_out()]
-    for held in tracked(masks, "Folds for calibration"):
+    held_out = np.full(len(sample), np.nan)
+    for held in tracked(validation_masks(sample), "Folds for calibration"):
         held_out[held] = fitted(sample.take(~held), last.kept, start).probability(sample.X[held])
     figures = {
         "stages_kept": [0, *last.kept],

@@ -13,6 +13,7 @@ from risk_pipeline.core.stored import Stored
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
 from risk_pipeline.models.newton import Logistic, fit_logistic
+from risk_pipeline.models.shared.rows import fold_masks
 from risk_pipeline.progress import tracked
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.workflow.steps.iterative import Method, RegressionOptions
@@ -72,7 +73,7 @@ def learn(sample: Sample, options: RegressionOptions) -> learner.Member:
 
     steps, methods, tables = zip(*(_step(side, options) for side in _sides(sample)), strict=True)
     held_out = np.empty((len(sample), len(steps) + 1))
-    for held in tracked(learner.fold_masks(sample), "Logistic folds"):
+    for held in tracked(fold_masks(sample), "Logistic folds"):
         pairs = zip(_sides(sample.take(~held)), methods, strict=True)
         held_out[held] = Ladder([_step(side, options, method)[0] for side, method in pairs]).shares(sample.X[held])
     exhibits: list[Exhibit] = []

@@ -6,9 +6,9 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.evaluation.metrics import Ranking
+from risk_pipeline.evaluation.metrics import Ranking, clusters
 from risk_pipeline.progress import tracked
-from risk_pipeline.selection.shared.histograms import clusters, row_weights
+from risk_pipeline.selection.shared.histograms import row_weights
 from risk_pipeline.selection.shared.judge import Judge
 from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
 from risk_pipeline.workflow.steps.column_sets import AdversarialValidation

@@ -8,8 +8,8 @@ from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.evaluation.metrics import effective_rows
-from risk_pipeline.selection.shared.histograms import binned, clusters, cross_fitted_auc, row_weights
+from risk_pipeline.evaluation.metrics import clusters, effective_rows
+from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights
 from risk_pipeline.selection.shared.verdicts import untested
 from risk_pipeline.workflow.steps.column_sets import ClientConsistency
 

@@ -12,7 +12,7 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import Ranking
-from risk_pipeline.models.shared.tuning import validation_masks
+from risk_pipeline.models.shared.rows import balanced, validation_masks
 from risk_pipeline.progress import tracked
 from risk_pipeline.selection.shared.histograms import discretised, histogram, lifts, row_weights
 from risk_pipeline.workflow.steps.vote import ForestElimination
@@ -91,7 +91,7 @@ def _rounds(
 ) -> Iterator[tuple[np.ndarray, RandomForestClassifier]]:
     """For each count, the columns that are left and a forest on them."""
     values, y, weight = values[fitting], sample.y[fitting], sample.weight[fitting]
-    weight = weight / np.bincount(y, weight)[y]  # or a tree's draw might hold hardly a bad row
+    weight = balanced(y, weight)  # or a tree's draw might hold hardly a bad row
     ranked = np.arange(values.shape[1])
     for count in counts:
         left = np.sort(ranked[:count])

@@ -11,8 +11,8 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import effective_rows
-from risk_pipeline.models.shared.tree_inputs import TreeInputs, joined
-from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.tree_inputs import TreeInputs
+from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.iterative import ForestImputation
 

@@ -17,6 +17,7 @@ from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import bagged_trees, boosted_trees, iterative, k_means, network
 from risk_pipeline.models.members import learner, rounds
 from risk_pipeline.models.members.graded import Graded
+from risk_pipeline.models.shared.rows import thinned
 from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.workflow.load import parse
@@ -200,6 +201,6 @@ def test_the_published_network_learns_what_a_line_cannot():
 
 def test_thinning_keeps_the_rare_class_and_the_totals():
     sample = Sample.of(pd.DataFrame({"x": np.zeros(20_000)}), np.arange(20_000) < 100)
-    few = learner.thinned(sample, 2000)
+    few = thinned(sample, 2000)
     assert few.y.sum() == 100
     assert (len(few), few.weight.sum()) == pytest.approx((2000, 20_000), rel=0.06)

@@ -11,6 +11,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
 from risk_pipeline.core.types import is_category
 from risk_pipeline.models.members.learner import Learner, Member, bad_classes
+from risk_pipeline.models.shared.rows import balanced
 
 COMMON = 0.05  # the share of rows that a level needs to be the one that others are compared with
 
@@ -67,7 +68,8 @@ class Graded(Model):
     def with_factors(self, sample: Sample, rows: int = 300) -> "Graded":
         """A column's factor is how much probability moves between classes when its values are shuffled."""
         rng = np.random.default_rng(sample.seed)
-        X, others = (sample.take(rng.choice(len(sample), rows, p=_chances(sample))).X for _ in range(2))
+        chances = balanced(sample.y, sample.weight) / sample.weight.sum()  # or rare bad rows would never be drawn
+        X, others = (sample.take(rng.choice(len(sample), rows, p=chances)).X for _ in range(2))
         shares = self.each_replaced(X, others)
         moved = np.abs(shares[:-1] - shares[-1]).sum(axis=2).mean(axis=1) / 2
         return replace(self, factors=dict(zip(self.columns, moved.tolist(), strict=True)))
@@ -94,11 +96,6 @@ class Graded(Model):
             category = is_category(X[name])
             columns[name] = pd.Categorical.from_codes(values.astype(int), dtype=dtype) if category else values
         return pd.DataFrame(columns)
-
-
-def _chances(sample: Sample) -> np.ndarray:
-    """Half to bad rows and half to good, or rare bad rows would never be drawn."""
-    return sample.weight / np.bincount(sample.y, sample.weight)[sample.y] / 2
 
 
 def bad_share(shares: np.ndarray, bad: np.ndarray) -> np.ndarray:

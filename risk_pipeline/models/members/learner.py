@@ -1,6 +1,6 @@
 """Learners of classes, which are the grades or else good and bad."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from risk_pipeline.core.exhibits import Exhibit
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.rows import classes
 
 
 class Learner(Stored):
@@ -30,10 +31,6 @@ class Member(Stored):
 
 def class_names(sample: Sample) -> list[str]:
     return ["good", "bad"] if sample.grade is None else sample.grades
-
-
-def classes(sample: Sample) -> np.ndarray:
-    return (sample.y if sample.grade is None else sample.grade).astype(np.intp)
 
 
 def indicators(sample: Sample) -> np.ndarray:
@@ -61,29 +58,3 @@ def product(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def points(design: Design, X: pd.DataFrame) -> np.ndarray:
     """The design, but flags keep their unit step: standardised, a rare level would lie far from the rest."""
     return design.apply(X) * np.where(design.is_flag, design.scale, 1)
-
-
-def in_row_units(sample: Sample) -> Sample:
-    """Weights with a mean of one, so that penalties and tests do not depend on their unit."""
-    return replace(sample, weight=sample.weight / sample.weight.mean())
-
-
-def fold_masks(sample: Sample, count: int = 5) -> list[np.ndarray]:
-    """Each fold's held-out rows. With time they are stretches, since neighbours share their history."""
-    fold = np.arange(len(sample)) * count // len(sample)
-    if sample.time is None or any(len(np.unique(sample.y[fold == at])) < 2 for at in range(count)):
-        fold = sample.folds(count)
-    return [fold == at for at in np.unique(fold)]
-
-
-def thinned(sample: Sample, rows: int) -> Sample:
-    """At most about `rows` rows. Small classes stay whole, and the others are weighted up."""
-    if len(sample) <= rows:
-        return sample
-    own = classes(sample)
-    sizes = np.bincount(own)
-    ordered = np.sort(sizes)
-    cap = ((rows - ordered.cumsum() + ordered) / np.arange(len(sizes), 0, -1)).max()
-    chance = np.minimum(1, cap / sizes[own])
-    kept = np.random.default_rng(sample.seed).random(len(sample)) < chance
-    return replace(sample, weight=sample.weight / chance).take(kept)

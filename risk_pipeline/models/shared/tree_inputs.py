@@ -1,6 +1,6 @@
 """Typed columns as the numbers that trees split on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import pandas as pd
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category, matrix
-from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.trees import Trees, joined
 
 FEWEST_ROWS = 20  # rarer levels are pooled, or a tree could read a row's label off its level
 LARGEST = float(np.finfo(np.float32).max) / 1e9  # scikit-learn sums a column in float32 to look for gaps
@@ -39,15 +39,6 @@ class TreeInputs(Stored):
         for at, places in self.places.items():
             values[:, at] = places[X[self.columns[at]].array.codes]
         return np.clip(values, -LARGEST, LARGEST).astype(np.float32)
-
-
-def joined(parts: list[Trees]) -> Trees:
-    """The sum of several sums of trees."""
-    arrays = {f.name: [getattr(part, f.name) for part in parts] for f in fields(Trees)}
-    starts = np.cumsum([0, *(len(part.feature) for part in parts[:-1])], dtype=np.int32)
-    for name in ("roots", "children"):
-        arrays[name] = [array + start for array, start in zip(arrays[name], starts, strict=True)]
-    return Trees(**{name: np.concatenate(each) for name, each in arrays.items()})
 
 
 def averaged(folds: list[tuple[TreeInputs, Trees]]) -> tuple[TreeInputs, Trees]:

@@ -1,7 +1,7 @@
 """Fitted scikit-learn trees as plain arrays, which score without scikit-learn and save without pickle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -90,3 +90,12 @@ class Trees(Stored):
             blocks = [slice(start, start + BLOCK) for start in range(0, len(X), BLOCK)]
             in_threads(lambda rows: walk(np.array(X[rows], np.float32, order="C"), *nodes, total[rows]), blocks)
         return total
+
+
+def joined(parts: list[Trees]) -> Trees:
+    """The sum of several sums of trees."""
+    arrays = {f.name: [getattr(part, f.name) for part in parts] for f in fields(Trees)}
+    starts = np.cumsum([0, *(len(part.feature) for part in parts[:-1])], dtype=np.int32)
+    for name in ("roots", "children"):
+        arrays[name] = [array + start for array, start in zip(arrays[name], starts, strict=True)]
+    return Trees(**{name: np.concatenate(each) for name, each in arrays.items()})

@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,24 +11,8 @@ from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
+from risk_pipeline.models.shared.rows import has_both, validation_masks, weighted
 from risk_pipeline.workflow.step import ModelSettings
-
-FOLDS = 5
-ENOUGH = 1000  # held-out rows of the rarer class, past which a further fold is not worth its time
-
-
-def has_both(sample: Sample, rows: np.ndarray) -> bool:
-    return bool(np.bincount(sample.y[rows], sample.weight[rows], 2).all())
-
-
-def validation_masks(sample: Sample) -> list[np.ndarray]:
-    """The latest fifth of the rows; or without time, as many of five folds as it takes to judge well."""
-    if sample.time is not None:
-        masks = [sample.held_out(1 / FOLDS)]
-    else:
-        fold, rarer = sample.folds(FOLDS), max(np.bincount(sample.y, minlength=2).min(), 1)
-        masks = [fold == each for each in range(FOLDS) if each * rarer / FOLDS < ENOUGH]
-    return [mask for mask in masks if has_both(sample, mask) and has_both(sample, ~mask)]
 
 
 def trained(sample: Sample, settings: ModelSettings) -> Model:
@@ -55,11 +38,6 @@ def held_out(sample: Sample, settings: ModelSettings, weight: np.ndarray | None 
             model = trained(weighted(sample, weight * ~mask), settings)
             probability[mask] = model.probability(sample.take(mask).X)
     return probability
-
-
-def weighted(sample: Sample, weight: np.ndarray) -> Sample:
-    """The rows that have a weight here, with that weight."""
-    return replace(sample, weight=weight).take(weight > 0)
 
 
 def grid_search(

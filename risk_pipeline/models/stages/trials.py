@@ -11,7 +11,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.evaluation.cutoff import choose_cutoff
 from risk_pipeline.evaluation.metrics import UNKNOWN, Estimate, auc, decision_rates, log_loss
-from risk_pipeline.models.members.learner import thinned
+from risk_pipeline.models.shared.rows import thinned
 from risk_pipeline.models.stages.fitting import Balance, by_name, fit_linear
 from risk_pipeline.workflow.sections.evaluation import Evaluation
 from risk_pipeline.workflow.steps.staged import StagedLogistic

@@ -7,6 +7,7 @@ from risk_pipeline.core.exhibits import Chart, Exhibit, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.rows import balanced
 from risk_pipeline.models.vote.two_step import two_step
 
 BAD = -1  # the cluster and the set of a bad row, which belongs to every set
@@ -70,11 +71,6 @@ def balanced_sets(sample: Sample, cluster: np.ndarray, count: int) -> Part:
     table = table.assign(**{"good rows": table.sum(axis=1), "bad rows": (~good).sum()}).reset_index()
     note = "Every set holds all the bad rows. Weights even out what difference is left between the classes."
     return Part(sets, [Table("Balanced sets", table, note)], {"sets": len(table)})
-
-
-def balanced(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Weights under which each class has half of the total."""
-    return weight * (weight.sum() / 2 / np.maximum(np.bincount(y, weight, 2), 1e-300))[y]
 
 
 def set_weights(sample: Sample, sets: np.ndarray, which: int | None) -> np.ndarray:

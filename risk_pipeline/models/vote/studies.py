@@ -13,7 +13,8 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.cutoff import choose_cutoff
 from risk_pipeline.evaluation.metrics import auc, decision_rates
-from risk_pipeline.models.shared.tuning import grid_search, has_both, trained, weighted
+from risk_pipeline.models.shared.rows import has_both, weighted
+from risk_pipeline.models.shared.tuning import grid_search, trained
 from risk_pipeline.models.vote import balancing
 from risk_pipeline.models.vote.voters import Vote, Voter
 from risk_pipeline.workflow.sections.evaluation import Evaluation
@@ -47,7 +48,9 @@ def contenders(voters: list[Voter]) -> dict[str, Vote]:
 def counted(voters: list[Voter], probabilities: list[np.ndarray]) -> dict[str, np.ndarray]:
     """Each contender's probabilities, from those of the voters' models."""
     votes = contenders(voters)
-    return {title: votes[title].count([probabilities[at] for at in team]) for title, team in _teams(voters).items()}
+    return {
+        title: votes[title].mixture.mixed([probabilities[at] for at in team]) for title, team in _teams(voters).items()
+    }
 
 
 def judged(sample: Sample, predictions: dict[str, np.ndarray]) -> pd.DataFrame:

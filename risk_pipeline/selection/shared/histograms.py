@@ -93,8 +93,3 @@ def cross_fitted_auc(codes: np.ndarray, y: np.ndarray, weight: np.ndarray, fold:
 def row_weights(weight: np.ndarray) -> np.ndarray:
     """Weights with a mean of 1, so that their unit does not change how much rates are shrunk."""
     return weight / weight.mean()
-
-
-def clusters(client: np.ndarray) -> np.ndarray:
-    """Client codes from 0, with each row of nobody as a client of its own."""
-    return pd.factorize(np.where(client < 0, -1 - np.arange(len(client)), client))[0]

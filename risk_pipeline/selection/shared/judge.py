@@ -11,8 +11,8 @@ from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.errors import UserError
-from risk_pipeline.evaluation.metrics import standard_error
-from risk_pipeline.selection.shared.histograms import binned, clusters, histogram, lifts, row_weights
+from risk_pipeline.evaluation.metrics import clusters, standard_error
+from risk_pipeline.selection.shared.histograms import binned, histogram, lifts, row_weights
 from risk_pipeline.workflow.steps.column_sets import JudgedByTrees, Trees
 
 BINS = 64
