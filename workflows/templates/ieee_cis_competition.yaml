@@ -1,9 +1,8 @@
 # The winning method of Kaggle's IEEE-CIS competition. Put its four CSV files in data/raw/ieee_cis/ and copy this
 # file to workflows/. A row's aggregates see its client's later rows, so the figures are marked as look-ahead.
 #
-#   risk-pipeline run ieee_cis_competition                          the report, judged on the last quarter
-#   risk-pipeline run ieee_cis_competition --only look_ahead_cost   how much of the score survives in production
-#   risk-pipeline refit ieee_cis_competition                        all six months, for the submission
+#   risk-pipeline run ieee_cis_competition     the report, with how much of the score survives in production
+#   risk-pipeline refit ieee_cis_competition   learn from all six months, for the submission
 recipe: fraud
 published: true
 table: data/raw/ieee_cis/*_transaction.csv
