@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,9 +68,10 @@ class Cells:
     def text(self, name: str, cells: Column) -> Column:
         if len(cells) < 10_000 or len(pc.unique(cells[:2000])) > 1000:
             return self._tidied(name, cells)
-        distinct = pc.unique(cells)  # a category: tidy each value once
-        tidied = self._tidied(name, distinct)
-        return cells if tidied.equals(distinct) else tidied.take(pc.index_in(cells, distinct))
+        # A category: tidy each value once.
+        coded = pa.table([cells], [name])[0].dictionary_encode().combine_chunks()
+        tidied = self._tidied(name, coded.dictionary)
+        return cells if tidied.equals(coded.dictionary) else tidied.take(coded.indices)
 
     def _tidied(self, name: str, cells: Column) -> Column:
         text = _composed(pc.utf8_trim_whitespace(cells))
@@ -182,9 +184,10 @@ def _likely_kind(cells: Column, gaps: set[str]) -> Kind | None:
     if not values:  # the few values among the gaps were missed
         rest = without(pc.utf8_trim_whitespace(present), gaps).drop_null()
         values = rest[:500].to_pylist()
+    counts = Counter(values)
 
     def mostly(pattern: str) -> bool:
-        return sum(bool(re.match(pattern, value[:100])) for value in values) > 0.3 * len(values)
+        return sum(count for value, count in counts.items() if re.match(pattern, value[:100])) > 0.3 * len(values)
 
     return "time" if mostly(times.DATE_LIKE) else "number" if mostly(_NUMBER_LIKE) else None
 

@@ -87,7 +87,7 @@ def _fit(rows: list[list[str]], hints: Hints) -> tuple[bool, int, int]:
     return any(layout.known_names(row, hints) for row in split[:10]), count, width
 
 
-def _parsed(data: memoryview, width: int, delimiter: str, uneven: list[str]) -> pa.Table:
+def _parsed(data: memoryview, width: int, delimiter: str, quoted: bool, uneven: list[str]) -> pa.Table:
     def skip(row: pyarrow.csv.InvalidRow) -> str:
         uneven.append(row.text)
         return "skip" if len(uneven) < 10_000 else "error"
@@ -97,7 +97,7 @@ def _parsed(data: memoryview, width: int, delimiter: str, uneven: list[str]) -> 
         pa.BufferReader(data if len(data) else b"\n"),
         pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK_BYTES, use_threads=len(data) > BLOCK_BYTES),
         pyarrow.csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
+            delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=skip
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
@@ -149,7 +149,7 @@ def _read(data: bytes, hints: Hints, cells: Cells) -> pa.Table:
             header = (header + [""] * width)[:width]
     start, uneven = len("".join(lines[: ends[at]]).encode()), list[str]()
     try:
-        table = _parsed(memoryview(data)[start:], len(header), cells.delimiter, uneven)
+        table = _parsed(memoryview(data)[start:], len(header), cells.delimiter, data.find(b'"', start) >= 0, uneven)
     finally:
         aside = _set_aside(uneven, data, header, cells)
     last = (len(table) and table.columns[-1][-1].as_py()) or ""
