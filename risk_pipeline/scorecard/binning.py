@@ -21,10 +21,10 @@ ROWS_IN_A_BIN = 50  # enough for a bin to fall under 5% of the rows
 FEW_VALUES, ROWS_WITH_FEW_VALUES = 12, 20  # with few cuts to choose from, a small bin is seldom luck
 RARE_ROWS = 10  # a category with fewer goes with the unseen ones
 THIN_CLASS = 5  # a missing, special or other bin with fewer rows of a class has its WOE drawn to 0
+SMALL_SHARE = 0.05  # rare categories with less cannot vouch for unseen ones
 MANY_CATEGORIES = 20
 FOLDS = 5
 THREADS_FROM = 30_000  # rows; on fewer, threads only contend for the interpreter
-REFINEMENTS = (1.0, 0.2)  # how far each further search looks around an edge, in cells
 
 
 def fit_bins(sample: Sample, settings: Binning = DEFAULTS) -> Bins:
@@ -66,11 +66,24 @@ def frequencies(weight: np.ndarray) -> np.ndarray:
     return weight / min(weight[weight > 0].mean(), 1.0)
 
 
+def evidence_per_row(y: np.ndarray, weight: np.ndarray) -> float:
+    """What a unit of `frequencies` is worth, as a share of a real row.
+
+    Weights with fractions count no rows, and taken as counts they would make luck look like evidence. This
+    factor gives the log-odds of bad the variance that they really have.
+    """
+    if (weight == weight.round()).all():
+        return 1.0
+    sums, squares = np.bincount(y, weight), np.bincount(y, weight**2)
+    return min(float((1 / sums).sum() / (squares / sums**2).sum()), 1.0)
+
+
 @dataclass(frozen=True)
 class _Rows:
     is_bad: np.ndarray
     weight: np.ndarray | None  # None when all are 1, which sorts much faster
     totals: tuple[float, float]  # of good and of bad
+    evidence: float  # in a unit of weight
 
     @classmethod
     def of(cls, sample: Sample) -> "_Rows":
@@ -78,7 +91,9 @@ class _Rows:
             raise UserError("The training rows hold only one class. Check `label` and `split`.")
         weight = frequencies(sample.weight)
         good, bad = np.bincount(sample.y, weight)
-        return cls(sample.y == 1, None if (weight == 1).all() else weight, (good, bad))
+        return cls(
+            sample.y == 1, None if (weight == 1).all() else weight, (good, bad), evidence_per_row(sample.y, weight)
+        )
 
     def by_class(self, index: np.ndarray, size: int) -> np.ndarray:
         """The good and the bad weight at each index."""
@@ -101,10 +116,10 @@ def _check(name: str, column: pd.Series, override: Override) -> None:
 def _joined(good: np.ndarray, bad: np.ndarray, rows: _Rows, settings: Binning, trend: str) -> tuple[list[int], str]:
     total = sum(rows.totals)
     enough = ROWS_IN_A_BIN if len(good) - 1 > FEW_VALUES else ROWS_WITH_FEW_VALUES
-    least = total * (settings.min_share or min(max(enough / total, 0.005), 0.05))
+    least = total * (settings.min_share or min(max(enough / rows.evidence / total, 0.005), 0.05))
     if settings.method == "tree":
         return tree_cuts(good, bad, least, settings.leaves, settings.max_bins, trend)
-    return optimal_cuts(good, bad, rows.totals, least, settings.max_bins, trend, settings.caution)
+    return optimal_cuts(good, bad, rows.totals, least, settings.max_bins, trend, settings.caution / rows.evidence)
 
 
 def _number_bins(
@@ -134,11 +149,13 @@ def _best_edges(numbers: Numbers, rows: _Rows, settings: Binning, trend: str) ->
         chosen, shape = _joined(good, bad, rows, settings, trend)
         return edges[np.array(chosen, dtype=int) - 1], shape
 
-    edges, shape = best_of(numbers.spread_edges(settings.candidates))
+    edges = numbers.spread_edges(settings.candidates)
+    if settings.caution:
+        return best_of(edges)
     # Finer edges add IV on the training rows and hardly any on others, so only those who ask get them.
-    for reach in REFINEMENTS if settings.caution == 0 and len(edges) else ():
-        edges, shape = best_of(numbers.edges_near(edges, reach / settings.candidates))
-    return edges, shape
+    least = sum(rows.totals) * max(settings.min_share or 0.05, 1 / settings.candidates)
+    edges, shape = best_of(np.union1d(edges, numbers.sharp_edges(least)))
+    return best_of(numbers.edges_near(edges, 1 / settings.candidates)) if len(edges) else (edges, shape)
 
 
 def _category_bins(
@@ -172,10 +189,12 @@ def _ordered_levels(
         return order, good, bad
     levels = column.cat.categories
     good, bad = rows.by_class(column.array.codes.astype(np.intp) + 1, len(levels) + 1)[:, 1:]
-    common = np.flatnonzero((good + bad >= min(RARE_ROWS, 0.05 * sum(rows.totals))) & ~levels.isin(apart))
+    common = np.flatnonzero(
+        (good + bad >= min(RARE_ROWS / rows.evidence, 0.05 * sum(rows.totals))) & ~levels.isin(apart)
+    )
     good, bad = good[common], bad[common]
     size = good + bad
-    rate = shrunk_rates(good, bad) if len(common) > MANY_CATEGORIES else bad / size
+    rate = shrunk_rates(good * rows.evidence, bad * rows.evidence) if len(common) > MANY_CATEGORIES else bad / size
     by_rate = np.argsort(rate, kind="stable")
     return levels[common[by_rate]].tolist(), (size * (1 - rate))[by_rate], (size * rate)[by_rate]
 
@@ -188,7 +207,7 @@ def _weighed(cuts: Cuts, counts: np.ndarray, trend: str, settings: Binning) -> C
     shares = counts / totals + thin * 0.5 / totals.min()
     woe = np.log(shares[0] / shares[1])
     empty = counts.sum(axis=0) == 0
-    if cuts.groups is not None and thin[cuts.regular]:
+    if cuts.groups is not None and (thin[cuts.regular] or counts[:, cuts.regular].sum() < SMALL_SHARE * totals.sum()):
         woe[cuts.regular] = min(woe[cuts.regular], 0.0)
     if settings.unseen == "riskiest":
         woe[empty] = min(woe[~empty].min(), 0.0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from risk_pipeline.core.compiled import compiled
 from risk_pipeline.scorecard.bins import twins
 
 # Steps of 1 and 5 times a power of ten, from the width of a window down.
@@ -47,11 +48,14 @@ class Sorted:
         marks = np.unique(values.take(ranks, mode="clip"))
         heavy = marks[self.under(marks, "right") - self.under(marks) >= total * heavy_share]
         beside = np.concatenate([values.searchsorted(heavy) - 1, values.searchsorted(heavy, "right")])
-        marks = np.union1d(marks, values.take(beside, mode="clip"))
-        narrow = marks.clip(-1e38, 1e38).astype(np.float32)
-        if (narrow == marks).all() and (marks % 1).any():  # a float32 stands for the decimal that it prints as
-            marks = narrow.astype(str).astype(np.float64)
+        marks = _as_printed(np.union1d(marks, values.take(beside, mode="clip")))
         return roundest(marks[:-1], marks[1:])
+
+
+def _as_printed(values: np.ndarray) -> np.ndarray:
+    """A float32 stands for the decimal that it prints as."""
+    narrow = values.clip(-1e38, 1e38).astype(np.float32)
+    return narrow.astype(str).astype(np.float64) if (narrow == values).all() and (values % 1).any() else values
 
 
 def roundest(low: np.ndarray, high: np.ndarray) -> np.ndarray:
@@ -89,11 +93,41 @@ class Numbers:
         shares = np.concatenate([np.arange(count + 1), TAILS, count - TAILS]) / count
         return self.everyone.round_edges(shares, 1 / count)
 
+    def sharp_edges(self, least: float) -> np.ndarray:
+        """Where the bad rate changes most, to the row: the cuts of a Gini tree with leaves of `least` weight."""
+        values, running = self.everyone.values, self.everyone.running
+        values = values[: values.searchsorted(np.inf)]
+        bad_weight = None if self.bad_rows.running is None else np.diff(self.bad_rows.running)
+        bad_ranks = values.searchsorted(self.bad_rows.values)
+        bad = np.bincount(bad_ranks + 1, bad_weight, len(values) + 1).cumsum(dtype=np.float64)
+        weight = np.arange(len(values) + 1.0) if running is None else running
+        ranks = np.array(compiled(_tree_ranks)(values, weight, bad, least))[2:]
+        return roundest(*_as_printed(values[[ranks - 1, ranks]]))
+
     def edges_near(self, edges: np.ndarray, reach: float) -> np.ndarray:
         """These edges, and finer ones within a share of the rows on each side."""
         *under, total = self.everyone.under(np.append(edges, np.inf))
         shares = np.array(under)[:, None] / total + NEAR * reach
         return np.union1d(edges, self.everyone.round_edges(shares.ravel(), reach))
+
+
+def _tree_ranks(values: np.ndarray, weight: np.ndarray, bad: np.ndarray, least: float) -> list[int]:
+    """Both ends, then every cut. `weight` and `bad` are running sums from 0."""
+    ranks, waiting = [0, len(values)], [(0, len(values))]
+    while waiting:
+        start, end = waiting.pop()
+        size, bads, most, best = weight[end] - weight[start], bad[end] - bad[start], 0.0, 0
+        for rank in range(start + 1, end):
+            left = weight[rank] - weight[start]
+            lean = (bad[rank] - bad[start]) * size - bads * left
+            better = lean * lean > most * left * (size - left)
+            if better and least <= left <= size - least and values[rank - 1] < values[rank]:
+                most, best = lean * lean / (left * (size - left)), rank
+        if best:
+            ranks.append(best)
+            waiting.append((start, best))
+            waiting.append((best, end))
+    return ranks
 
 
 def shrunk_rates(good: np.ndarray, bad: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.errors import UserError
 from risk_pipeline.models.newton import Logistic
-from risk_pipeline.scorecard.binning import frequencies, training_woe
+from risk_pipeline.scorecard.binning import evidence_per_row, frequencies, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.scorecard.stepwise import Regression, search
@@ -71,6 +71,7 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
 
 def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
     names, weight = bins.columns, frequencies(sample.weight)
+    weight = weight * evidence_per_row(sample.y, weight)
     good, bad = np.bincount(sample.y, weight)
     balanced = settings.class_weight == "balanced"
     if balanced:

@@ -118,6 +118,32 @@ def test_without_caution_an_edge_between_the_candidates_is_found():
     assert edge == pytest.approx(0.43721, abs=4e-4)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_without_caution_no_joining_of_a_trees_leaves_has_more_iv(weighted):
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=3000).astype(np.float32)
+        y, weight = draw(0.3 * x - 2, seed), random.integers(1, 2 + 2 * weighted, 3000)
+        tree = DecisionTreeClassifier(min_weight_fraction_leaf=0.08).fit(x[:, None], y, weight).tree_
+        leaf = np.digitize(x, np.sort(tree.threshold[tree.feature == 0]))
+        limits = {"trend": "auto", "max_bins": 5, "min_share": 0.08}
+        theirs = exhaustive_iv(np.bincount(leaf, weight * (1 - y)), np.bincount(leaf, weight * y), **limits)
+        assert binned(x, y, weight, caution=0, **limits).iv >= theirs - 1e-12
+
+
+def test_large_weights_with_fractions_do_not_make_luck_look_like_evidence():
+    x = np.random.default_rng(0).normal(size=3000)
+    y, weight = draw(0.3 * x - 2), np.full(3000, 812.5)
+    assert binned(x, y, weight).cuts == binned(x, y).cuts
+    assert binned(x, y, weight).table()["rows"].sum() == weight.sum()
+
+
+def test_a_few_safe_rare_categories_do_not_vouch_for_unseen_ones():
+    x = ["safe"] * 2000 + ["risky"] * 2000 + [f"rare {each}" for each in range(150)]
+    y = np.r_[np.arange(2000) < 400, np.arange(2000) < 900, np.arange(150) < 6]
+    assert binned(x, y).woe[2] == 0
+
+
 def test_edges_are_round():
     low, high = np.array([[0.6, 1, 2, 987.3, -0.02, 1.2e9, 1e-9, 1 / 3], [0.7, 2, 3, 1013, 0.013, 1.31e9, 3e-9, 0.334]])
     assert roundest(low, high).tolist() == [0.7, 2, 3, 1000, 0, 1.3e9, 2e-9, 0.334]
@@ -160,10 +186,10 @@ AWKWARD = {
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("method", ["optimal", "tree"])
+@pytest.mark.parametrize("settings", [{}, {"caution": 0}, {"method": "tree"}])
 @pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_columns_get_finite_woe_and_lose_no_row(name, method):
-    bins = binned(AWKWARD[name], np.arange(200) >= 100, specials=[-1], method=method)
+def test_awkward_columns_get_finite_woe_and_lose_no_row(name, settings):
+    bins = binned(AWKWARD[name], np.arange(200) >= 100, specials=[-1], **settings)
     assert np.isfinite(bins.woe).all()
     assert (bins.good.sum(), bins.bad.sum()) == (100, 100)
 
