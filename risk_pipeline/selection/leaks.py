@@ -95,7 +95,7 @@ def _stands_out(name: str, aucs: pd.Series, settings: Leaks) -> str | None:
     if not aucs[name] >= settings.warn_at:
         return None
     rest = aucs.drop(name).quantile(0.75, interpolation="lower")
-    if aucs[name] - rest >= settings.margin:
+    if aucs[name] - rest >= max(settings.margin, settings.reach * (1 - rest)):
         return f"alone it has an AUC of {aucs[name]:.3f}, while most columns have {rest:.3f} or less"
     return None
 

@@ -11,6 +11,7 @@ from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, kinds
 from risk_pipeline_tests.projects import Project, payments
 
 FEW = {"trees": 8, "rate": 0.3}
+JUDGE = {"trees": {"count": 8}}
 MEMBERS = {
     "bagged": {"sizes": [[20, 5]], "max_trees": 3},
     "boosted": {"max_trees": 10},
@@ -19,7 +20,8 @@ MEMBERS = {
 }
 # Settings that make a kind quick. Any other kind is tried with its defaults.
 QUICK = {
-    **dict.fromkeys(["forward_selection", "recursive_elimination", "permutation_importance"], {"trees": {"count": 8}}),
+    **dict.fromkeys(["forward_selection", "recursive_elimination", "permutation_importance"], JUDGE),
+    "adversarial_validation": JUDGE,
     **dict.fromkeys(["xgboost", "month_folds", "adaboost"], FEW),
     **dict(zip(["bagged_trees", "boosted_trees", "k_means", "network"], MEMBERS.values(), strict=True)),
     "forest_elimination": {"trees": 4, "step": 0.5},
@@ -35,7 +37,7 @@ QUICK = {
 
 def awkward():
     """Text, gaps, a constant column, an empty month and uneven weights."""
-    rows, random = payments(2000), np.random.default_rng(1)
+    rows, random = payments(1500), np.random.default_rng(1)
     rows = rows.assign(constant=1, weight=random.choice([0.5, 1, 4], len(rows)))
     for name in ("signal", "channel"):
         rows[name] = rows[name].mask(random.random(len(rows)) < 0.1)

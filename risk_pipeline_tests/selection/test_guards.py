@@ -113,6 +113,14 @@ def test_a_column_far_above_the_rest_is_named_and_kept():
     assert found.exhibits[0].warning and "'paid'" in found.exhibits[0].text
 
 
+def test_one_strong_column_among_fair_ones_is_no_suspect():
+    _, y, random = honest()
+    frame = pd.DataFrame({f"fair_{at}": random.normal(0.45 * y) for at in range(8)})
+    sample = Sample.of(frame.assign(income=random.normal(-1.45 * y)), y)
+    assert not leaks.select(sample, Leaks()).verdicts["likely_leak"].any()
+    assert leaks.select(sample, Leaks(reach=0)).verdicts.query("likely_leak")["column"].tolist() == ["income"]
+
+
 def test_the_grade_under_another_name_stops_the_run():
     frame, _, random = honest()
     grade = random.choice(5, ROWS, p=[0.3, 0.3, 0.3, 0.07, 0.03])

@@ -26,3 +26,5 @@ class Leaks(SelectionSettings):
     """The least AUC of a likely leak."""
     margin: float = Field(0.2, ge=0, le=0.5)
     """How far a likely leak's AUC stands above three quarters of the other columns."""
+    reach: float = Field(0.65, ge=0, le=1)
+    """How much of the way from those columns' AUC to 1 it covers. Honest strong columns cover less."""
