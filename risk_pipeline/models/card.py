@@ -12,7 +12,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
-from risk_pipeline.scorecard.evidence import AS_SET, bin_charts, held_out, override_costs, shortened
+from risk_pipeline.scorecard.evidence import AS_SET, SHARES, bin_charts, for_page, held_out, override_costs
 from risk_pipeline.scorecard.fitting import filtered, pointed, stepwise
 from risk_pipeline.workflow.steps import card as step
 
@@ -26,10 +26,10 @@ def fit_part(name: str, sample: Sample, settings: step.Card, earlier: dict[str, 
     bins: Bins = earlier["bins"].state
     if name == "filtered":
         selection = filtered(sample, bins, settings)
-        table = Table("The card's filters", selection.verdicts)
+        table = Table("The card's filters", for_page(selection.verdicts))
         return Part(selection, [table], {"columns": len(selection.kept)})
     chosen = stepwise(sample, bins.keep(earlier["filtered"].state.kept), settings)
-    table = Table("Columns after the stepwise search", chosen.selection.verdicts)
+    table = Table("Columns after the stepwise search", for_page(chosen.selection.verdicts))
     return Part(chosen, [*chosen.selection.exhibits, table], {"columns": len(chosen.selection.kept)})
 
 
@@ -55,8 +55,8 @@ def fit(sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Fitted:
     caveat = "The log-odds of bad on WOE, so all are negative. The errors take the bins as given."
     exhibits: list[Exhibit] = [
         *_warnings(card, sample, settings),
-        Table("The card", shortened(card.table()), rule, ["share", "bad_rate"]),
-        Table("Coefficients", card.coefficients(), caveat),
+        Table("The card", for_page(card.table()), rule, SHARES),
+        Table("Coefficients", for_page(card.coefficients()), caveat),
         *([override_costs(sample, bins, settings, predictions)] if len(predictions) > 1 else []),
         *bin_charts(card),
     ]
@@ -70,8 +70,8 @@ def _bins_part(bins: Bins) -> Part:
     rows = [(name, each.iv, each.cuts.regular, each.trend) for name, each in bins.by_column.items()]
     summary = pd.DataFrame(rows, columns=["column", "iv", "bins", "trend"])
     summary = summary.sort_values("iv", ascending=False, kind="stable", ignore_index=True)
-    ranking = Chart("Information value", "ranking", summary.head(RANKED), "column", ["iv"])
-    return Part(bins, [ranking, Table("Bins of every column", shortened(bins.table()), percent=["share", "bad_rate"])])
+    ranking = Chart("Information value", "ranking", for_page(summary.head(RANKED)), "column", ["IV"])
+    return Part(bins, [ranking, Table("Bins of every column", for_page(bins.table()), percent=SHARES)])
 
 
 def _warnings(card: Card, sample: Sample, settings: step.Card) -> list[Note]:

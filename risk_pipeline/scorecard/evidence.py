@@ -17,14 +17,17 @@ from risk_pipeline.workflow.steps import card as step
 
 FOLDS = 5
 ENOUGH_OF_A_CLASS = 2500  # with so many of each class, one fifth of the rows judges well enough
+CAPITALS, SHARES = ("woe", "iv", "auc", "psi"), ["share", "bad rate"]
 AS_SET, NO_OVERRIDES = ("", "as set"), ("(all)", "every override")
 Decision = tuple[str, str]  # a column, and what the modeller decided about it
 
 
-def shortened(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
-    """For a page. The card's files name every category."""
-    cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
-    return table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
+def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
+    """With headings in words, and long groups cut. The card's files name every category."""
+    if "bin" in table:
+        cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
+        table = table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
+    return table.rename(columns=lambda name: " ".join(w.upper() if w in CAPITALS else w for w in name.split("_")))
 
 
 def bin_charts(card: Card) -> Iterator[Chart]:
@@ -32,8 +35,8 @@ def bin_charts(card: Card) -> Iterator[Chart]:
         table = column.table().assign(points=card.bin_points[name]).query("rows > 0").reset_index(drop=True)
         shape = f"Trend: {column.trend}." if column.cuts.groups is None else ""
         held_out = " on held-out rows" * (column.held_out_iv is not None)
-        note, shares = f"IV {column.iv:.3f}{held_out}. {shape}".strip(), ["share", "bad_rate"]
-        yield Chart(f"Bins of {name}", "bins", shortened(table, 60), "bin", shares, note, percent=shares)
+        note = f"IV {column.iv:.3f}{held_out}. {shape}".strip()
+        yield Chart(f"Bins of {name}", "bins", for_page(table, 60), "bin", SHARES, note, percent=SHARES)
 
 
 def held_out(sample: Sample, settings: step.Card) -> dict[Decision, np.ndarray]:
@@ -68,7 +71,7 @@ def override_costs(sample: Sample, bins: Bins, settings: step.Card, predictions:
     ]
     names = ["column", "override", "iv", "iv_without", "auc", "auc_without", "auc_lost"]
     note = "The card's AUC on held-out training rows, against that of a card refitted without the override."
-    return Table("What the overrides cost", pd.DataFrame(rows, columns=names), note)
+    return Table("What the overrides cost", for_page(pd.DataFrame(rows, columns=names)), note)
 
 
 def _free_bins(sample: Sample, settings: step.Card) -> Bins:

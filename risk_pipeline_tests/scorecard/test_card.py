@@ -165,9 +165,9 @@ def test_the_cost_of_each_override_is_shown():
     settings = Card(bins={"columns": {"DELINQ": {"edges": [50]}}}, force_out=["DEBTINC"], force_in=["CLAGE"])
     fitted = model.fit(SAMPLE, settings, {})
     [costs] = [each.frame for each in fitted.exhibits if getattr(each, "title", "").endswith("cost")]
-    lost = costs.set_index("column")["auc_lost"]
+    lost = costs.set_index("column")["AUC lost"]
     assert lost["CLAGE"] == 0 < lost["DELINQ"] < lost["DEBTINC"] < lost["(all)"]
-    assert costs.set_index("column").loc["DELINQ", ["iv", "iv_without"]].tolist() == [
+    assert costs.set_index("column").loc["DELINQ", ["IV", "IV without"]].tolist() == [
         0,
         fit_bins(SAMPLE).iv["DELINQ"],
     ]
