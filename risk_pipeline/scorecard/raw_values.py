@@ -39,6 +39,5 @@ def read_number(column: Node, kind: Kind, missing: list[str] | None, dialect: st
 
 
 def _without(column: Node, words: set[str], dialect: str) -> Node:
-    one_line = exp.var(", ".join(exp.Literal.string(word).sql(dialect) for word in sorted(words)))
-    is_gap = exp.In(this=exact_text(call("TRIM", as_text(column)), dialect), expressions=[one_line])
+    is_gap = exact_text(call("TRIM", as_text(column)), dialect).isin(*sorted(words))
     return built("CASE WHEN :is_gap THEN NULL ELSE :a END", is_gap=is_gap, a=column)

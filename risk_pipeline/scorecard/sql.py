@@ -149,9 +149,11 @@ def _points_name(column: str, position: int) -> str:
 
 def _read(column: Node, cuts: Cuts | None, kind: Kind | None, missing: list[str] | None, dialect: str) -> Node:
     if kind in ("integer", "number") or (cuts and cuts.groups is None and not kind):
-        return read_number(column, kind or "integer", missing, dialect)
-    levels = [level for group in (cuts and cuts.groups) or [] for level in group]
-    return read_text(column, column.name, levels, missing, dialect)
+        value = read_number(column, kind or "integer", missing, dialect)
+    else:
+        levels = [level for group in (cuts and cuts.groups) or [] for level in group]
+        value = read_text(column, column.name, levels, missing, dialect)
+    return exp.var(value.sql(dialect))  # on one line, or the lists of words would bury the card
 
 
 def _number(column: Node, cuts: Cuts, fill: float | None, dialect: str) -> Node:

@@ -19,9 +19,7 @@ _BAD = (
     r"(?<!no[nt].)(?<!no.)\b(bad|fraud\w*|default\w*|charged? ?off|written off|late|high.risk)\b"
     r"|(?<![非无未低中])(风险|欺诈|违约|坏)"
 )
-_GOOD = (
-    r"\b(good|paid|repaid|legit\w*|genuine|normal|clean|low.risk|(non|not|no).(fraud|default)\w*)\b|正常|^好"
-)
+_GOOD = r"\b(good|paid|repaid|legit\w*|genuine|normal|clean|low.risk|(non|not|no).(fraud|default)\w*)\b|正常|^好"
 _YES, _NO = {"yes", "y", "t", "是"}, {"no", "n", "f", "否"}
 _ID = r"\b(id|key|no|number|ref|reference|uuid|unnamed)\b|[号號]$|번호"
 _CODE = (
@@ -29,12 +27,8 @@ _CODE = (
     + r"|\b(code|type|zip|postcode|mcc|category|mode|region|channel|branch|education|addr)\b"
     + r"|代码|类别|코드|부호"
 )
-_COUNT = (
-    r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
-)
-_EVENT = (
-    r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened)\b|日期|时间|일자|일시"
-)
+_COUNT = r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
+_EVENT = r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened)\b|日期|时间|일자|일시"
 _OTHER_TIME = r"\b(birth|dob|last|next|earliest|end|due|updated|closed|expir\w+|settle\w+)\b|出生"
 _AFTERMATH = r"\b(last|pymnts?|paid|repaid|rec|received|recover\w*|settle\w*|refund\w*|outstanding)\b"
 _MONEY = r"\b(amount|amt|amnt|price)\b|金额|금액|^loan$"
@@ -87,9 +81,7 @@ def label_in(column: pd.Series) -> LabelGuess:
     lower = {value.lower(): value for value in values}
     evidence = 3 if re.search(_OUTCOME, _words(name)) else 2 if re.search(_STATUS, _words(name)) else 0
     bad = [value for value in values if re.search(_BAD, value.lower().replace("_", " "))]
-    good = [
-        value for value in values if re.search(_GOOD, value.lower().replace("_", " ")) and value not in bad
-    ]
+    good = [value for value in values if re.search(_GOOD, value.lower().replace("_", " ")) and value not in bad]
     if not 2 <= len(values) <= 20 or column.dtype.kind == "M":
         return LabelGuess(name, values)
     if set(lower) == {"0", "1"}:
@@ -97,9 +89,8 @@ def label_in(column: pd.Series) -> LabelGuess:
     if 0 < len(bad) < len(values):
         return LabelGuess(name, values, bad, good, evidence + 1 + bool(good))
     if len(lower) == 2 and _YES & set(lower) and _NO & set(lower):
-        return LabelGuess(
-            name, values, *([lower[v] for v in lower if v in side] for side in (_YES, _NO)), evidence - 1
-        )
+        yes, no = ([lower[v] for v in lower if v in side] for side in (_YES, _NO))
+        return LabelGuess(name, values, yes, no, evidence - 1)
     if len(values) == 2 or good:
         rest = [value for value in values if value not in good]
         return LabelGuess(name, values, rest if good else rest[-1:], good, evidence - 2, sure_of_values=False)
@@ -143,26 +134,19 @@ def time_of(frame: pd.DataFrame) -> TimeGuess | None:
             guess = TimeGuess(
                 name, pd.to_datetime(column.astype("int64").astype(str), format="%Y%m%d", errors="coerce")
             )
-        elif column.between(6e8, 4e9).all() or (
-            column.is_monotonic_increasing and column.between(0, 6e8).all()
-        ):
+        elif column.between(6e8, 4e9).all() or (column.is_monotonic_increasing and column.between(0, 6e8).all()):
             origin = date(1970, 1, 1) if column.min() >= 6e8 else PLACEHOLDER_ORIGIN
             guess = TimeGuess(name, pd.Timestamp(origin) + pd.to_timedelta(column, "s"), origin)
         else:
             continue
-        if (
-            guess.times.notna().all()
-            and SHORTEST_SPAN <= guess.times.max() - guess.times.min() <= LONGEST_SPAN
-        ):
+        if guess.times.notna().all() and SHORTEST_SPAN <= guess.times.max() - guess.times.min() <= LONGEST_SPAN:
             return guess
     return None
 
 
 def amount_of(frame: pd.DataFrame) -> str | None:
     numbered = r"\d$"  # one of a series, such as last month's bill
-    return next(
-        (n for n in _named(frame, _MONEY, but=numbered) if _is_number(frame[n]) and frame[n].min() >= 0), None
-    )
+    return next((n for n in _named(frame, _MONEY, but=numbered) if _is_number(frame[n]) and frame[n].min() >= 0), None)
 
 
 def entities_of(frame: pd.DataFrame) -> dict[str, str]:

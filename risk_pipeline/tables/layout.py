@@ -78,7 +78,7 @@ def _units(table: pa.Table) -> list[str] | None:
     row = [(column[0].as_py() or "").strip() for column in top.columns] if len(top) > 1 else []
     if any(re.search(r"\d", cell) for cell in row):
         return None
-    over_figures, others = [], []
+    over_figures, others = list[str](), list[str]()
     for cell, name, column in zip(row, top.column_names, top.columns, strict=False):
         if cell:
             below = set(filled(column.to_pylist())) - GAPS - {cell, name}
