@@ -25,6 +25,7 @@ class Scorer:
         if name not in files:
             raise UserError(f"There is no workflow '{name}' in {project}. {suggestion(name, files)}")
         self._session = Session(Path(project).resolve(), name, load(files[name]))
+        self._session.read_only = True
         versions.chosen(self._session)
 
     def score(self, rows: pd.DataFrame) -> pd.DataFrame:

@@ -62,11 +62,16 @@ class Project:
         if rows is not None:
             self.write(rows)
 
+    @classmethod
+    def at(cls, folder):
+        """The project that is already in this folder."""
+        settings = yaml.safe_load((folder / "workflows" / "pay.yaml").read_text())
+        project = cls(folder)
+        project.settings = {}
+        return project.set(**settings)
+
     def copy(self, folder):
-        shutil.copytree(self.folder, folder, dirs_exist_ok=True)
-        twin = Project(folder)
-        twin.settings = {}
-        return twin.set(**self.settings)
+        return Project.at(shutil.copytree(self.folder, folder, dirs_exist_ok=True))
 
     def set(self, **settings):
         """Mappings merge, and None removes a key."""

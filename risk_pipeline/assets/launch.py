@@ -1,14 +1,49 @@
 """Running a workflow's assets in this process, with the run kept in the project's Dagster history."""
 
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from sqlalchemy import Engine, event
 
 from risk_pipeline.assets.jobs import range_tags, workflow_definitions
 from risk_pipeline.assets.nodes import ACCEPT, ONLY_STALE, dagster_name, session_key
 from risk_pipeline.pipeline.session import Session
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@contextmanager
+def _quick_history() -> Iterator[None]:
+    """Dagster opens its SQLite files anew for each event, and so waits for the disk several times an event.
+
+    Holding each file open spares the checkpoint at every close. With its write-ahead log, NORMAL can lose the last
+    events to a power cut but cannot damage the file.
+    """
+    held: dict[str, sqlite3.Connection] = {}
+
+    def on_connect(connection: object, _: object) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            path = connection.execute("pragma database_list").fetchone()[2]
+            if (
+                path.endswith(".db")
+                and "history" in Path(path).parts
+                and connection.execute("pragma journal_mode").fetchone()[0] == "wal"
+            ):
+                connection.execute("pragma synchronous = normal")
+                if path not in held:
+                    held[path] = sqlite3.connect(path, check_same_thread=False)
+                    held[path].execute("pragma schema_version")
+
+    event.listen(Engine, "connect", on_connect)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "connect", on_connect)
+        for each in held.values():
+            each.close()
 
 
 def materialize(
@@ -29,7 +64,7 @@ def materialize(
     else:
         runnable = definitions
     tags = range_tags(session, months) | {ONLY_STALE: str(only_stale).lower(), ACCEPT: str(accept).lower()}
-    with dg.DagsterInstance.from_config(str(home)) as instance:
+    with _quick_history(), dg.DagsterInstance.from_config(str(home)) as instance:
         result = runnable.resolve_job_def(f"{name}_{job}").execute_in_process(
             QUIET,
             instance,

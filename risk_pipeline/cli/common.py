@@ -68,11 +68,13 @@ def workflows(names: tuple[str, ...]) -> dict[str, "Workflow"]:
     return found
 
 
-def open_session(name: str) -> "Session":
+def open_session(name: str, read_only: bool = False) -> "Session":
     [(name, workflow)] = workflows((name,)).items()
     from risk_pipeline.pipeline.session import Session
 
-    return Session(Path.cwd(), name, workflow)
+    session = Session(Path.cwd(), name, workflow)
+    session.read_only = read_only
+    return session
 
 
 def import_xgboost_alone() -> None:

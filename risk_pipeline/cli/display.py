@@ -52,9 +52,7 @@ class _Progress(logging.Handler):
         warnings = [exhibit.text for exhibit in result.exhibits if getattr(exhibit, "warning", False)]
         for problem in result.problems.values():
             lines = problem.splitlines()
-            warnings += lines[:MOST_LINES] + [f"… and {len(lines) - MOST_LINES} more"] * (
-                len(lines) > MOST_LINES
-            )
+            warnings += lines[:MOST_LINES] + [f"… and {len(lines) - MOST_LINES} more"] * (len(lines) > MOST_LINES)
         for warning in warnings:
             self._warn(warning)
 
@@ -76,15 +74,10 @@ def progress(title: str) -> Iterator[None]:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    table = Table(
-        *(Column(Text(name)) for name in header), box=None, padding=(0, 0, 0, 2), header_style="bold"
-    )
+    table = Table(*(Column(Text(name)) for name in header), box=None, padding=(0, 0, 0, 2), header_style="bold")
     for row in rows:
         table.add_row(
-            *(
-                Text("" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell))
-                for cell in row
-            )
+            *(Text("" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell)) for cell in row)
         )
     console.print(table, soft_wrap=False) if console.is_terminal else Console(width=250).print(table)
 
@@ -92,7 +85,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def print_results(store: Path, metrics: dict[str, Any]) -> None:
     mark = " (look-ahead)" if metrics["look_ahead"] else ""
     console.print(
-        f"\n  Version {metrics['model_version']} scores. On {metrics['rows']:,} test rows, {metrics['bad']:,} of them bad{mark}:"
+        f"\n  Version {metrics['model_version']} scores. "
+        f"On {metrics['rows']:,} test rows, {metrics['bad']:,} of them bad{mark}:"
     )
     keys = ("auc", "average_precision", "ks")
     print_table(

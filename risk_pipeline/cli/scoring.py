@@ -21,7 +21,7 @@ from risk_pipeline.errors import UserError
 @reading_options
 def score(name: str, file: Path, out: Path, **reading: Any) -> None:
     """Score new rows with the current model and the stored history."""
-    session = open_session(name)
+    session = open_session(name, read_only=True)
     from risk_pipeline.pipeline.new_rows import score_file
     from risk_pipeline.tables.export import check_format, write_table
     from risk_pipeline.tables.keys import to_frame
@@ -42,7 +42,7 @@ def score(name: str, file: Path, out: Path, **reading: Any) -> None:
 @click.option("--top", default=10, type=click.IntRange(1), show_default=True, help="How many columns to show.")
 def explain(name: str, id: tuple[str, ...], top: int) -> None:
     """Show why a row got its score, and every score that it was issued."""
-    session = open_session(name)
+    session = open_session(name, read_only=True)
     from risk_pipeline.cli.display import console, print_table
     from risk_pipeline.pipeline.explanation import explanation
 

@@ -25,9 +25,7 @@ def _described(settings: StepSettings) -> str:
 
 def _inputs(workflow: Workflow) -> Iterator[Node]:
     monthly = partial(Node, runs="nightly", monthly=bool(workflow.time))
-    whole = Check(
-        "inputs_look_whole", "No file, column or row is lost, and no column is empty or in another unit."
-    )
+    whole = Check("inputs_look_whole", "No file, column or row is lost, and no column is empty or in another unit.")
     yield Node(
         "sources",
         "Typed copies of the input tables. Only what changed is read.",
@@ -52,9 +50,7 @@ def _inputs(workflow: Workflow) -> Iterator[Node]:
 
 
 def _training(workflow: Workflow) -> Iterator[Node]:
-    months = Check(
-        "no_missing_months", "Every month that training and the test need has up-to-date features."
-    )
+    months = Check("no_missing_months", "Every month that training and the test need has up-to-date features.")
     yield Node(
         "split",
         "The training and test rows, with a gap between them for labels to arrive.",
@@ -121,9 +117,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
             training.look_ahead_cost,
         )
         judged.append("look_ahead_cost")
-    not_worse = Check(
-        "not_worse", "The new version is not clearly worse than the current one.", blocking=False
-    )
+    not_worse = Check("not_worse", "The new version is not clearly worse than the current one.", blocking=False)
     yield Node(
         "evaluation",
         "Every model on the test rows, the report, and the scoring model as a version.",
@@ -152,9 +146,7 @@ def _results(workflow: Workflow) -> Iterator[Node]:
         checks=(fits, ROW_COUNT),
     )
     if workflow.is_monitored:
-        drift = Check(
-            "no_drift", "Volume, columns, scores and performance are within their limits.", blocking=False
-        )
+        drift = Check("no_drift", "Volume, columns, scores and performance are within their limits.", blocking=False)
         yield monthly(
             "monitoring",
             "Each month's columns and first-issued scores against training.",

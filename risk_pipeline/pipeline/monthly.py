@@ -7,10 +7,20 @@ from typing import Any
 import pyarrow as pa
 
 from risk_pipeline.core.cluster import client, spread
+from risk_pipeline.core.compiled import CORES, in_threads
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.progress import tracked
 
 Stamp = dict[str, Any]
+
+
+SMALL_MONTHS = 100_000_000  # cells in the months that are made at once
+
+
+def _fit_side_by_side(session: Session, months: list[str]) -> bool:
+    """Making several months at once keeps the cores busy while one is read or written, but costs their memory."""
+    rows = max(map(session.manifest.main.rows, months))
+    return rows * (len(session.layout.schema) + len(session.layout.origins)) * CORES < SMALL_MONTHS
 
 
 class _StaleError(Exception):
@@ -47,6 +57,9 @@ class Monthly:
                 raise _StaleError
             table, stamp = self.build(session, month)
             stamp |= {"inputs": inputs, "rows": len(table)}
+            if session.read_only:
+                session.remember((self.name, month, "unsaved"), lambda: table)
+                return stamp | {"unsaved": True}
             session.store.write_table(session.store.month_file(self.name, month), table, stamp)
             return stamp | {"rewritten": True}
 
@@ -58,8 +71,13 @@ class Monthly:
             stamps = spread(lambda month: self.ensure(reopen(), month, force), months, self.name)
             for month, stamp in zip(months, stamps, strict=True):
                 session.remember((self.name, month), stamp.copy)
+        elif self.independent and _fit_side_by_side(session, months):
+            self.ensure(session, months[0], force)  # alone, as it loads and compiles what the others share
+            in_threads(lambda month: self.ensure(session, month, force), months[1:])
         return {month: self.ensure(session, month, force) for month in tracked(months, self.name)}
 
     def read(self, session: Session, month: str, columns: list[str] | None = None) -> pa.Table:
-        self.ensure(session, month)
+        if self.ensure(session, month).get("unsaved"):
+            table = session.remember((self.name, month, "unsaved"), pa.Table)
+            return table if columns is None else table.select(list(dict.fromkeys(columns)))
         return session.store.read_month(self.name, month, columns)

@@ -1,5 +1,6 @@
 """One workflow of one project, with what its stages share during a run."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -32,9 +33,11 @@ class Session:
         self.clock = Clock.of(workflow.time)
         self.months = self.clock.months(workflow.months) if workflow.months else [WHOLE]
         self.inputs = inputs(workflow)
+        self.read_only = False  # set by those who take no lock: a stale month is then made in memory
         self.only_looking = False  # set while asking what is stale, when nothing may be made
         self.failure: Exception | None = None  # what stopped the run
         self._remembered: dict[Any, Any] = {}
+        self._making: dict[Any, threading.RLock] = {}
 
     def anew(self) -> Callable[[], "Session"]:
         """What a cluster's worker is sent: a way to open the same store, without all that is remembered here."""
@@ -62,9 +65,10 @@ class Session:
             lock.release()
 
     def remember(self, key: Any, make: Callable[[], Value]) -> Value:
-        if key not in self._remembered:
-            self._remembered[key] = make()
-        return self._remembered[key]
+        with self._making.setdefault(key, threading.RLock()):  # threads that want one thing make it once
+            if key not in self._remembered:
+                self._remembered[key] = make()
+            return self._remembered[key]
 
     def forget(self) -> None:
         self._remembered.clear()

@@ -104,6 +104,7 @@ def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Man
     for side in sides if digests else ():
         other = staging.read(new.tables[side.role], WHOLE, clock.zone)
         hashes = row_hashes(other)
+        by_day = bool(side.time) and clock.are_dates(other[TIME].to_numpy())  # which bears on every month
         if side.time:  # among rows of one key and time the last in the file wins, so their order counts
             ties = pd.Series(row_hashes(other.select([*side.key, TIME])))
             hashes *= 2 * ties.groupby(ties).cumcount().to_numpy(np.uint64) + 1
@@ -115,5 +116,5 @@ def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Man
                 met = among(row_hashes(theirs), row_hashes(ours))
             if side.time and side.role.startswith("join"):
                 met &= other[TIME].to_numpy() < clock.bounds(month)[1]
-            digest.append(int(hashes[met].sum()))
+            digest += [int(hashes[met].sum()), by_day]
     return matches | {month: (compared[month], signature(digest)) for month, digest in digests.items()}

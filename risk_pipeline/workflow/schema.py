@@ -95,9 +95,7 @@ class Workflow(Section):
     """Further splits, each with a refit of everything."""
     monitoring: Monitoring = Monitoring()
     """What is watched month by month."""
-    publish: Annotated[
-        Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool | str)
-    ] = None
+    publish: Annotated[Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool | str)] = None
     """The SQL database that results are written to; `true` for a SQLite file in the store."""
     schedule: str = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""

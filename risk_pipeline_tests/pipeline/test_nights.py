@@ -187,3 +187,10 @@ def test_a_main_column_cannot_take_a_joined_ones_place_and_score_checks_the_join
             project.write(broken, "devices.csv").score(rows.tail(1))
     with pytest.raises(CheckFailed, match="'risk' came from a joined table"):
         project.write(devices, "devices.csv").write(rows.assign(risk=1.0)).rescore()
+
+
+def test_scoring_writes_nothing_even_when_the_store_is_stale(original, trained):
+    before = {path: path.stat().st_mtime_ns for path in trained.store.rglob("*")}
+    scores = trained.set(exclude="amount > 500").score(payments().tail(1))
+    assert scores["probability"][0] == original.table("scores")["probability"].iloc[-1]
+    assert before == {path: path.stat().st_mtime_ns for path in trained.store.rglob("*")}
