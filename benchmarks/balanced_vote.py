@@ -9,10 +9,10 @@ import argparse
 import importlib
 import itertools
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness import OUTSIDE
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, train_test_split
 from xgboost import XGBClassifier
@@ -23,7 +23,6 @@ from risk_pipeline.core.types import Types
 from risk_pipeline.models import balanced_vote
 from risk_pipeline.workflow.load import parse
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
 LEAKS = ["id", "issue_d", "total_rec_late_fee", "last_pymnt_amnt", "last_pymnt_amnt.1"]
 TABLES = {  # file, label, its bad value, columns to leave out
     "german": ("credit/german.csv", "creditability", "bad", []),
@@ -33,18 +32,12 @@ TABLES = {  # file, label, its bad value, columns to leave out
     "give_me_some_credit": ("credit/give_me_some_credit.csv.zip", "SeriousDlqin2yrs", 1, ["Unnamed: 0"]),
     "lending_club": ("lending_club/loans_2018.csv.gz", "loan_status", 1, LEAKS),
 }
-WELL_SET = {
-    "n_estimators": 300,
-    "max_depth": 4,
-    "learning_rate": 0.03,
-    "subsample": 0.8,
-    "colsample_bytree": 0.6,
-}
+WELL_SET = {"n_estimators": 300, "max_depth": 4, "learning_rate": 0.03, "subsample": 0.8, "colsample_bytree": 0.6}
 
 
 def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
     file, label, bad, unused = TABLES[name]
-    frame = pd.read_csv(DATA / file, low_memory=False).drop(columns=unused)
+    frame = pd.read_csv(OUTSIDE / file, low_memory=False).drop(columns=unused)
     return frame.drop(columns=label), (frame[label] == bad).to_numpy(np.int8)
 
 

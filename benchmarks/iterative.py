@@ -8,6 +8,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from balanced_vote import WELL_SET
 from scorecard import read
 from xgboost import XGBClassifier
 
@@ -16,14 +17,6 @@ from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import iterative
 from risk_pipeline.selection import forest_imputation
 from risk_pipeline.workflow.steps.iterative import ForestImputation, Iterative
-
-WELL_SET = {
-    "n_estimators": 300,
-    "max_depth": 4,
-    "learning_rate": 0.03,
-    "subsample": 0.8,
-    "colsample_bytree": 0.6,
-}
 
 
 def one_fold(train, test):

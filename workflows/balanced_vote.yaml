@@ -1,6 +1,6 @@
 # A balanced vote of XGBoost, AdaBoost and naive Bayes, on generated consumer loans.
 recipe: balanced_vote
-table: {sample: loans}
+table: {sample: loans, rows: 3000}
 id: id
 label:
   column: loan_status  # `Current` loans are in neither list: they are scored, but not learned from

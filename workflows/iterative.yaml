@@ -14,7 +14,9 @@ ignore: [信用总评分, 额度, 卡类别]  # total points, limit and card typ
 models:
   iterative:  # smaller than the defaults, for a quick first run
     max_rounds: 2
+    logistic: {max_columns: 10}
+    clusters: {max_clusters: 4}
     bagged: {sizes: [[2, 1], [20, 5]], max_trees: 10}
-    boosted: {rate: 0.3, max_trees: 50}
+    boosted: {rate: 0.4, max_trees: 30}
     network: {units: 8, penalties: [1]}
-  xgboost: {rate: 0.1}
+  xgboost: {rate: 0.15}

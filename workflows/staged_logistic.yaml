@@ -1,6 +1,6 @@
 # Logistic regression in stages, on generated card payments. Leave out `stages` to have some proposed.
 recipe: staged_logistic
-table: {sample: components}
+table: {sample: components, rows: 15000}
 label: {column: Class}
 amount: Amount
 derive:
@@ -16,3 +16,4 @@ stages:  # what each adds; a trial's stage 0 is a random half of the other colum
   - [v1_v2, v3_v4, v1_square]
 models:
   staged_logistic: {trials: 20}  # 100 by default
+  xgboost: {rate: 0.15}  # fewer, larger steps than by default

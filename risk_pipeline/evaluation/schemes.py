@@ -70,9 +70,7 @@ def month_folds(time: np.ndarray, count: int) -> list[Fold]:
     month = time.astype("datetime64[M]")
     months = np.unique(month)
     _need_months("month_folds", count, months)
-    return [
-        _leaving_out(_name(block), np.isin(month, block), True) for block in np.array_split(months, count)
-    ]
+    return [_leaving_out(_name(block), np.isin(month, block), True) for block in np.array_split(months, count)]
 
 
 def _leaving_out(name: str, test: np.ndarray, looks_ahead: bool) -> Fold:
@@ -95,9 +93,7 @@ def _need_months(scheme: str, count: int, months: np.ndarray) -> None:
         )
 
 
-def _forward(
-    time: np.ndarray, since: np.datetime64, until: np.datetime64, test: np.ndarray, gap: timedelta
-) -> Fold:
+def _forward(time: np.ndarray, since: np.datetime64, until: np.datetime64, test: np.ndarray, gap: timedelta) -> Fold:
     """Train on the rows in [since, until) whose labels were known when the test months began."""
     train = (time >= since) & (time < until) & (time + np.timedelta64(gap) < test[0])
     return Fold(_name(test), np.flatnonzero(train), np.flatnonzero((time >= test[0]) & (time < test[-1] + 1)))
@@ -117,19 +113,13 @@ def _backtest(settings: Validation, time: np.ndarray, y: np.ndarray, gap: timede
     _need_months("backtest", first + 1, months)
     found = []
     for at in range(first, len(months), settings.retrain_every):
-        since = (
-            (months[at] - settings.train_months).astype(time.dtype) - wait
-            if settings.train_months
-            else months[0]
-        )
+        since = (months[at] - settings.train_months).astype(time.dtype) - wait if settings.train_months else months[0]
         found.append(_forward(time, since, months[at], months[at : at + settings.retrain_every], gap))
     # A team could not have trained before it had seen both classes, and an empty month has nothing to score.
     return [fold for fold in found if len(fold.test) and len(np.unique(y[fold.train])) == 2] or found
 
 
-def summary(
-    scheme: str, folds: list[Fold], predictions: list[np.ndarray], y: np.ndarray, weight: np.ndarray
-) -> Part:
+def summary(scheme: str, folds: list[Fold], predictions: list[np.ndarray], y: np.ndarray, weight: np.ndarray) -> Part:
     """Each fold's figures and those of all test rows together. `predictions` has an array for each fold."""
     looks_ahead = any(fold.looks_ahead for fold in folds)
     title = TITLES[scheme] + " (look-ahead)" * looks_ahead
@@ -146,9 +136,7 @@ def summary(
         Chart(f"{title}: AUC", "intervals", frame, "fold", ["auc"], low="auc_low", high="auc_high"),
     ]
     if looks_ahead:
-        text = (
-            f"{title}: it trains on labels not known when its test rows happened, so it flatters the model."
-        )
+        text = f"{title}: it trains on labels not known when its test rows happened, so it flatters the model."
         exhibits.append(Note(text, warning=True))
     return Part(exhibits=exhibits, figures={"look_ahead": looks_ahead, **pooled, "folds": by_fold})
 

@@ -86,12 +86,15 @@ def fit(sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Fitted:
     outputs, last = {name: member.held_out for name, member in members.items()}, rounds.rounds[-1]
     model = Graded.of(rounds, sample)
     rivals: dict[str, Model] = {name: replace(model, learner=member.learner) for name, member in first.items()}
+    unseen = {name: member.held_out for name, member in first.items()}
     if count > 1:
         rivals["first_round"] = replace(model, learner=Rounds(rounds.rounds[:1]))
+        unseen["first_round"] = combined(rounds.rounds[0], unseen)
+    rivals_held_out = {name: bad_share(shares, model.bad) for name, shares in unseen.items()}
     model = model.with_factors(sample)
     figures = {"rounds_kept": count, "weights": last.weights, "rounds": tried}
     exhibits = _exhibits(tried, _rows(rounds, members, outputs, sample), model)
-    return Fitted(model, bad_share(combined(last, outputs), model.bad), exhibits, figures, rivals)
+    return Fitted(model, bad_share(combined(last, outputs), model.bad), exhibits, figures, rivals, rivals_held_out)
 
 
 def _exhibits(tried: list[Row], kept: list[Row], model: Graded) -> list[Exhibit]:

@@ -27,18 +27,12 @@ SPACE: dict[str, BaseDistribution] = {
     "l2": FloatDistribution(0.1, 100, log=True),
 }
 # Each measure, and the sign that makes less better.
-MEASURES = {
-    "logloss": (metrics.log_loss, 1),
-    "auc": (metrics.auc, -1),
-    "aucpr": (metrics.average_precision, -1),
-}
+MEASURES = {"logloss": (metrics.log_loss, 1), "auc": (metrics.auc, -1), "aucpr": (metrics.average_precision, -1)}
 
 
 def fit(sample: Sample, settings: Search, earlier: Mapping[str, Any] | None = None) -> Fitted:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(
-        seed=sample.seed % 2**32, n_startup_trials=max(3, settings.trials // 4)
-    )
+    sampler = optuna.samplers.TPESampler(seed=sample.seed % 2**32, n_startup_trials=max(3, settings.trials // 4))
     study = optuna.create_study(sampler=sampler)
     measure, sign = MEASURES[settings.stop_on]
     deadline = time.monotonic() + settings.seconds
@@ -62,9 +56,7 @@ def fit(sample: Sample, settings: Search, earlier: Mapping[str, Any] | None = No
     )
     exhibits: list[Exhibit] = [Table("Settings tried", table, f"Trial 0 is as given. Trial {best} is used.")]
     if len(tried) < settings.trials:
-        text = (
-            f"The search ran out of `seconds`. Set `trials: {len(tried)}` and more time to repeat it exactly."
-        )
+        text = f"The search ran out of `seconds`. Set `trials: {len(tried)}` and more time to repeat it exactly."
         exhibits.append(Note(text, warning=True))
     figures = {"trials": len(tried), "best_trial": best, "best_settings": tried[best][0]}
     return replace(fitted, exhibits=exhibits + fitted.exhibits, figures=fitted.figures | figures)

@@ -55,10 +55,7 @@ def _on_offer(number: int, sample: Sample, settings: StagedLogistic) -> tuple[bo
     addition = settings.additions[number - 1]
     categories = [name for name in sample.columns if is_category(sample.X[name])]
     if addition == "listed":
-        named, has_any = (
-            settings.stages[number - 1],
-            not set(settings.stages[number - 1]).isdisjoint(sample.columns),
-        )
+        named, has_any = (settings.stages[number - 1], not set(settings.stages[number - 1]).isdisjoint(sample.columns))
     elif addition != "crosses":
         named, has_any = [], len(sample.columns) - len(categories) > (addition == "products")
     elif settings.crosses:
@@ -87,12 +84,7 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
     gains = {key: paired_gain(sign * changes[key], changes[f"{key} noise"]) for key, sign in GAINS.items()}
     evidence = {"gained": gains["log loss"].value, "significant": gains["log loss"].low, "all": 1}[settings.keep]
     kept = bool(evidence > LEAST_GAIN)
-    figures = {
-        "trials": trials.count,
-        "kept": kept,
-        **_means(stage),
-        "over_stage": max(before.kept, default=0),
-    }
+    figures = {"trials": trials.count, "kept": kept, **_means(stage), "over_stage": max(before.kept, default=0)}
     return Part(stage if kept else before, notes, figures | {"gain": {key: g._asdict() for key, g in gains.items()}})
 
 
@@ -131,11 +123,7 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
 
 
 def _stage_exhibits(parts: list[Part], settings: StagedLogistic, balance: fitting.Balance) -> list[Exhibit]:
-    adds = [
-        "the first columns",
-        *map(", ".join, settings.stages),
-        *settings.additions[len(settings.stages) :],
-    ]
+    adds = ["the first columns", *map(", ".join, settings.stages), *settings.additions[len(settings.stages) :]]
     run = [{"stage": at, "adds": adds[at], **part.figures} for at, part in enumerate(parts) if "trials" in part.figures]
     means, rates = pd.DataFrame(run), list(RATES.values())
     ours = (

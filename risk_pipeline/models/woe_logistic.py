@@ -61,11 +61,7 @@ def _step(
         table, method = search.compared()
     columns = list(search.chosen(method))
     regression = fit_logistic(search.X[:, columns], side.y, search.weight)
-    return (
-        Step(candidates.bins.keep([candidates.bins.columns[at] for at in columns]), regression),
-        method,
-        table,
-    )
+    return (Step(candidates.bins.keep([candidates.bins.columns[at] for at in columns]), regression), method, table)
 
 
 def learn(sample: Sample, options: RegressionOptions) -> learner.Member:

@@ -1,1 +1,1 @@
-"""One file a method: training rows in, a column set with reasons out."""
+"""One file a step, named as in workflow files: training rows in, a column set with reasons out."""

@@ -105,8 +105,7 @@ def _warning(suspects: dict[str, str], aucs: pd.Series) -> Note:
     also = ", ".join(f"'{name}' (AUC {aucs[name]:.3f})" for name in others)
     text = f"'{first}' is a likely leak: {suspects[first]}. " + (f"Also suspect: {also}. " if others else "")
     return Note(
-        text + "Add what is not known at scoring time to `ignore`, and `accept` the rest in `leaks`.",
-        warning=True,
+        text + "Add what is not known at scoring time to `ignore`, and `accept` the rest in `leaks`.", warning=True
     )
 
 

@@ -101,11 +101,7 @@ def _shifts(
                 leaf = left[tree, leaf] + right
             node = 0
             while node != leaf:
-                column, cut, gap_right = (
-                    feature[tree, node],
-                    threshold[tree, node],
-                    ~gap_goes_left[tree, node],
-                )
+                column, cut, gap_right = (feature[tree, node], threshold[tree, node], ~gap_goes_left[tree, node])
                 own, other, group = X[row, column], donors[row, column], owner[column]
                 right = (own >= cut) | ((own != own) & gap_right)
                 if right != ((other >= cut) | ((other != other) & gap_right)) and forked[group] != walk:

@@ -89,6 +89,13 @@ def test_two_rounds_score_a_row_the_same_alone_and_after_a_reload(trained):
         assert len(model.probability(sample.X[:0])) == 0
 
 
+def test_each_rival_brings_out_of_fold_probabilities_for_its_cut_off(trained):
+    sample, _, fitted = trained
+    assert list(fitted.rivals_held_out) == list(fitted.rivals)
+    own = fitted.rivals["bagged"].probability(sample.X)
+    assert np.square(own - sample.y).mean() < np.square(fitted.rivals_held_out["bagged"] - sample.y).mean() < 0.25
+
+
 def test_reasons_are_the_change_from_a_good_rows_value(trained):
     sample, _, fitted = trained
     model, X = fitted.rivals["network"], sample.X[:20]

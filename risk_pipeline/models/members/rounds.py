@@ -81,10 +81,7 @@ def grown(sample: Sample, settings: Iterative, first: dict[str, Member]) -> Iter
     inputs = sample
     while True:
         outputs = {name: member.held_out for name, member in members.items()}
-        rounds = [
-            *rounds,
-            Round({name: each.learner for name, each in fresh.items()}, _weights(outputs, sample)),
-        ]
+        rounds = [*rounds, Round({name: each.learner for name, each in fresh.items()}, _weights(outputs, sample))]
         yield Rounds(rounds), members
         X = fed_back(sample.X, inputs.X, rounds[-1], outputs)
         inputs = replace(sample, X=X, origins=dict.fromkeys(X.columns, Origin("derived")) | sample.origins)

@@ -86,11 +86,7 @@ def fit_linear(
     dense, y = terms.dense(sample.X), sample.y
     weight = sample.weight * np.where(y, balance.bad_weight, 1)
     first = np.array([start.get(name, 0.0) for name in (INTERCEPT, *terms.names)])
-    used, effects, height = (
-        np.empty(0, np.int32),
-        np.empty((len(y), 0)),
-        0.5 / max(len(terms.crosses), 1) ** 0.25,
-    )
+    used, effects, height = (np.empty(0, np.int32), np.empty((len(y), 0)), 0.5 / max(len(terms.crosses), 1) ** 0.25)
     if terms.crosses or dense.shape[1] > WIDEST_HESSIAN:
         used, flags = _flags(hashed(sample.X, terms.crosses, terms.hash_columns), terms.hash_columns, height)
         parameters = sparse_newton(dense, flags, y, weight, settings.penalty, np.r_[first, np.zeros(len(used))])
@@ -112,10 +108,7 @@ def in_rows(sample: Sample) -> Sample:
 
 
 def by_name(model: Linear) -> dict[str, float]:
-    return {
-        INTERCEPT: float(model.intercept),
-        **dict(zip(model.terms.names, model.weights.tolist(), strict=True)),
-    }
+    return {INTERCEPT: float(model.intercept), **dict(zip(model.terms.names, model.weights.tolist(), strict=True))}
 
 
 def _flags(landed: np.ndarray, size: int, height: float) -> tuple[np.ndarray, sparse.csr_array]:

@@ -27,12 +27,7 @@ def gradient_steps(
 
 
 def sparse_newton(
-    dense: np.ndarray,
-    flags: sparse.csr_array,
-    y: np.ndarray,
-    weight: np.ndarray,
-    l2: float,
-    start: np.ndarray,
+    dense: np.ndarray, flags: sparse.csr_array, y: np.ndarray, weight: np.ndarray, l2: float, start: np.ndarray
 ) -> np.ndarray:
     """`fit_logistic` on dense columns and then sparse ones. Conjugate gradients stand in for the Hessian."""
     penalty, edge = np.r_[0, np.full(len(start) - 1, l2)], dense.shape[1] + 1

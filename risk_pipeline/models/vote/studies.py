@@ -110,16 +110,7 @@ def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: l
     ranges = means[["model", "AUC"]].assign(low=low, high=high)
     exhibits: list[Exhibit] = [
         Table(f"Means over {settings.draws} random 3:1 draws", means, CUT_OFFS, RATES),
-        Chart(
-            "AUC over the draws",
-            "intervals",
-            ranges,
-            "model",
-            ["AUC"],
-            "The central 95%.",
-            low="low",
-            high="high",
-        ),
+        Chart("AUC over the draws", "intervals", ranges, "model", ["AUC"], "The central 95%.", low="low", high="high"),
         Note(
             "No draw touches a test row. Columns, clusters, tuned settings and the members' calibration come "
             "from all the training rows, so these figures compare the models and do not replace the test."

@@ -22,20 +22,9 @@ class Search:
     """
 
     def __init__(
-        self,
-        X: np.ndarray,
-        y: np.ndarray,
-        weight: np.ndarray,
-        degrees: np.ndarray,
-        options: RegressionOptions,
+        self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, degrees: np.ndarray, options: RegressionOptions
     ) -> None:
-        self.X, self.y, self.weight, self.degrees, self.options = (
-            np.asfortranarray(X),
-            y,
-            weight,
-            degrees,
-            options,
-        )
+        self.X, self.y, self.weight, self.degrees, self.options = (np.asfortranarray(X), y, weight, degrees, options)
         self.everything = tuple(range(X.shape[1]))
         self._fits: dict[Columns, Logistic] = {}
 

@@ -14,11 +14,7 @@ def untested(sample: Sample, why: str) -> Selection:
 
 
 def by_group(
-    sample: Sample,
-    groups: list[list[str]],
-    reasons: dict[int, str],
-    figures: dict[str, Any],
-    exhibits: list[Exhibit],
+    sample: Sample, groups: list[list[str]], reasons: dict[int, str], figures: dict[str, Any], exhibits: list[Exhibit]
 ) -> Selection:
     """Give each column its group's reason and figures, which are listed by the groups' positions."""
     group_of = {name: position for position, group in enumerate(groups) for name in group}
