@@ -1,6 +1,6 @@
 """The iterative combination against XGBoost: `python benchmarks/iterative.py [SET ...] [--folds N]`.
 
-By default, one fold of five on the three small credit sets. The others are Taiwan and "Give Me Some Credit".
+By default, one fold of five on the three small credit sets. The others are taiwan and give_me_some_credit.
 """
 
 import argparse
@@ -8,8 +8,7 @@ import time
 
 import numpy as np
 import pandas as pd
-from balanced_vote import WELL_SET
-from scorecard import read
+from balanced_vote import WELL_SET, table
 from xgboost import XGBClassifier
 
 from risk_pipeline.core.sample import Sample
@@ -17,6 +16,8 @@ from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import iterative
 from risk_pipeline.selection import forest_imputation
 from risk_pipeline.workflow.steps.iterative import ForestImputation, Iterative
+
+SPECIAL_VALUES = {"heloc": [-7, -8, -9]}
 
 
 def one_fold(train, test):
@@ -34,15 +35,15 @@ def one_fold(train, test):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=["German", "HMEQ", "HELOC"])
+    parser.add_argument("sets", nargs="*", default=["german", "hmeq", "heloc"])
     parser.add_argument("--folds", type=int, default=1, choices=range(1, 6))
     arguments, rows = parser.parse_args(), {}
     for name in arguments.sets:
-        X, y, specials = read(name)
-        sample = Sample.of(X, y, special_values=dict.fromkeys(X, specials))
+        X, y = table(name)
+        sample = Sample.of(X, y, special_values=dict.fromkeys(X, SPECIAL_VALUES.get(name, [])))
         masks = sample.folds(5) == np.arange(arguments.folds)[:, None]
         rows[name] = pd.DataFrame(one_fold(sample.take(~held), sample.take(held)) for held in masks).mean()
         print(name, rows[name].round(4).to_dict(), flush=True)
-    table = pd.DataFrame(rows).T
-    table.loc["mean"] = table.mean()
-    print(f"AUC, mean of {arguments.folds} of 5 folds\n{table.round(4).to_string()}")
+    means = pd.DataFrame(rows).T
+    means.loc["mean"] = means.mean()
+    print(f"AUC, mean of {arguments.folds} of 5 folds\n{means.round(4).to_string()}")

@@ -24,7 +24,7 @@ class Mixture(Model):
         cls, members: list[Model], weights: np.ndarray, calibrations: Sequence[Calibration] | None = None
     ) -> "Mixture":
         """Members without weight are left out, so that they cost nothing at scoring time."""
-        used = np.flatnonzero(weights)
+        used = np.flatnonzero(weights).tolist()
         columns = list(dict.fromkeys(column for at in used for column in members[at].columns))
         lines = [calibrations[at] if calibrations else None for at in used]
         return cls(columns, [members[at] for at in used], (weights[used] / weights.sum()).tolist(), lines)
