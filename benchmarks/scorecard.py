@@ -110,7 +110,7 @@ def binning(rows=5000):
     print(f"\nBinning {rows:,} × 30, generated, at most 6 bins of 5%")
     print(f"ours {our_time:.3f} s, optbinning {peer_time:.2f} s: {peer_time / our_time:.0f} times as fast")
     print(f"summed IV {our_iv.sum():.4f} against {peer_iv.sum():.4f}", end="; ")
-    print(f"lower in {(our_iv < peer_iv - 1e-9).sum()} columns, by at most {(peer_iv - our_iv).max():.5f}")
+    print(f"lower in {(our_iv < peer_iv - 1e-9).sum()} columns, by at most {(peer_iv - our_iv).clip(0).max():.5f}")
 
 
 def card():

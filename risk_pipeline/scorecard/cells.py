@@ -95,13 +95,10 @@ class Numbers:
 
     def sharp_edges(self, least: float) -> np.ndarray:
         """Where the bad rate changes most, to the row: the cuts of a Gini tree with leaves of `least` weight."""
-        values, running = self.everyone.values, self.everyone.running
-        values = values[: values.searchsorted(np.inf)]
-        bad_weight = None if self.bad_rows.running is None else np.diff(self.bad_rows.running)
-        bad_ranks = values.searchsorted(self.bad_rows.values)
-        bad = np.bincount(bad_ranks + 1, bad_weight, len(values) + 1).cumsum(dtype=np.float64)
-        weight = np.arange(len(values) + 1.0) if running is None else running
-        ranks = np.array(compiled(_tree_ranks)(values, weight, bad, least))[2:]
+        everyone, bad_rows = self.everyone, self.bad_rows
+        values = everyone.values[: everyone.values.searchsorted(np.inf)]
+        bad = np.arange(len(bad_rows.values) + 1.0) if bad_rows.running is None else bad_rows.running
+        ranks = np.array(compiled(_tree_ranks)(values, everyone.running, bad_rows.values, bad, least), dtype=int)
         return roundest(*_as_printed(values[[ranks - 1, ranks]]))
 
     def edges_near(self, edges: np.ndarray, reach: float) -> np.ndarray:
@@ -111,20 +108,30 @@ class Numbers:
         return np.union1d(edges, self.everyone.round_edges(shares.ravel(), reach))
 
 
-def _tree_ranks(values: np.ndarray, weight: np.ndarray, bad: np.ndarray, least: float) -> list[int]:
-    """Both ends, then every cut. `weight` and `bad` are running sums from 0."""
-    ranks, waiting = [0, len(values)], [(0, len(values))]
+def _tree_ranks(
+    values: np.ndarray, running: np.ndarray | None, bad_values: np.ndarray, bad_running: np.ndarray, least: float
+) -> list[int]:
+    """The number of values under each cut. The arrays are those of two `Sorted`."""
+    places, weight, bad = np.zeros(len(values) + 1, np.int64), np.zeros(len(values) + 1), np.zeros(len(values) + 1)
+    last = passed = 0
+    for rank in range(1, len(values) + 1):
+        if rank == len(values) or values[rank - 1] < values[rank]:
+            while passed < len(bad_values) and bad_values[passed] <= values[rank - 1]:
+                passed += 1
+            last += 1
+            places[last], bad[last] = rank, bad_running[passed]
+            weight[last] = rank if running is None else running[rank]
+    ranks, waiting = [], [(0, last)]
     while waiting:
         start, end = waiting.pop()
         size, bads, most, best = weight[end] - weight[start], bad[end] - bad[start], 0.0, 0
-        for rank in range(start + 1, end):
-            left = weight[rank] - weight[start]
-            lean = (bad[rank] - bad[start]) * size - bads * left
-            better = lean * lean > most * left * (size - left)
-            if better and least <= left <= size - least and values[rank - 1] < values[rank]:
-                most, best = lean * lean / (left * (size - left)), rank
+        for at in range(start + 1, end if size >= 2 * least else 0):
+            left = weight[at] - weight[start]
+            lean = (bad[at] - bad[start]) * size - bads * left
+            if lean * lean > most * left * (size - left) and least <= left <= size - least:
+                most, best = lean * lean / (left * (size - left)), at
         if best:
-            ranks.append(best)
+            ranks.append(places[best])
             waiting.append((start, best))
             waiting.append((best, end))
     return ranks
