@@ -51,9 +51,7 @@ def with_pandas(engine, frame, method):
         options = {"index": False, "chunksize": 50_000, "method": method, "dtype": {"month": sa.String(64)}}
         frame.to_sql("benchmark_pandas", connection, **options)
         for kind, column in (("UNIQUE", "id"), ("", "score"), ("", "month")):
-            connection.exec_driver_sql(
-                f"CREATE {kind} INDEX benchmark_{column} ON benchmark_pandas ({column})"
-            )
+            connection.exec_driver_sql(f"CREATE {kind} INDEX benchmark_{column} ON benchmark_pandas ({column})")
 
 
 def timed(engine, work, keep=False):

@@ -22,9 +22,7 @@ def generated(rows):
     columns = {"id": np.arange(rows), "at": pd.date_range("2024-01-01", periods=rows, freq="s")}
     columns |= {f"count_{n}": random.poisson(2, rows) for n in range(6)}
     columns |= {f"amount_{n}": random.lognormal(3, 1, rows).round(2) for n in range(8)}
-    return pd.DataFrame(
-        columns | {f"kind_{n}": random.choice(["web", "shop", "phone", ""], rows) for n in range(4)}
-    )
+    return pd.DataFrame(columns | {f"kind_{n}": random.choice(["web", "shop", "phone", ""], rows) for n in range(4)})
 
 
 if __name__ == "__main__":

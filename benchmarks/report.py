@@ -58,15 +58,12 @@ def main() -> None:
     def bootstrap():
         y, p = evidence.test.y, evidence.scoring.test
         draws = (random.integers(len(y), size=len(y)) for _ in range(200))
-        return [
-            (roc_auc_score(y[draw], p[draw]), average_precision_score(y[draw], p[draw])) for draw in draws
-        ]
+        return [(roc_auc_score(y[draw], p[draw]), average_precision_score(y[draw], p[draw])) for draw in draws]
 
     judgement = timed(f"judge {len(evidence.test):,} rows, 50 columns, 2 models", lambda: judge(evidence))
     timed("its page", lambda: render("", "", judgement.headline, judgement.sections, []))
     frames = [
-        pd.DataFrame({"bin": list("abcdefgh"), "n": random.random(8), "bad": random.random(8)})
-        for _ in range(30)
+        pd.DataFrame({"bin": list("abcdefgh"), "n": random.random(8), "bad": random.random(8)}) for _ in range(30)
     ]
     extras = [Chart("", "bins", frame, "bin", ["n", "bad"]) for frame in frames]
     extras.append(Table("", pd.DataFrame(random.random((400, 6)))))

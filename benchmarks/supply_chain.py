@@ -13,11 +13,11 @@ import pandas as pd
 
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.pipeline.chains import rankings
-from risk_pipeline.pipeline.fitting import training
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.node import Request
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import split
+from risk_pipeline.pipeline.training.fitting import training
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.samples.declarations import generate
 from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.workflow.chains import roles

@@ -8,8 +8,8 @@ import pyarrow as pa
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.manifest import MAIN
-from risk_pipeline.pipeline.new_rows import score_table
+from risk_pipeline.pipeline.reading.manifest import MAIN
+from risk_pipeline.pipeline.scoring.new_rows import score_table
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.tables.cells import Cells
 from risk_pipeline.tables.columns import typed

@@ -38,7 +38,9 @@ def _table(section: dict[str, Any], skipped: set[str]) -> str:
                 meaning += f" See [{name}](#{name.lower()})."
         default = field.get("default")
         is_shown = not (default in (None, []) or isinstance(default, dict))
-        shown = "needed" if key in section.get("required", ()) else f"`{json.dumps(default)}`".replace('"', "") * is_shown
+        shown = (
+            "needed" if key in section.get("required", ()) else f"`{json.dumps(default)}`".replace('"', "") * is_shown
+        )
         lines.append(f"| `{key}` | {shown} | {meaning.strip()} |\n")
     return "| Key | Default | Meaning |\n|---|---|---|\n" + "".join(lines) if lines else ""
 
@@ -46,7 +48,11 @@ def _table(section: dict[str, Any], skipped: set[str]) -> str:
 def reference() -> str:
     schema = json_schema()
     sections = {name: each.get("anyOf", [each])[-1] for name, each in schema["$defs"].items()}
-    by_kind = {each["properties"]["kind"]["const"]: name for name, each in sections.items() if "const" in each["properties"].get("kind", {})}
+    by_kind = {
+        each["properties"]["kind"]["const"]: name
+        for name, each in sections.items()
+        if "const" in each["properties"].get("kind", {})
+    }
 
     def described(title: str, section: dict[str, Any], skipped: set[str]) -> list[str]:
         return [f"### {title}\n", " ".join(section.get("description", "").split()) + "\n", _table(section, skipped)]

@@ -14,8 +14,8 @@ from risk_pipeline.assets.metadata import metadata, values
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.pipeline.night import note_finished
 from risk_pipeline.pipeline.node import Check, Node, Request, Result
-from risk_pipeline.pipeline.report import look_ahead, write_study
 from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.training.report import look_ahead, write_study
 from risk_pipeline.pipeline.webhook import notify
 from risk_pipeline.progress import log
 

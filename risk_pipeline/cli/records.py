@@ -76,7 +76,8 @@ def erase(name: str, file: Path) -> None:
     session = open_session(name)
     from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import console, progress
-    from risk_pipeline.pipeline import erasure, versions
+    from risk_pipeline.pipeline import versions
+    from risk_pipeline.pipeline.scoring import erasure
 
     versions.chosen(session)
     with progress(session.name), session.locked():
@@ -94,7 +95,7 @@ def keys(name: str) -> None:
     """Propose client keys: columns whose groups recur and share a label, in the training rows."""
     session = open_session(name)
     from risk_pipeline.cli.display import console, print_table, progress
-    from risk_pipeline.pipeline.client_keys import proposals
+    from risk_pipeline.pipeline.training.client_keys import proposals
 
     with progress(session.name), session.locked():
         table, lines = proposals(session)

@@ -105,7 +105,7 @@ def refit(name: str) -> None:
     """Refit the evaluated model on all mature rows, as a new version."""
     session = open_session(name)
     from risk_pipeline.cli.display import console, progress
-    from risk_pipeline.pipeline.refit import refit_on_all_rows
+    from risk_pipeline.pipeline.training.refit import refit_on_all_rows
 
     with progress(session.name), session.locked():
         version = refit_on_all_rows(session)

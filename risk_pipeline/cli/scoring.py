@@ -22,7 +22,7 @@ from risk_pipeline.errors import UserError
 def score(name: str, file: Path, out: Path, **reading: Any) -> None:
     """Score new rows with the current model and the stored history."""
     session = open_session(name, read_only=True)
-    from risk_pipeline.pipeline.new_rows import score_file
+    from risk_pipeline.pipeline.scoring.new_rows import score_file
     from risk_pipeline.tables.export import check_format, write_table
     from risk_pipeline.tables.keys import to_frame
 
@@ -44,7 +44,7 @@ def explain(name: str, id: tuple[str, ...], top: int) -> None:
     """Show why a row got its score, and every score that it was issued."""
     session = open_session(name, read_only=True)
     from risk_pipeline.cli.display import console, print_table
-    from risk_pipeline.pipeline.explanation import explanation
+    from risk_pipeline.pipeline.scoring.explanation import explanation
 
     import_xgboost_alone()
     found = explanation(session, list(id))

@@ -45,6 +45,10 @@ class Transform(Stored):
         """X with some columns' values replaced; other columns pass through."""
         raise NotImplementedError
 
+    def fills(self) -> dict[str, float]:
+        """The one number that goes into each column's gaps, where there is one."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Selection(Stored):

@@ -40,6 +40,7 @@ class Sample:
     context: pd.DataFrame | None = None  # never inputs: id, amount, entity keys, protected columns
     grades: list[str] = field(default_factory=list)
     special_values: dict[str, list[float]] = field(default_factory=dict)  # by column
+    fills: dict[str, float] = field(default_factory=dict)  # the number that an earlier step puts in a column's gaps
     stages: list[list[str]] = field(default_factory=list)
     scale: Scale = field(default_factory=Scale)
     seed: int = 0

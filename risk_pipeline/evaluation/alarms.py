@@ -42,9 +42,7 @@ class Rules:
         expected, bins = baseline.histogram.shares, baseline.histogram.bins_of(values)
         counts = np.bincount(bins, self.weight, minlength=len(expected))
         shares = counts / counts.sum() if self.rows else np.full(len(counts), np.nan)
-        alarm = self.rows and (
-            self._rise(baseline, shares, bins) or self._shift(baseline, shares, bins, name)
-        )
+        alarm = self.rows and (self._rise(baseline, shares, bins) or self._shift(baseline, shares, bins, name))
         return {
             "psi": psi_of_shares(expected, shares),
             "missing": shares[MISSING],
@@ -106,9 +104,7 @@ class Rules:
         variance = max(error**2, (was * (1 - was) + drop / 3) / scarcer) + self.reference.auc_error**2
         if drop**2 / (2 * variance) <= self.enough:
             return ""
-        return (
-            f"AUC is {labelled.auc:.3f} on {len(labelled.y):,} labelled rows, against {was:.3f} in the test."
-        )
+        return f"AUC is {labelled.auc:.3f} on {len(labelled.y):,} labelled rows, against {was:.3f} in the test."
 
     def level(self, labelled: Ranking) -> str:
         rate, predicted = labelled.bad_rate.value, mean(labelled.p, labelled.weight)
@@ -119,6 +115,4 @@ class Rules:
         rows = effective_rows(labelled.weight) / effect
         if share_surprise(predicted, self.reference.score.rows / effect, rate, rows) <= self.enough:
             return ""
-        return (
-            f"The bad rate is {rate:.2%} in {len(labelled.y):,} labelled rows; {predicted:.2%} was expected."
-        )
+        return f"The bad rate is {rate:.2%} in {len(labelled.y):,} labelled rows; {predicted:.2%} was expected."

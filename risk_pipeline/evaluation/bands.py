@@ -32,9 +32,7 @@ def calibration(evidence: Evidence) -> Finding:
     records = [observed(ranking, np.flatnonzero(bins == at)) for at in np.unique(bins)[::-1]]
     records = [record for record in records if record["share"] > 0]
     error = sum(r["share"] * abs(r["bad_rate"].value - r["predicted"]) for r in records)
-    frame = bounded(
-        "predicted", (r["predicted"] for r in records), "observed", [r["bad_rate"] for r in records]
-    )
+    frame = bounded("predicted", (r["predicted"] for r in records), "observed", [r["bad_rate"] for r in records])
     note = f"Rows binned by probability. The mean gap from the diagonal is {error:.2%}."
     chart = Chart(
         "Observed against predicted bad rate",
@@ -48,9 +46,7 @@ def calibration(evidence: Evidence) -> Finding:
         diagonal=True,
         percent=list(frame),
     )
-    return Finding([*_level(ranking), chart], {"calibration": records, "calibration_error": error}) + _bands(
-        evidence
-    )
+    return Finding([*_level(ranking), chart], {"calibration": records, "calibration_error": error}) + _bands(evidence)
 
 
 def _level(ranking: Ranking) -> list[Exhibit]:
@@ -61,11 +57,7 @@ def _level(ranking: Ranking) -> list[Exhibit]:
     verdict = "which is within chance"
     if not rate.low <= predicted <= rate.high:
         verdict = f"so its probabilities run {'high' if predicted > rate.value else 'low'} on these rows"
-    return [
-        Note(
-            f"The model expects {predicted:{form}} bad rows and the test has {rate.value:{form}}, {verdict}."
-        )
-    ]
+    return [Note(f"The model expects {predicted:{form}} bad rows and the test has {rate.value:{form}}, {verdict}.")]
 
 
 def _bands(evidence: Evidence) -> Finding:
@@ -76,10 +68,6 @@ def _bands(evidence: Evidence) -> Finding:
         points = f"{score[rows].min():.0f} to {score[rows].max():.0f}" if len(rows) else "–"
         records.append({"band": str(name), "scores": points} | observed(evidence.ranking, rows))
     shown = table("Bands", records, "Test rows, from the lowest risk to the highest.")
-    frame = pd.DataFrame(shown.frame, columns=["band", "share", "bad rate"]).rename(
-        columns={"share": "share of rows"}
-    )
-    chart = Chart(
-        "Bad rate by band", "bins", frame, "band", ["share of rows", "bad rate"], percent=list(frame)[1:]
-    )
+    frame = pd.DataFrame(shown.frame, columns=["band", "share", "bad rate"]).rename(columns={"share": "share of rows"})
+    chart = Chart("Bad rate by band", "bins", frame, "band", ["share of rows", "bad rate"], percent=list(frame)[1:])
     return Finding([chart, shown], {"bands": by("band", records)})

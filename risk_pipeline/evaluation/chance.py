@@ -35,7 +35,5 @@ def design_effect(bins: np.ndarray, weight: np.ndarray, cluster: np.ndarray | No
         return 1
     sizes, spread = np.bincount(cluster, weight), 0.0
     for at in np.flatnonzero(shares):
-        spread += (
-            np.square(np.bincount(cluster, weight * (bins == at)) - sizes * shares[at]).sum() / shares[at]
-        )
+        spread += np.square(np.bincount(cluster, weight * (bins == at)) - sizes * shares[at]).sum() / shares[at]
     return max(1, float(spread / (np.count_nonzero(shares) - 1) / np.square(weight).sum()))

@@ -65,19 +65,13 @@ def _verdicts(evidence: Evidence) -> list[Exhibit]:
     trees = [name for name, model in models.items() if model.kind == "xgboost" and model.history]
     if trees and models[scorer].kind != "xgboost":
         best = max(trees, key=lambda name: rankings[name].auc)
-        notes.append(
-            Note(lead_in_words(scorer, f"plain XGBoost ({best})", evidence.ranking.lead_over(rankings[best])))
-        )
+        notes.append(Note(lead_in_words(scorer, f"plain XGBoost ({best})", evidence.ranking.lead_over(rankings[best]))))
     has_history = any(origin.is_history for origin in evidence.train.origins.values())
     for name, model in models.items():
         twins = [twin for twin, other in models.items() if other.kind == model.kind and other.history]
         if has_history and twins and not model.history:
-            auc, precision = (
-                rankings[twins[0]].lead_over(rankings[name], m) for m in ("auc", "average_precision")
-            )
-            text = (
-                f"History buys {auc.value:+.3f} of AUC ({between(auc)}) and {precision.value:+.3f} of average"
-            )
+            auc, precision = (rankings[twins[0]].lead_over(rankings[name], m) for m in ("auc", "average_precision"))
+            text = f"History buys {auc.value:+.3f} of AUC ({between(auc)}) and {precision.value:+.3f} of average"
             notes.append(Note(f"{text} precision ({between(precision)}): {twins[0]} against {name}."))
     return notes
 
@@ -113,9 +107,7 @@ def _decisions(figures: dict[str, Record]) -> Exhibit:
         | {key: f["at_cutoff"][key] for key in keys}
         for name, f in figures.items()
     ]
-    note = (
-        "The miss rate is the share of bad rows let through. Each model's cut-off was tuned on training rows."
-    )
+    note = "The miss rate is the share of bad rows let through. Each model's cut-off was tuned on training rows."
     return table("At 0.5 and at the tuned cut-off", records, note, ("accuracy_at_0.5", "miss_rate_at_0.5"))
 
 

@@ -63,9 +63,7 @@ def _approvals(evidence: Evidence) -> Finding:
         Chart(title, "line", frame, "rows approved", [name], percent=list(frame)[:2])
         for title, name in zip(titles, curves, strict=False)
     ]
-    note = (
-        "Test rows at the cut-off's probability and score, or riskier, are flagged. The others are approved."
-    )
+    note = "Test rows at the cut-off's probability and score, or riskier, are flagged. The others are approved."
     shown = table("Cut-offs", records, note, ("bad_rate_of_approved", "bad_rows_caught", "good_rows_flagged"))
     return Finding([*charts, shown], metrics | {"approvals": records})
 

@@ -91,9 +91,7 @@ class Histogram(Stored):
                 text = printed[at + 1]
                 names.append(f"under {text}" if low is None else f"between {low} and {text}")
             else:
-                names.append(
-                    f"up to {text}" if low is None else text if low == text else f"over {low} to {text}"
-                )
+                names.append(f"up to {text}" if low is None else text if low == text else f"over {low} to {text}")
             low = text
         return [*names, "any value" if low is None else f"over {low}", "new categories", "missing"]
 

@@ -49,9 +49,7 @@ class Evidence:
     def rankings(self) -> dict[str, Ranking]:
         """Under every model, the scoring one first."""
         others = {name: model for name, model in self.models.items() if name != self.workflow.model}
-        return {self.workflow.model: self.ranking} | {
-            n: self.ranking.alike(m.test) for n, m in others.items()
-        }
+        return {self.workflow.model: self.ranking} | {n: self.ranking.alike(m.test) for n, m in others.items()}
 
     @cached_property
     def flagged(self) -> np.ndarray:

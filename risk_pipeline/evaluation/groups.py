@@ -70,9 +70,7 @@ def protected(evidence: Evidence) -> Finding:
         for record in large:
             if record["approved"].high < FOUR_FIFTHS * best:
                 text = f"Rows whose {name} is '{record['group']}' are approved {record['approval_ratio']:.2f}"
-                exhibits.append(
-                    Note(f"{text} times as often as the most approved group: under four fifths.", True)
-                )
+                exhibits.append(Note(f"{text} times as often as the most approved group: under four fifths.", True))
         note = (
             "At the cut-off. False alarms are good rows flagged, and misses are bad rows let through."
             f" The ratio is to the most approved group of {ENOUGH_ROWS} rows or more."

@@ -56,17 +56,13 @@ def watch(
     `y` is NaN for every row that is not yet mature, even a reported bad one, or the bad rate would be biased.
     `client` holds codes, -1 for nobody. `days` says how much of the month has passed; by default all.
     """
-    before = [
-        result for name, result in sorted((earlier or {}).items()) if name < month and result.figures["rows"]
-    ]
+    before = [result for name, result in sorted((earlier or {}).items()) if name < month and result.figures["rows"]]
     weight, cluster = weights(weight, len(X)), None if client is None else clusters(client)
     rules = Rules(reference, settings, weight, cluster, before)
     columns = in_threads(lambda name: rules.column(name, X[name]), reference.columns)
     score = rules.move(reference.score, probability)
     known = ~np.isnan(y)
-    labelled = Ranking(
-        y[known], probability[known], weight[known], None if cluster is None else cluster[known]
-    )
+    labelled = Ranking(y[known], probability[known], weight[known], None if cluster is None else cluster[known])
     figures = {
         "rows": len(X),
         "effective_rows": rules.rows,
@@ -95,9 +91,7 @@ def watch(
     ]
     if figures["in_training"]:  # these months are the reference
         alarms, table = [], table.assign(alarm="")
-    history = {
-        r["column"]: r["shares"].tolist() for r in columns if reference.columns[r["column"]].kind == "history"
-    }
+    history = {r["column"]: r["shares"].tolist() for r in columns if reference.columns[r["column"]].kind == "history"}
     bands = _bands(pd.Categorical(band), weight, known, labelled)
     return Watched(plain(figures), table, bands, list(filter(None, alarms)), reference.key, history)
 

@@ -100,9 +100,7 @@ def _curves(ranking: Ranking) -> list[Exhibit]:
 
 def _periods(evidence: Evidence) -> Finding:
     train, held_out = evidence.train, evidence.scoring.held_out
-    rankings = {
-        "training": ranked(train, evidence.train_scores["probability"].to_numpy(), evidence.train_rows)
-    }
+    rankings = {"training": ranked(train, evidence.train_scores["probability"].to_numpy(), evidence.train_rows)}
     if held_out is not None and (rows := ~np.isnan(held_out)).any():
         rankings["hold-out within training"] = ranked(train, held_out[rows], rows)
     records = [{"part": name} | summary(r) for name, r in (rankings | {"test": evidence.ranking}).items()]

@@ -34,9 +34,7 @@ class Reference(Stored):
 
 def reference(train: Sample, columns: list[str], test: Sample, probability: np.ndarray) -> Reference:
     """`columns` are those that the model reads, and `probability` is its output on the test rows."""
-    baselines = dict(
-        zip(columns, in_threads(lambda name: _baseline(name, train, test), columns), strict=True)
-    )
+    baselines = dict(zip(columns, in_threads(lambda name: _baseline(name, train, test), columns), strict=True))
     ranking = ranked(test, probability)
     bins = [(name, b.histogram.edges, b.histogram.levels) for name, b in baselines.items()]
     return Reference(
@@ -65,6 +63,4 @@ def _baseline(name: str, train: Sample, test: Sample) -> Baseline:
         histogram = replace(histogram, shares=shares)
     if origin.is_history:
         return Baseline(histogram, effective_rows(sample.weight), "history")
-    return Baseline(
-        histogram, effective_rows(sample.weight), "calendar" if origin.kind == "calendar" else "steady"
-    )
+    return Baseline(histogram, effective_rows(sample.weight), "calendar" if origin.kind == "calendar" else "steady")

@@ -22,8 +22,7 @@ def column_records(evidence: Evidence) -> list[Record]:
     total = sum(weights.values())
     moves = in_threads(lambda name: _move(evidence, name), evidence.columns)
     records: list[Record] = [
-        {"column": name, "meaning": _meaning(evidence, name), "importance": ratio(weights[name], total)}
-        | move
+        {"column": name, "meaning": _meaning(evidence, name), "importance": ratio(weights[name], total)} | move
         for name, move in zip(evidence.columns, moves, strict=True)
     ]
     return sorted(records, key=lambda record: -np.nan_to_num(record["importance" if total else "psi"]))
@@ -37,9 +36,7 @@ def columns(records: list[Record]) -> Finding:
     if "importance" in frame:
         first = frame.head(MOST_BARS)
         exhibits.append(
-            Chart(
-                "Most important columns", "ranking", first, "column", ["importance"], percent=["importance"]
-            )
+            Chart("Most important columns", "ranking", first, "column", ["importance"], percent=["importance"])
         )
     if records:
         exhibits.append(replace(shown, frame=frame))
@@ -50,12 +47,8 @@ def stability(evidence: Evidence, records: list[Record]) -> Finding:
     note = "From training to test. A PSI under 0.1 is a small move, and over 0.25 a large one."
     if any(evidence.train.origins[name].is_history for name in evidence.columns):
         note += " History features also move as the history lengthens."
-    moves = pd.DataFrame([(r["column"], r["psi"]) for r in records], columns=["column", "PSI"]).astype(
-        {"PSI": float}
-    )
-    chart = Chart(
-        "Least stable columns", "ranking", moves.nlargest(MOST_BARS, "PSI"), "column", ["PSI"], note
-    )
+    moves = pd.DataFrame([(r["column"], r["psi"]) for r in records], columns=["column", "PSI"]).astype({"PSI": float})
+    chart = Chart("Least stable columns", "ranking", moves.nlargest(MOST_BARS, "PSI"), "column", ["PSI"], note)
     return _score(evidence) + Finding([chart])
 
 
@@ -82,9 +75,7 @@ def _score(evidence: Evidence) -> Finding:
     if not len(both):
         return Finding(metrics={"score_psi": psi})
     low, high = np.quantile(both, [0.001, 0.999]).round()
-    edges = np.arange(
-        low - 0.5, high + (step := (high - low) // 30 + 1), step
-    )  # whole points fill bins evenly
+    edges = np.arange(low - 0.5, high + (step := (high - low) // 30 + 1), step)  # whole points fill bins evenly
     frame = pd.DataFrame({"score": (edges[1:] + edges[:-1]) / 2})
     for name, score, weight in zip(("test", "training"), scores[::-1], weights[::-1], strict=True):
         frame[name] = np.histogram(score.clip(low, high), edges, weights=weight)[0] / (weight.sum() or 1)

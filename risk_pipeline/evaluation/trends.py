@@ -12,9 +12,7 @@ if TYPE_CHECKING:
     from risk_pipeline.evaluation.monitoring import Watched
 
 MOST_LINES, MOST_COLUMNS = 6, 30
-ESTIMATE = (
-    "The estimate needs no labels. It takes the probabilities as true, so it misses a change in who goes bad."
-)
+ESTIMATE = "The estimate needs no labels. It takes the probabilities as true, so it misses a change in who goes bad."
 
 
 def over_time(months: dict[str, "Watched"]) -> dict[str, list[Exhibit]]:
@@ -26,9 +24,7 @@ def over_time(months: dict[str, "Watched"]) -> dict[str, list[Exhibit]]:
         or [pd.DataFrame()]
     )
     bands = pd.concat([result.bands.assign(month=month) for month, result in months.items()])
-    figures = (
-        pd.DataFrame([result.figures for result in months.values()]).drop(columns="intervals").astype(float)
-    )
+    figures = pd.DataFrame([result.figures for result in months.values()]).drop(columns="intervals").astype(float)
     figures = figures.assign(month=list(months), alarms=[len(result.alarms) for result in months.values()])
     return {
         "Alarms": _alarms(months),
@@ -54,11 +50,7 @@ def _alarms(months: dict[str, "Watched"]) -> list[Exhibit]:
     count = len(months[latest].alarms)
     note = Note(f"{latest} raised {count or 'no'} alarm{'s' * (count != 1)}.", warning=count > 0)
     raised = [(month, alarm) for month in reversed(months) for alarm in months[month].alarms]
-    return (
-        [note, Table("Alarms, latest first", pd.DataFrame(raised, columns=["month", "alarm"]))]
-        if raised
-        else [note]
-    )
+    return [note, Table("Alarms, latest first", pd.DataFrame(raised, columns=["month", "alarm"]))] if raised else [note]
 
 
 def _lines(title: str, frame: pd.DataFrame, series: str, key: str, note: str = "") -> Chart:

@@ -124,9 +124,7 @@ def _arranged(group: np.ndarray, y: np.ndarray, visit: np.ndarray) -> tuple[np.n
     return rows, y[rows], group[rows] == 0, np.r_[visits, len(rows)], np.r_[groups, len(visits)]
 
 
-def _measure(
-    arranged: tuple[np.ndarray, ...], bad_rate: float, piece: np.ndarray
-) -> tuple[float, float, float]:
+def _measure(arranged: tuple[np.ndarray, ...], bad_rate: float, piece: np.ndarray) -> tuple[float, float, float]:
     """The score, purity and recurrence of the arranged key with one more piece."""
     rows, y, blank, visits, groups = arranged
     codes = piece.take(rows)

@@ -11,7 +11,7 @@ from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
-from risk_pipeline.models.boosting import Binned
+from risk_pipeline.models.shared.boosting import Binned
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.models.shared.tuning import held_out

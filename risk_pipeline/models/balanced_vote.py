@@ -14,8 +14,8 @@ from risk_pipeline.core.exhibits import Exhibit, Table
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
-from risk_pipeline.models.calibration import Calibration
-from risk_pipeline.models.newton import fit_logistic
+from risk_pipeline.models.shared.calibration import Calibration
+from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.shared.rows import balanced, has_both, weighted
 from risk_pipeline.models.shared.tuning import grid_search, trained
 from risk_pipeline.models.vote import balancing, studies

@@ -11,7 +11,7 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc, brier
-from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.workflow.steps.combining import Blend
 

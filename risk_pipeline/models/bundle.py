@@ -13,7 +13,7 @@ from risk_pipeline.core.scale import Scale, logit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import Types
 from risk_pipeline.features.encodings import Encodings
-from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.workflow.sections.scores import Reasons
 
 # Default bands, each with the share of training rows that are at most so risky.

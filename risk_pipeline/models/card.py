@@ -55,7 +55,7 @@ def fit(sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Fitted:
     caveat = "The log-odds of bad on WOE, so all are negative. The errors take the bins as given."
     exhibits: list[Exhibit] = [
         *_warnings(card, sample, settings),
-        Table("The card", for_page(card.table()), rule, SHARES),
+        Table("The card", for_page(card.table(sample.fills)), rule, SHARES),
         Table("Coefficients", for_page(card.coefficients()), caveat),
         *([override_costs(sample, bins, settings, predictions)] if len(predictions) > 1 else []),
         *bin_charts(card),

@@ -13,7 +13,7 @@ from risk_pipeline.core.outcomes import Fitted, Part
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.types import Types, is_category
 from risk_pipeline.models import card as plain
-from risk_pipeline.models.newton import fit_logistic
+from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.scorecard.binning import fit_bins, frequencies, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card

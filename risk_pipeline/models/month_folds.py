@@ -11,7 +11,7 @@ from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
-from risk_pipeline.models.boosting import Binned
+from risk_pipeline.models.shared.boosting import Binned
 from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.workflow.steps.combining import MonthFolds
 

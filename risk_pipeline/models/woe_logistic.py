@@ -12,7 +12,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.models.members import learner
 from risk_pipeline.models.members.graded import as_fitted
-from risk_pipeline.models.newton import Logistic, fit_logistic
+from risk_pipeline.models.shared.newton import Logistic, fit_logistic
 from risk_pipeline.models.shared.rows import fold_masks
 from risk_pipeline.progress import tracked
 from risk_pipeline.scorecard.bins import Bins

@@ -12,7 +12,7 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.models.blend import Mixture
-from risk_pipeline.models.boosting import Binned, Trees
+from risk_pipeline.models.shared.boosting import Binned, Trees
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
 __all__ = ["Binned", "Trees", "fit", "train"]
@@ -91,7 +91,7 @@ def _new_clients(sample: Sample, held_out: np.ndarray) -> np.ndarray | None:
 
 def _binned(sample: Sample, settings: XGBoost) -> Binned:
     if settings.distributed and (client := cluster.client()):
-        from risk_pipeline.models.boosting_cluster import Scattered
+        from risk_pipeline.models.shared.boosting_cluster import Scattered
 
         return Scattered(sample, settings, client)
     return Binned(sample, settings)

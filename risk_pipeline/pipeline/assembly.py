@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import EXCLUDED, fold, suggestion
-from risk_pipeline.pipeline.inputs import REPORTS, Input
-from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.reading.inputs import REPORTS, Input
+from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.tables.joins import joined_columns
 from risk_pipeline.tables.labels import label_columns, reported_at
 from risk_pipeline.workflow.schema import Workflow

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from risk_pipeline.pipeline import nightly_steps as nightly
-from risk_pipeline.pipeline import training_steps as training
 from risk_pipeline.pipeline.chains import steps as chains
 from risk_pipeline.pipeline.node import Check, Node
+from risk_pipeline.pipeline.training import steps as training
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.step import StepSettings
 

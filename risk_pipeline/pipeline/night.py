@@ -4,11 +4,11 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.graph import graph
-from risk_pipeline.pipeline.monitoring import MONITORING
+from risk_pipeline.pipeline.reading.sources import scan
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import SCORES
+from risk_pipeline.pipeline.scoring.monitoring import MONITORING
+from risk_pipeline.pipeline.scoring.scores import SCORES
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.sources import scan
 from risk_pipeline.pipeline.store import read_record, signature
 
 

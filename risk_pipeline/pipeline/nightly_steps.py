@@ -5,15 +5,16 @@ import pyarrow.parquet as pq
 
 from risk_pipeline.core.exhibits import Note, Table
 from risk_pipeline.errors import CheckFailed
-from risk_pipeline.pipeline import outputs, versions
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.features import FEATURES
-from risk_pipeline.pipeline.monitoring import MONITORING, write_page
 from risk_pipeline.pipeline.monthly import Monthly, Stamp
 from risk_pipeline.pipeline.node import Request, Result
+from risk_pipeline.pipeline.reading.sources import refresh
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import SCORES
+from risk_pipeline.pipeline.scoring import outputs
+from risk_pipeline.pipeline.scoring.monitoring import MONITORING, write_page
+from risk_pipeline.pipeline.scoring.scores import SCORES
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.sources import refresh
 
 
 def sources(request: Request) -> Result:

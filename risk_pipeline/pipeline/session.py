@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline.assembly import assemble
-from risk_pipeline.pipeline.inputs import inputs
 from risk_pipeline.pipeline.layout import Layout, lay_out
-from risk_pipeline.pipeline.manifest import MAIN, Manifest
-from risk_pipeline.pipeline.staging import Staging, with_types
+from risk_pipeline.pipeline.reading.inputs import inputs
+from risk_pipeline.pipeline.reading.manifest import MAIN, Manifest
+from risk_pipeline.pipeline.reading.staging import Staging, with_types
 from risk_pipeline.pipeline.store import WHOLE, Store
 from risk_pipeline.progress import log
 from risk_pipeline.tables.clock import Clock

@@ -50,9 +50,7 @@ def scale(values: Any, percent: bool, steps: int = 5) -> tuple[np.ndarray, list[
 
 def tick_labels(ticks: np.ndarray, percent: bool) -> list[str]:
     size = np.abs(ticks).max()
-    unit, sign = (
-        (0.01, "%") if percent else (1e6, "M") if size >= 1e6 else (1e3, "k") if size >= 1e4 else (1, "")
-    )
+    unit, sign = (0.01, "%") if percent else (1e6, "M") if size >= 1e6 else (1e3, "k") if size >= 1e4 else (1, "")
     return [f"{tick / unit:,.6g}{sign}" if tick or percent else "0" for tick in ticks]
 
 
@@ -95,14 +93,10 @@ class Canvas:
         slant = 0 if (longest + 2) * len(labels) < room else 35 if len(labels) <= 13 else 90
         if slant:
             self.bottom += longest * np.sin(np.radians(slant)) - 6
-            self.left = max(
-                self.left, width(labels[0]) * LETTER * np.cos(np.radians(slant)) - room / count / 2
-            )
+            self.left = max(self.left, width(labels[0]) * LETTER * np.cos(np.radians(slant)) - room / count / 2)
         self._ticks(axis, shown, labels, (-0.5, count - 0.5), title, grid=False, slant=slant)
 
-    def _ticks(
-        self, axis: Axis, at: Any, labels: list[str], ends: Any, title: str, grid: bool, slant: int = 0
-    ) -> None:
+    def _ticks(self, axis: Axis, at: Any, labels: list[str], ends: Any, title: str, grid: bool, slant: int = 0) -> None:
         axis.set_label_text(shortened(title, 60 if axis is self.axes.xaxis else 32))
         if axis is self.axes.xaxis:
             anchor: Any = {"ha": "right", "va": "center"} if slant else {"ha": "center", "va": "top"}
@@ -115,9 +109,7 @@ class Canvas:
             self.left += max(map(width, labels), default=0) * LETTER + (LINE + 3) * bool(title)
         axis.grid(grid)
 
-    def bars(
-        self, at: np.ndarray, sizes: np.ndarray, thickness: float, colour: Any, flat: bool = False
-    ) -> None:
+    def bars(self, at: np.ndarray, sizes: np.ndarray, thickness: float, colour: Any, flat: bool = False) -> None:
         """All in one artist, where `Axes.bar` makes one a bar."""
         across = at[:, None] + np.array([-0.5, -0.5, 0.5, 0.5]) * thickness
         along = np.nan_to_num(sizes)[:, None] * np.array([0, 1, 1, 0])
@@ -134,9 +126,7 @@ class Canvas:
         text = io.StringIO()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            FigureCanvasSVG(self.figure).print_svg(
-                text, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-            )
+            FigureCanvasSVG(self.figure).print_svg(text, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
         return text.getvalue().replace("'DejaVu Sans', sans-serif", FONTS)
 
     def _legend(self) -> float:

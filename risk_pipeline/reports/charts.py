@@ -104,9 +104,7 @@ def _by_name(canvas: Canvas, chart: Chart) -> None:
     (places, names), series, values = _names(chart), _series(canvas, chart), _all_values(chart)
     if chart.kind != "intervals":
         values = np.append(values, 0)
-    ticks = canvas.numbers(
-        axes.xaxis if flat else axes.yaxis, values, chart.y[0] in chart.percent, _title(chart)
-    )
+    ticks = canvas.numbers(axes.xaxis if flat else axes.yaxis, values, chart.y[0] in chart.percent, _title(chart))
     canvas.names(
         axes.yaxis if flat else axes.xaxis,
         names,

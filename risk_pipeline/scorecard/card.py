@@ -9,7 +9,7 @@ import pandas as pd
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.scale import Scale
-from risk_pipeline.models.newton import Logistic
+from risk_pipeline.models.shared.newton import Logistic
 from risk_pipeline.scorecard.bins import Bins
 
 BASE = "(base points)"

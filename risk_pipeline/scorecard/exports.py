@@ -9,7 +9,6 @@ from risk_pipeline.progress import log
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.scorecard.sql import DIALECTS, card_query
 from risk_pipeline.scorecard.workbook import workbook
-from risk_pipeline.selection.fill_mean import Means
 from risk_pipeline.tables.export import csv_bytes
 from risk_pipeline.tables.kinds import Kind
 
@@ -27,12 +26,11 @@ def files(
 
     `known` holds the kinds of the input's columns, and `missing` its own words for no value.
     """
-    known = known if isinstance(known, Mapping) else dict.fromkeys(known or ())  # TEMP
     fills: dict[str, float] = {}
     others = []
     for transform in reversed(transforms):  # the first to fill a gap decides
-        if isinstance(transform, Means):
-            fills |= dict(zip(transform.columns, transform.means, strict=True))
+        if own := transform.fills():
+            fills |= own
         elif set(transform.columns) & set(model.columns):
             others.append(transform)
     table = model.table(fills)

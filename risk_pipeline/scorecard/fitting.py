@@ -16,7 +16,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.errors import UserError
-from risk_pipeline.models.newton import Logistic
+from risk_pipeline.models.shared.newton import Logistic
 from risk_pipeline.scorecard.binning import evidence_per_row, frequencies, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.models.newton import Logistic, derivatives, fit_logistic
+from risk_pipeline.models.shared.newton import Logistic, derivatives, fit_logistic
 
 SIGN = -1  # more evidence of good must lower the odds of bad
 MAX_ROUNDS = 5

@@ -21,7 +21,10 @@ class Means(Transform):
     means: list[float]
 
     def apply(self, X: pd.DataFrame) -> pd.DataFrame:
-        return X.fillna({name: mean for name, mean in zip(self.columns, self.means, strict=True) if name in X})
+        return X.fillna({name: mean for name, mean in self.fills().items() if name in X})
+
+    def fills(self) -> dict[str, float]:
+        return dict(zip(self.columns, self.means, strict=True))
 
 
 def select(sample: Sample, settings: FillMean) -> Selection:

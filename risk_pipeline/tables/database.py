@@ -46,9 +46,7 @@ def resolved(url: str, project: Path) -> sa.URL:
     except (sa.exc.ArgumentError, ValueError):
         parsed = None
     if parsed is None or "@" in (parsed.host or ""):  # the rest of a password, which errors would show
-        raise UserError(
-            f"{url} is not a database URL. Write it as postgresql://USER:${{DB_PASSWORD}}@HOST/DATABASE."
-        )
+        raise UserError(f"{url} is not a database URL. Write it as postgresql://USER:${{DB_PASSWORD}}@HOST/DATABASE.")
     parsed = parsed.set(drivername=_DRIVERS.get(parsed.drivername, parsed.drivername))
     if parsed.get_backend_name() == "sqlite":  # its path is relative to the project
         return parsed.set(database=str(project / (parsed.database or "")))
@@ -73,11 +71,7 @@ def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
     except (ImportError, sa.exc.NoSuchModuleError):
-        remedy = (
-            f"pip install '{_PACKAGES[backend]}'"
-            if backend in _PACKAGES
-            else "Install its SQLAlchemy dialect"
-        )
+        remedy = f"pip install '{_PACKAGES[backend]}'" if backend in _PACKAGES else "Install its SQLAlchemy dialect"
         raise UserError(f"Cannot {doing}: the driver for {url.drivername} is missing. {remedy}") from None
     try:
         with engine.connect() as connection:

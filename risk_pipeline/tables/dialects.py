@@ -51,9 +51,7 @@ class SQLite(Dialect):
         statement = f"INSERT INTO {self.quoted(table.name)} VALUES ({', '.join('?' * rows.num_columns)})"
         for batch in rows.to_batches(50_000):
             columns = [_naive(c).cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in batch]
-            self.connection.exec_driver_sql(
-                statement, list(zip(*(c.to_pylist() for c in columns), strict=True))
-            )
+            self.connection.exec_driver_sql(statement, list(zip(*(c.to_pylist() for c in columns), strict=True)))
 
 
 class PostgreSQL(Dialect):

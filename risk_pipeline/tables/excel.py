@@ -66,9 +66,7 @@ def _sheet(path: Path, hints: Hints, cells: Cells) -> list[list[object]]:
         else:
             names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
         sheets = {
-            name: sheet
-            for name in names
-            if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
+            name: sheet for name in names if (sheet := book.get_sheet_by_name(name, load_merged_cells=False)).height
         }
         if len(sheets) > 1:  # a cover or a page of notes is no rival to the table
             tops = {name: sheet.to_python(nrows=layout.TOP_ROWS) for name, sheet in sheets.items()}
@@ -97,8 +95,5 @@ def read_excel(path: Path, hints: Hints, cells: Cells) -> pa.Table:
     except (CalamineError, zipfile.BadZipFile) as error:
         raise UserError(f"{cells.where} is not a whole, unlocked workbook: {error}. Save it again.") from None
     at = layout.find_header(rows[: layout.TOP_ROWS + (cells.source.header_row or 0)], hints, cells)
-    columns = [
-        pa.array([cell or None for cell in column[1:]], pa.string())
-        for column in zip(*rows[at:], strict=True)
-    ]
+    columns = [pa.array([cell or None for cell in column[1:]], pa.string()) for column in zip(*rows[at:], strict=True)]
     return layout.body(pa.table(columns, names=rows[at]), rows[:at], Counter(), hints, cells)

@@ -58,9 +58,7 @@ def _xlsx_bytes(frame: pd.DataFrame) -> bytes:
         sheet = writer.book.add_worksheet("Sheet1")
         # XlsxWriter's `write` makes formulas and links of some text, and `{=...}` whatever its options.
         sheet.add_write_handler(str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else None)
-        _each_column(frame, _for_excel).to_excel(
-            writer, sheet_name="Sheet1", index=False, freeze_panes=(1, 0)
-        )
+        _each_column(frame, _for_excel).to_excel(writer, sheet_name="Sheet1", index=False, freeze_panes=(1, 0))
     return buffer.getvalue()
 
 
@@ -91,6 +89,4 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise UserError(
-            f"{path} cannot be written: {error.strerror}. Check its folder and the disk."
-        ) from None
+        raise UserError(f"{path} cannot be written: {error.strerror}. Check its folder and the disk.") from None

@@ -47,6 +47,4 @@ def read_parquet(path: Path, where: str, groups: list[int] | None = None) -> pa.
     with _opened(path, where) as file:
         table = file.read() if groups is None else file.read_row_groups(groups)
     # pandas saves a nameless index, which numbers the rows and is no data.
-    return table.select(
-        [at for at, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    )
+    return table.select([at for at, name in enumerate(table.column_names) if not name.startswith("__index_level_")])

@@ -59,9 +59,7 @@ class _Loaded:
 
 
 class Publisher:
-    def __init__(
-        self, settings: Publish, default_file: Path, workflow_name: str, project: Path = Path()
-    ) -> None:
+    def __init__(self, settings: Publish, default_file: Path, workflow_name: str, project: Path = Path()) -> None:
         self.workflow, self.prefix = workflow_name, settings.prefix or f"{workflow_name}_"
         self.place = settings.url or default_file.name  # safe to show
         default = sa.URL.create("sqlite", database=str(default_file))
@@ -76,9 +74,7 @@ class Publisher:
         """Make the table hold these parts and no others. `key` is unique, and `indexes` speed up look-ups."""
         table = re.sub(r"\W", "_", self.prefix + name).lower()
         if len(table.encode()) > LONGEST_NAME:
-            raise UserError(
-                f"The table name {table} is over {LONGEST_NAME} bytes. Set a shorter `publish.prefix`."
-            )
+            raise UserError(f"The table name {table} is over {LONGEST_NAME} bytes. Set a shorter `publish.prefix`.")
         if self.url.get_backend_name() == "sqlite":
             Path(str(self.url.database)).parent.mkdir(parents=True, exist_ok=True)
         with connected(self.url, f"publish {table} to {self.place}") as connection:
@@ -164,9 +160,7 @@ class _Update:
         self._write(table, shape, new=False)
 
     def _replace(self, shape: Shape, key: list[str], indexes: list[str]) -> None:
-        table = shapes.sql_table(
-            f"risk_pipeline_{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", shape, key
-        )
+        table = shapes.sql_table(f"risk_pipeline_{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", shape, key)
         table.drop(self.connection, checkfirst=True)  # left by a run that died
         table.create(self.connection)
         self._write(table, shape, new=True)
@@ -184,6 +178,4 @@ class _Update:
 
     def _record(self, state: _State) -> None:
         self.connection.execute(_CATALOGUE.delete().filter_by(table_name=self.name))
-        self.connection.execute(
-            _CATALOGUE.insert().values(table_name=self.name, state=state.model_dump_json())
-        )
+        self.connection.execute(_CATALOGUE.insert().values(table_name=self.name, state=state.model_dump_json()))

@@ -57,9 +57,7 @@ class _Query:
         self.source, self.name, self.url = source, name, resolved(str(source.url), project)
         self.untyped = self.url.get_backend_name() == "sqlite"
         if self.untyped and not Path(str(self.url.database)).is_file():
-            raise UserError(
-                f"There is no database at {source.url}. Paths are relative to the project's folder."
-            )
+            raise UserError(f"There is no database at {source.url}. Paths are relative to the project's folder.")
         sql = str(source.query).strip().rstrip(";")
         sql = sql if re.search(r"\s", sql) else f"SELECT * FROM {sql}"
         self.whole = sa.text(sql.replace(":", r"\:") + "\n")  # a colon is no parameter; a comment ends
@@ -89,17 +87,11 @@ class _Query:
                 month = sa.func.substring(sa.cast(time, sa.String), *map(sa.literal_column, "17"))
                 summary = sa.select(month, sa.func.min(time), *figures).select_from(self.rows).group_by(month)
                 months = sorted(connection.execute(summary), key=lambda row: row[0] or "")
-                if months and all(
-                    row[0] is None or re.fullmatch(r"[12]\d{3}-[01]\d", row[0]) for row in months
-                ):
-                    return {
-                        row[0] or NO_TIME: (self._month(time, *row[:2]), tuple(row[2:])) for row in months
-                    }
+                if months and all(row[0] is None or re.fullmatch(r"[12]\d{3}-[01]\d", row[0]) for row in months):
+                    return {row[0] or NO_TIME: (self._month(time, *row[:2]), tuple(row[2:])) for row in months}
             if not self.source.changed:
                 return {"": (self.whole, None)}
-            return {
-                "": (self.whole, tuple(connection.execute(sa.select(*figures).select_from(self.rows)).one()))
-            }
+            return {"": (self.whole, tuple(connection.execute(sa.select(*figures).select_from(self.rows)).one()))}
 
     def _month(self, time: sa.ColumnClause[Any], month: str | None, example: object) -> sa.Executable:
         """A plain range, which can use an index or prune partitions."""
@@ -132,7 +124,5 @@ def query_pieces(source: Source, project: Path, name: str, time_column: str | No
             load, state = spooled(table), _content(table)
         piece = f"{query.name}, {month}" if month else query.name
         place = (query.url.host, query.url.database) if not query.untyped else ()
-        found.append(
-            Piece(piece, fingerprint(source, place, query.names, state), partial(query.read, load, piece))
-        )
+        found.append(Piece(piece, fingerprint(source, place, query.names, state), partial(query.read, load, piece)))
     return found

@@ -35,11 +35,7 @@ def as_arrow(frame: pd.DataFrame) -> pa.Table:
 
 
 def _type(column: pa.ChunkedArray) -> str:
-    if (
-        column.null_count == len(column)
-        and not pa.types.is_temporal(column.type)
-        and column.type != pa.float64()
-    ):
+    if column.null_count == len(column) and not pa.types.is_temporal(column.type) and column.type != pa.float64():
         return "empty"
     if pa.types.is_boolean(column.type):
         return "boolean"
@@ -88,9 +84,7 @@ def sql_table(name: str, shape: Shape, key: list[str]) -> sa.Table:
         sa.Column(column, bounded if column in key and _TYPES[kind][0] == pa.string() else _TYPES[kind][1])
         for column, kind in shape.items()
     ]
-    return sa.Table(
-        name, sa.MetaData(), *columns, sa.Column(PART, sa.String(64), nullable=False), **MYSQL_OPTIONS
-    )
+    return sa.Table(name, sa.MetaData(), *columns, sa.Column(PART, sa.String(64), nullable=False), **MYSQL_OPTIONS)
 
 
 MYSQL_OPTIONS: dict[str, Any] = {

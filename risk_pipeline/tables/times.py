@@ -40,9 +40,7 @@ def _day(text: str, day_first: bool, own_format: str | None) -> datetime | None:
             if own_format == "serial":
                 return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
             return datetime.strptime(text, own_format)
-    bare = re.sub(
-        r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|[年月日년월일]", " ", text.lower()
-    )
+    bare = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|[年月日년월일]", " ", text.lower())
     words = [word if word.isdigit() else word[:3].zfill(2) for word in re.findall(r"\d+|[^\W\d]+", bare)]
     if len(words) == 1:
         forms: tuple[str, ...] = (_COMPACT.get(len(words[0]), "%Y%m%d%%"),)
@@ -71,9 +69,7 @@ def readings(text: pa.Array, zone: str, own_format: str | None) -> dict[bool, pa
     parts = pc.extract_regex(pc.replace_substring(text, "\n", " "), _PARTS)
     hour = _figure(parts, "hour")
     hour = np.where(_is(parts, "half", ""), hour, hour % 12 + 12 * _is(parts, "half", "PM"))
-    offset = (60 * _figure(parts, "hours") + _figure(parts, "minutes")) * np.where(
-        _is(parts, "sign", "-"), -1, 1
-    )
+    offset = (60 * _figure(parts, "hours") + _figure(parts, "minutes")) * np.where(_is(parts, "sign", "-"), -1, 1)
     seconds = 60 * (60 * hour + _figure(parts, "minute") - offset) + _figure(parts, "second")
     clock = pa.array(np.round(seconds * 1e6).astype(np.int64), pa.duration("us"))
     days, naive = parts.field("day").dictionary_encode(), _is(parts, "zone", "")
@@ -81,9 +77,7 @@ def readings(text: pa.Array, zone: str, own_format: str | None) -> dict[bool, pa
     for day_first in _ORDERS:
         distinct = pa.array([_day(day, day_first, own_format) for day in days.dictionary.to_pylist()], WALL)
         times = pc.add(distinct.take(days.indices), clock)
-        result[day_first] = (
-            times if naive.all() else pc.if_else(naive, as_instants(times, zone), times.cast(INSTANT))
-        )
+        result[day_first] = times if naive.all() else pc.if_else(naive, as_instants(times, zone), times.cast(INSTANT))
     return result
 
 

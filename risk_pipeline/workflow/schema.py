@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PositiveInt, SerializeAsAny
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
 from risk_pipeline.workflow.sections.evaluation import Evaluation, Monitoring
 from risk_pipeline.workflow.sections.features import Encode, History
@@ -99,7 +99,7 @@ class Workflow(Section):
     """The SQL database that results are written to; `true` for a SQLite file in the store."""
     schedule: str = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**31)
     """The seed of every random choice."""
 
     @property

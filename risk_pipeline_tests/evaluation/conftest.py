@@ -23,9 +23,7 @@ BANDS = ["very low", "low", "medium", "high", "very high"]
 
 def scored(probability):
     band = pd.cut(probability, [-1, 0.01, 0.03, 0.1, 0.3, 1], labels=BANDS)
-    return pd.DataFrame(
-        {"probability": probability, "score": Scale().points(logit(probability)).round(), "band": band}
-    )
+    return pd.DataFrame({"probability": probability, "score": Scale().points(logit(probability)).round(), "band": band})
 
 
 def make_evidence(rows=3000, seed=0, weighted=True, extra_columns=0):
@@ -60,9 +58,7 @@ def make_evidence(rows=3000, seed=0, weighted=True, extra_columns=0):
     )
     held_out = np.where(np.arange(rows) >= 0.8 * rows, p[:rows], np.nan)
     return Evidence(
-        parse(
-            WORKFLOW + "models: {xgboost: {}, no_history: {kind: xgboost, history: false}}\nmodel: xgboost"
-        ),
+        parse(WORKFLOW + "models: {xgboost: {}, no_history: {kind: xgboost, history: false}}\nmodel: xgboost"),
         sample.take(np.arange(rows)),
         sample.take(np.arange(rows, both)),
         {

@@ -44,9 +44,7 @@ def test_figures_of_all_rows_and_of_groups_equal_scikit_learn(evidence, figures)
         (figures["protected"]["sex"]["missing"], test.context["sex"].isna()),
     ]
     for found, rows in groups:
-        assert found["auc"] == pytest.approx(
-            peer.roc_auc_score(test.y[rows], p[rows], sample_weight=test.weight[rows])
-        )
+        assert found["auc"] == pytest.approx(peer.roc_auc_score(test.y[rows], p[rows], sample_weight=test.weight[rows]))
         assert found["bad_rate"] == pytest.approx(np.average(test.y[rows], weights=test.weight[rows]))
     assert figures["gini"] == pytest.approx(2 * figures["auc"] - 1)
     assert figures["intervals"]["auc"][0] < figures["auc"] < figures["intervals"]["auc"][1]
@@ -57,9 +55,7 @@ def test_figures_of_all_rows_and_of_groups_equal_scikit_learn(evidence, figures)
 
 def test_budgets_gains_costs_and_swaps_equal_repeated_rows(evidence, figures):
     test = evidence.test
-    frame = pd.DataFrame(
-        {"y": test.y, "p": evidence.scoring.test, "old": evidence.previous, "amount": evidence.amount}
-    )
+    frame = pd.DataFrame({"y": test.y, "p": evidence.scoring.test, "old": evidence.previous, "amount": evidence.amount})
     frame = frame.loc[frame.index.repeat(test.weight)].reset_index(drop=True)
     top = frame.nlargest(len(frame) // 10, "p")
     budget = next(record for record in figures["budgets"] if record["budget"] == 0.1)
@@ -67,9 +63,7 @@ def test_budgets_gains_costs_and_swaps_equal_repeated_rows(evidence, figures):
     assert budget["recall"] == pytest.approx(top["y"].sum() / frame["y"].sum(), abs=0.002)
     assert figures["gains"][0]["lift"] == pytest.approx(budget["lift"])
     flagged = frame["p"] >= 0.2
-    assert figures["cost"]["at_cutoff"] == pytest.approx(
-        np.where(flagged, 10, frame["y"] * frame["amount"]).sum()
-    )
+    assert figures["cost"]["at_cutoff"] == pytest.approx(np.where(flagged, 10, frame["y"] * frame["amount"]).sum())
     row = next(record for record in figures["approvals"] if record["remark"] == "chosen")
     assert row["bad_rate_of_approved"] == pytest.approx(frame["y"][~flagged].mean())
     before = frame["old"].rank(ascending=False, method="first") <= flagged.sum()
@@ -110,9 +104,7 @@ def test_a_tiny_lead_is_not_printed_as_zero():
 def test_a_group_that_is_seldom_approved_is_a_warning(evidence):
     assert "four fifths" not in notes(judge(evidence))
     context = evidence.test.context.assign(sex=np.where(evidence.scoring.test > 0.1, 1.0, 2.0))
-    assert "sex is '1' are approved" in notes(
-        judge(replace(evidence, test=replace(evidence.test, context=context)))
-    )
+    assert "sex is '1' are approved" in notes(judge(replace(evidence, test=replace(evidence.test, context=context))))
 
 
 def test_an_existing_score_of_words_is_refused(evidence):
@@ -128,18 +120,11 @@ def test_grades(evidence):
     found = judge(
         replace(evidence, test=test, models={"xgboost": replace(evidence.scoring, grade=names[guess])})
     ).metrics
-    assert found["grade_accuracy"] == pytest.approx(
-        peer.accuracy_score(truth, guess, sample_weight=test.weight)
-    )
-    assert (
-        found["grades"]["confusion"]
-        == peer.confusion_matrix(truth, guess, sample_weight=test.weight).tolist()
-    )
+    assert found["grade_accuracy"] == pytest.approx(peer.accuracy_score(truth, guess, sample_weight=test.weight))
+    assert found["grades"]["confusion"] == peer.confusion_matrix(truth, guess, sample_weight=test.weight).tolist()
 
 
-@pytest.mark.parametrize(
-    "case", ["none", "one", "two", "all good", "all bad", "constant", "bare", "weightless"]
-)
+@pytest.mark.parametrize("case", ["none", "one", "two", "all good", "all bad", "constant", "bare", "weightless"])
 def test_degenerate_tests_still_give_a_page(evidence_of, case):
     evidence = evidence_of({"none": 0, "one": 1, "two": 2}.get(case, 40))
     test, rows = evidence.test, len(evidence.test)
@@ -158,11 +143,6 @@ def test_degenerate_tests_still_give_a_page(evidence_of, case):
 
 
 def test_nothing_heavy_is_imported():
-    modules = (
-        "risk_pipeline.evaluation.judge, risk_pipeline.evaluation.monitoring, risk_pipeline.reports.page"
-    )
+    modules = "risk_pipeline.evaluation.judge, risk_pipeline.evaluation.monitoring, risk_pipeline.reports.page"
     code = f"import sys, {modules}; print(*{{'sklearn', 'scipy', 'matplotlib'}} & set(sys.modules))"
-    assert (
-        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-        == "\n"
-    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -37,9 +37,7 @@ def test_measures_equal_scikit_learn_with_ties_and_weights(seed):
 def test_influence_is_the_slope_in_each_weight(measure):
     y, p, weight = rows(0, 60)
     value = getattr(Ranking(y, p, weight), measure)
-    slopes = [
-        (getattr(Ranking(y, p, weight * (1 + 1e-6 * one)), measure) - value) / 1e-6 for one in np.eye(60)
-    ]
+    slopes = [(getattr(Ranking(y, p, weight * (1 + 1e-6 * one)), measure) - value) / 1e-6 for one in np.eye(60)]
     np.testing.assert_allclose(Ranking(y, p, weight).influence(measure), slopes, atol=1e-6)
 
 

@@ -93,9 +93,7 @@ def test_twelve_stable_months_raise_nothing(watcher, sizes):
     ],
 )
 def test_planted_drift_is_named_in_its_first_month(watcher, column, change, words):
-    months = year(
-        watcher, [6000] * 3, change=lambda f, month: f.assign(**{column: change}) if month == 3 else f
-    )
+    months = year(watcher, [6000] * 3, change=lambda f, month: f.assign(**{column: change}) if month == 3 else f)
     assert months["2024-02"].alarms == []
     [alarm] = months["2024-03"].alarms
     assert f"'{column}'" in alarm and words in alarm

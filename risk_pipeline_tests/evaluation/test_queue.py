@@ -21,12 +21,8 @@ def test_the_queue_equals_brute_force():
     )
     lines = defaultdict(list)
     for row in frame.fillna({"amount": 0}).itertuples():
-        lines[row.day, row.id if pd.isna(row.client) else row.client].append(
-            (row.probability * row.amount, row.id)
-        )
-    ranked = sorted(
-        (day, -sum(loss for loss, _ in rows), max(rows)[1], len(rows)) for (day, _), rows in lines.items()
-    )
+        lines[row.day, row.id if pd.isna(row.client) else row.client].append((row.probability * row.amount, row.id))
+    ranked = sorted((day, -sum(loss for loss, _ in rows), max(rows)[1], len(rows)) for (day, _), rows in lines.items())
     expected = [line for day in ("01", "02", "03") for line in [r for r in ranked if r[0] == day][:12]]
     queue = review_queue(frame, 12)
     assert queue[["day", "id", "rows"]].to_numpy().tolist() == [[day, key, n] for day, _, key, n in expected]
@@ -36,9 +32,7 @@ def test_the_queue_equals_brute_force():
 
 
 def test_a_partly_missing_key_is_a_client_and_a_wholly_missing_one_is_nobody():
-    frame = pd.DataFrame(
-        {"day": 1, "card": [1, 1, None, None], "zip": None, "probability": [0.2, 0.3, 0.4, 0.1]}
-    )
+    frame = pd.DataFrame({"day": 1, "card": [1, 1, None, None], "zip": None, "probability": [0.2, 0.3, 0.4, 0.1]})
     assert review_queue(frame, 9, ["card", "zip"])["expected_loss"].tolist() == [0.5, 0.4, 0.1]
     assert review_queue(frame, 2, [])["expected_loss"].tolist() == [0.4, 0.3]
 
@@ -47,9 +41,7 @@ def test_the_reported_saving_is_that_of_the_queue(evidence_of):
     evidence = evidence_of(weighted=False)
     test = evidence.test
     client = np.where(test.client < 0, -1 - np.arange(len(test)), test.client)
-    frame = pd.DataFrame(
-        {"day": test.time.astype("datetime64[D]"), "client": client, "amount": evidence.amount}
-    )
+    frame = pd.DataFrame({"day": test.time.astype("datetime64[D]"), "client": client, "amount": evidence.amount})
     queue = review_queue(frame.assign(probability=evidence.scoring.test), 10)
     saved = frame[test.y == 1].merge(queue[["day", "client"]])["amount"].sum()
     assert savings(evidence).metrics["review_queue"]["money_saved"] == pytest.approx(saved)

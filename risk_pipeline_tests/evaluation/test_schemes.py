@@ -73,12 +73,8 @@ def test_the_summary_pools_the_folds():
     random = np.random.default_rng(0)
     score, weight = random.normal(Y), random.random(len(Y))
     found = schemes.folds("month_folds", Validation(), TIME, Y, timedelta(0))
-    part = stored.loads(
-        stored.dumps(schemes.summary("month_folds", found, [score[f.test] for f in found], Y, weight))
-    )
+    part = stored.loads(stored.dumps(schemes.summary("month_folds", found, [score[f.test] for f in found], Y, weight)))
     figures, june = json.loads(json.dumps(part.figures)), found[-1].test
     assert figures["auc"] == pytest.approx(roc_auc_score(Y, score, sample_weight=weight))
-    assert figures["folds"][-1]["auc"] == pytest.approx(
-        roc_auc_score(Y[june], score[june], sample_weight=weight[june])
-    )
+    assert figures["folds"][-1]["auc"] == pytest.approx(roc_auc_score(Y[june], score[june], sample_weight=weight[june]))
     assert figures["look_ahead"] and part.exhibits[-1].warning and "look-ahead" in part.exhibits[0].title

@@ -33,9 +33,7 @@ def test_the_planted_key_is_found_and_rendered():
     frame, y, time = payments()
     found = client_keys.propose(frame, y, time, list(frame))
     assert found["key"][0] == 'card, region, day - card "age"'
-    workflow = parse(
-        "recipe: fraud\ntable: t.csv\nlabel: y\n" + client_keys.as_yaml(found, "floor(t / 86400)")
-    )
+    workflow = parse("recipe: fraud\ntable: t.csv\nlabel: y\n" + client_keys.as_yaml(found, "floor(t / 86400)"))
     [(name, sql)] = workflow.derive.items()
     assert sql == '(floor(t / 86400)) - "card ""age"""'
     assert workflow.entities == {"client": ["card", "region", name]} and workflow.ignore == [name]
@@ -46,9 +44,7 @@ def test_figures_match_brute_force():
     frame = frame.assign(card=frame.card.where(frame.card > 5), region=frame.region.where(frame.region > "c"))
     best = client_keys.propose(frame, y, time, ["card", "region"]).set_index("key").loc["card, region"]
     key = frame.card.fillna(-1).astype(str) + frame.region.fillna("")
-    others = [
-        y[(key == key[row]) & (frame.day != frame.day[row])] for row in np.flatnonzero(y & (key != "-1.0"))
-    ]
+    others = [y[(key == key[row]) & (frame.day != frame.day[row])] for row in np.flatnonzero(y & (key != "-1.0"))]
     rates = [labels.mean() for labels in others if len(labels)]
     assert best["purity"] == pytest.approx((np.mean(rates) - y.mean()) / (1 - y.mean()))
     assert best["bad_recurrence"] == pytest.approx(len(rates) / y.sum())

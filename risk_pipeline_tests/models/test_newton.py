@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
 
-from risk_pipeline.models.newton import fit_logistic
+from risk_pipeline.models.shared.newton import fit_logistic
 
 
 def problem(seed=0, rows=600):

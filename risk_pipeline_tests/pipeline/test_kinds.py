@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.core.stored import dumps, loads
-from risk_pipeline.pipeline.fitting import Fitting, training
-from risk_pipeline.pipeline.split import split
+from risk_pipeline.pipeline.training.fitting import Fitting, training
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, kinds
 from risk_pipeline_tests.projects import Project, payments
 

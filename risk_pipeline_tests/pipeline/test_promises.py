@@ -6,8 +6,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.core.scale import logit
-from risk_pipeline.pipeline.split import split
 from risk_pipeline.pipeline.store import Store
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline_tests.projects import UNTIMED, Project, payments
 
 TRAINING = ("sources", "rows", "features", "evaluation")

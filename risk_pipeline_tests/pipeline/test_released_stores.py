@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.api import Scorer
-from risk_pipeline.pipeline.explanation import explanation
+from risk_pipeline.pipeline.scoring.explanation import explanation
 from risk_pipeline.pipeline.store import FORMAT
 from risk_pipeline_tests.projects import Project, payments
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.split import split
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline_tests.projects import UNTIMED, Project, payments
 
 DEVICES = {"table": "data/raw/devices*", "key": "id"}

@@ -6,9 +6,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.erasure import erase
-from risk_pipeline.pipeline.explanation import explanation
-from risk_pipeline.pipeline.refit import refit_on_all_rows
+from risk_pipeline.pipeline.scoring.erasure import erase
+from risk_pipeline.pipeline.scoring.explanation import explanation
+from risk_pipeline.pipeline.training.refit import refit_on_all_rows
 from risk_pipeline_tests.projects import payments
 
 BETTER = {"xgboost": {"trees": 16}}

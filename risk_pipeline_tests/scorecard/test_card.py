@@ -173,6 +173,13 @@ def test_the_cost_of_each_override_is_shown():
     ]
 
 
+def test_the_reports_card_shows_what_a_filled_gap_really_gets():
+    fitted = model.fit(replace(SAMPLE, X=SAMPLE.X.fillna({"DELINQ": 0}), fills={"DELINQ": 0}), Card(), {})
+    [table] = [each.frame for each in fitted.exhibits if getattr(each, "title", "") == "The card"]
+    points = table.query("column == 'DELINQ'")["points"].tolist()
+    assert points[-1] == points[0] > min(points)
+
+
 def test_held_out_probabilities_never_saw_their_label():
     sample = replace(SAMPLE, time=np.arange(len(Y)))
     flipped = replace(sample, y=np.where(sample.held_out(), 1 - Y, Y).astype(np.int8))

@@ -6,7 +6,7 @@ import re
 import pandas as pd
 import pytest
 
-from risk_pipeline.pipeline.erasure import erase
+from risk_pipeline.pipeline.scoring.erasure import erase
 from risk_pipeline.web.rendering import WORDS
 from risk_pipeline_tests import trade
 from risk_pipeline_tests.trade import MARKUP, asked, ranking, scores

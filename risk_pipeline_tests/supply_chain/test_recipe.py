@@ -9,9 +9,9 @@ import pytest
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.pipeline.fitting import training
 from risk_pipeline.pipeline.night import stale_months
-from risk_pipeline.pipeline.split import split
+from risk_pipeline.pipeline.training.fitting import training
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.workflow.load import parse
 from risk_pipeline_tests import trade
 from risk_pipeline_tests.trade import COLUMNS, END, ranking, scores

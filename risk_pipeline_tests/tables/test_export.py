@@ -25,9 +25,7 @@ def test_excel_cells_are_text_as_typed(tmp_path):
     texts = [*FORMULAS, "{=A1}", "mailto:a@example.com"]
     write_table(pd.DataFrame({"=name": texts}), tmp_path / "a.xlsx")
     cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]
-    assert [(c.value, c.data_type, c.hyperlink) for c in cells] == [
-        (text, "s", None) for text in ["=name", *texts]
-    ]
+    assert [(c.value, c.data_type, c.hyperlink) for c in cells] == [(text, "s", None) for text in ["=name", *texts]]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])

@@ -149,12 +149,9 @@ def drop_connection(database, dialect):
 
 
 @pytest.mark.parametrize(("step", "more"), [("load", {}), ("load", {"band": "x"}), ("swap", {"band": "x"})])
-def test_a_dropped_connection_leaves_a_whole_table_and_needs_no_repair(
-    database, publish, monkeypatch, step, more
-):
+def test_a_dropped_connection_leaves_a_whole_table_and_needs_no_repair(database, publish, monkeypatch, step, more):
     old, new = (
-        {"01": month(0, score, **extra), "02": month(3, score, **extra)}
-        for score, extra in ((1, {}), (2, more))
+        {"01": month(0, score, **extra), "02": month(3, score, **extra)} for score, extra in ((1, {}), (2, more))
     )
     publish(old)
     with monkeypatch.context() as patch:
@@ -182,9 +179,7 @@ def test_two_at_once_take_turns(database, publish):
 
 def test_the_default_is_a_sqlite_file(tmp_path):
     file = tmp_path / "store" / "results.db"
-    Publisher(Publish.model_validate(True), file, "my-cards").publish(
-        "scores", parts_of({"all": month(0, 1)}), [], []
-    )
+    Publisher(Publish.model_validate(True), file, "my-cards").publish("scores", parts_of({"all": month(0, 1)}), [], [])
     assert sqlite3.connect(file).execute("SELECT sum(score) FROM my_cards_scores").fetchone() == (3,)
 
 

@@ -29,16 +29,13 @@ def payments(database):
         (3, '2024-01-31 23:59:59', 5, '北京 50%', '2024-03-01 00:00:00'),
         (4, NULL, 1, NULL, '2024-03-01 00:00:00')"""
     )
-    return lambda query="@pay", **more: Source(
-        url="${TEST_DB}", query=query.replace("@", database.prefix), **more
-    )
+    return lambda query="@pay", **more: Source(url="${TEST_DB}", query=query.replace("@", database.prefix), **more)
 
 
 def test_a_query_comes_month_by_month_with_every_row(payments, tmp_path):
     source = payments("SELECT id, paid_at, amount, firm FROM @pay WHERE id > 0 OR firm LIKE '%:x' -- all;")
     found = {
-        p.name.split(", ")[1]: p.read(HINTS).sort_by("id").to_pydict()
-        for p in pieces(source, tmp_path, "Paid At")
+        p.name.split(", ")[1]: p.read(HINTS).sort_by("id").to_pydict() for p in pieces(source, tmp_path, "Paid At")
     }
     assert {month: rows["id"] for month, rows in found.items()} == {
         "no time": [4],
@@ -76,9 +73,7 @@ def test_chunks_of_different_types_join(database, tmp_path, monkeypatch):
     values = [None] * 100 + [1] * 100 + [2.5] * 10
     database.run("CREATE TABLE @t (id INTEGER, x NUMERIC(5, 1))")
     database.run("INSERT INTO @t VALUES (:id, :x)", [{"id": id, "x": x} for id, x in enumerate(values)])
-    [piece] = pieces(
-        Source(url="${TEST_DB}", query=f"SELECT * FROM {database.prefix}t ORDER BY id"), tmp_path
-    )
+    [piece] = pieces(Source(url="${TEST_DB}", query=f"SELECT * FROM {database.prefix}t ORDER BY id"), tmp_path)
     assert piece.read(Hints())["x"].to_pylist() == values
 
 
@@ -97,9 +92,7 @@ def test_mistakes_are_named_and_a_source_never_writes(database, payments, tmp_pa
     assert database.run("SELECT count(*) FROM @pay") == [(4,)]
 
 
-@pytest.mark.parametrize(
-    "key", ["table: {query: t, url: '%s'}", "table: a.csv\npublish: '%s'", "table: '%s'"]
-)
+@pytest.mark.parametrize("key", ["table: {query: t, url: '%s'}", "table: a.csv\npublish: '%s'", "table: '%s'"])
 @pytest.mark.parametrize(
     "url",
     ["mysql://me:hunter2@db/x", "mysql://me:${A}hunter2@db/x", "hive://db?password=hunter2", "me:hunter2://"],

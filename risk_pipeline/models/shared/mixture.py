@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.outcomes import Model
-from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.calibration import Calibration
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from scipy import sparse
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.errors import UserError
-from risk_pipeline.models.newton import fit_logistic
 from risk_pipeline.models.shared.design import Design
+from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.shared.rows import thinned
 from risk_pipeline.models.stages.curves import Curves
 from risk_pipeline.models.stages.hashing import hashed

@@ -9,7 +9,7 @@ import pandas as pd
 
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.models.shared.mixture import Mixture
 
 

@@ -12,11 +12,11 @@ from risk_pipeline.features import calendar, history
 from risk_pipeline.features.plans import Feature, Plan
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.names import ADDED, TIME
-from risk_pipeline.pipeline import scores
 from risk_pipeline.pipeline.chains import questions
 from risk_pipeline.pipeline.chains.columns import beside_the_score, known_indicators, worded
 from risk_pipeline.pipeline.chains.desk import Desk
 from risk_pipeline.pipeline.chains.questions import Question
+from risk_pipeline.pipeline.scoring import scores
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.answers import Assessed

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from risk_pipeline.names import TIME
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.indicators import Indicator, indicators

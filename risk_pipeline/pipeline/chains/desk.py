@@ -15,7 +15,7 @@ from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import rankings, snapshot
 from risk_pipeline.pipeline.chains.columns import detail_columns, route_columns
 from risk_pipeline.pipeline.chains.indexed import Indexed
-from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain.pasted import folded, tidied
 from risk_pipeline.tables.keys import to_frame

@@ -11,7 +11,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.names import EXCLUDED, LABEL, TIME
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import Chosen
+from risk_pipeline.pipeline.training.chosen import Chosen
 from risk_pipeline.supply_chain.parts import place_of
 from risk_pipeline.tables.labels import label_columns
 from risk_pipeline.workflow.chains import plan, roles

@@ -17,8 +17,8 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME, fold, suggestion
 from risk_pipeline.pipeline.assembly import assemble
 from risk_pipeline.pipeline.chains.desk import Desk
-from risk_pipeline.pipeline.manifest import MAIN
-from risk_pipeline.pipeline.staging import with_types
+from risk_pipeline.pipeline.reading.manifest import MAIN
+from risk_pipeline.pipeline.reading.staging import with_types
 from risk_pipeline.supply_chain import pasted
 from risk_pipeline.workflow.values import YEARS
 

@@ -12,9 +12,9 @@ from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains.columns import flags_read, worded
 from risk_pipeline.pipeline.chains.firm_rows import FirmRows
-from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import SCORES
+from risk_pipeline.pipeline.scoring.scores import SCORES
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import WHOLE, signature
 from risk_pipeline.supply_chain import flags

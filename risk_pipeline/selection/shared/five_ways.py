@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from risk_pipeline.models.newton import Logistic, derivatives, fit_logistic, inverse
+from risk_pipeline.models.shared.newton import Logistic, derivatives, fit_logistic, inverse
 from risk_pipeline.workflow.steps.iterative import Method, RegressionOptions
 
 METHODS: tuple[Method, ...] = get_args(Method)

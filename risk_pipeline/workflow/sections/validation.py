@@ -6,17 +6,13 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from risk_pipeline.workflow.values import Section, as_list
 
-Scheme = Literal[
-    "backtest", "train2_skip2_test2", "train4_skip1_test1", "last_quarter", "month_folds", "folds"
-]
+Scheme = Literal["backtest", "train2_skip2_test2", "train4_skip1_test1", "last_quarter", "month_folds", "folds"]
 
 
 class Validation(Section):
     """Validation schemes. Each fold refits all that is fitted."""
 
-    schemes: Annotated[
-        list[Scheme], BeforeValidator(as_list, json_schema_input_type=list[Scheme] | Scheme)
-    ] = []
+    schemes: Annotated[list[Scheme], BeforeValidator(as_list, json_schema_input_type=list[Scheme] | Scheme)] = []
     """The schemes to run. `folds` is stratified, and the only one that needs no `time`."""
     folds: int = Field(5, ge=2)
     """The number of stratified folds."""

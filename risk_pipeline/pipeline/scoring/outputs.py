@@ -12,7 +12,7 @@ from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import rankings
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import SCORES, client_key
+from risk_pipeline.pipeline.scoring.scores import SCORES, client_key
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import WHOLE, signature
 from risk_pipeline.tables.export import csv_bytes

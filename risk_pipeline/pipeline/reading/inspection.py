@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.names import fold
-from risk_pipeline.pipeline.inputs import Input
-from risk_pipeline.pipeline.manifest import MAIN, StagedTable
+from risk_pipeline.pipeline.reading.inputs import Input
+from risk_pipeline.pipeline.reading.manifest import MAIN, StagedTable
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.tables.keys import among, row_hashes, shown
 from risk_pipeline.tables.labels import meanings

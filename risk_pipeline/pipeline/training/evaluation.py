@@ -14,11 +14,12 @@ from risk_pipeline.evaluation.metrics import auc_difference
 from risk_pipeline.evaluation.reference import reference
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.fitting import Fitting, training
-from risk_pipeline.pipeline.registration import digest, register
-from risk_pipeline.pipeline.report import Report, report
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import as_sample, split
+from risk_pipeline.pipeline.training.fitting import Fitting, training
+from risk_pipeline.pipeline.training.registration import digest, register
+from risk_pipeline.pipeline.training.report import Report, report
+from risk_pipeline.pipeline.training.samples import as_sample
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.tables.keys import among, row_hashes, to_frame
 from risk_pipeline.workflow.sections.scores import Reasons
 

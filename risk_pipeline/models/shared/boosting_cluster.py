@@ -9,7 +9,7 @@ import xgboost.dask
 from distributed import Client
 
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.models.boosting import Binned, Trees, best_rounds
+from risk_pipeline.models.shared.boosting import Binned, Trees, best_rounds
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
 

@@ -10,13 +10,13 @@ from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Fitted, Part, Selection
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.judge import Judgement
-from risk_pipeline.pipeline.coverage import coverage
-from risk_pipeline.pipeline.fitting import training
 from risk_pipeline.pipeline.node import Node, Result
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import as_record
-from risk_pipeline.pipeline.trials import look_ahead_cost
-from risk_pipeline.pipeline.validation import validated
+from risk_pipeline.pipeline.training.coverage import coverage
+from risk_pipeline.pipeline.training.fitting import training
+from risk_pipeline.pipeline.training.trials import look_ahead_cost
+from risk_pipeline.pipeline.training.validation import validated
 from risk_pipeline.reports.page import render
 from risk_pipeline.workflow.step import SelectionSettings
 

@@ -9,11 +9,11 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Chart, Note, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.evaluation.metrics import auc, auc_difference, average_precision
-from risk_pipeline.pipeline.fitting import training
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import split
 from risk_pipeline.pipeline.store import Store
-from risk_pipeline.pipeline.validation import fold_predictions
+from risk_pipeline.pipeline.training.fitting import training
+from risk_pipeline.pipeline.training.split import split
+from risk_pipeline.pipeline.training.validation import fold_predictions
 from risk_pipeline.progress import tracked
 from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.workflow.schema import Workflow

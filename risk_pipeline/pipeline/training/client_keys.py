@@ -3,9 +3,9 @@
 import pandas as pd
 
 from risk_pipeline.features.client_keys import as_yaml, propose
+from risk_pipeline.pipeline.reading.sources import refresh
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.sources import refresh
-from risk_pipeline.pipeline.split import split
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.tables.keys import to_frame
 
 DAY = 86400

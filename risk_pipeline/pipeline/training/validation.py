@@ -5,9 +5,10 @@ import numpy as np
 from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.evaluation import schemes
-from risk_pipeline.pipeline.fitting import Fitting, training
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import Chosen, after_warm_up, labelled
+from risk_pipeline.pipeline.training.chosen import Chosen
+from risk_pipeline.pipeline.training.fitting import Fitting, training
+from risk_pipeline.pipeline.training.split import after_warm_up, labelled
 from risk_pipeline.tables.keys import to_frame
 
 

@@ -6,11 +6,11 @@ import pyarrow as pa
 
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.names import TIME, suggestion
-from risk_pipeline.pipeline.inputs import Input
-from risk_pipeline.pipeline.inspection import faults
-from risk_pipeline.pipeline.manifest import MAIN, Manifest, StagedTable
+from risk_pipeline.pipeline.reading.inputs import Input
+from risk_pipeline.pipeline.reading.inspection import faults
+from risk_pipeline.pipeline.reading.manifest import MAIN, Manifest, StagedTable
+from risk_pipeline.pipeline.reading.staging import Staging
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.staging import Staging
 from risk_pipeline.pipeline.store import WHOLE, signature
 from risk_pipeline.progress import log
 from risk_pipeline.tables.joins import comparable

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 from risk_pipeline.core.exhibits import Note
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.evaluation import evaluate
-from risk_pipeline.pipeline.fitting import Fitting
-from risk_pipeline.pipeline.registration import register
+from risk_pipeline.pipeline.reading.sources import refresh
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.sources import refresh
-from risk_pipeline.pipeline.split import after_warm_up, labelled
+from risk_pipeline.pipeline.training.evaluation import evaluate
+from risk_pipeline.pipeline.training.fitting import Fitting
+from risk_pipeline.pipeline.training.registration import register
+from risk_pipeline.pipeline.training.split import after_warm_up, labelled
 from risk_pipeline.pipeline.versions import Version
 
 

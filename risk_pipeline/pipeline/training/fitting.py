@@ -18,12 +18,14 @@ from risk_pipeline.core.types import Types
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.evaluation.cutoff import choose_cutoff
 from risk_pipeline.models.bundle import Bundle, default_bands
-from risk_pipeline.models.calibration import Calibration
+from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import Chosen, Typing, as_sample, split
 from risk_pipeline.pipeline.store import signature
+from risk_pipeline.pipeline.training.chosen import Chosen
+from risk_pipeline.pipeline.training.samples import Typing, as_sample
+from risk_pipeline.pipeline.training.split import split
 from risk_pipeline.tables.keys import to_frame
 
 Outcome = TypeVar("Outcome", Selection, Part, Fitted)
@@ -144,8 +146,11 @@ class Fitting:
             (sample, positions), selection = self._after(steps[:-1]), self.selection(steps[-1])
             if selection.stop:
                 raise CheckFailed("safe_to_go_on", selection.stop)
+            if not selection.kept:
+                raise UserError(f"selection: `{steps[-1]}` leaves no column. Loosen or remove it.")
             if selection.transform:
-                sample = replace(sample, X=selection.transform.apply(sample.X))
+                fills = selection.transform.fills() | sample.fills
+                sample = replace(sample, X=selection.transform.apply(sample.X), fills=fills)
             if selection.rows is not None:
                 sample, positions = sample.take(selection.rows), positions[selection.rows]
             return sample.keep(selection.kept), positions
@@ -160,6 +165,8 @@ class Fitting:
         sample, positions = self._after(self._steps_of(model))
         if not self.workflow.models[model].history:
             sample = sample.keep(column for column in sample.columns if not sample.origins[column].is_history)
+            if not sample.columns:
+                raise UserError(f"models.{model}: no column is left without history. Write `{model}: false`.")
         return sample, positions
 
     def _earlier(self, model: str, parts: list[str]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.names import fold
-from risk_pipeline.pipeline.inputs import Input
+from risk_pipeline.pipeline.reading.inputs import Input
 from risk_pipeline.pipeline.store import Store, read_record, signature
 from risk_pipeline.tables.keys import among, key_hashes
 

@@ -11,13 +11,14 @@ from risk_pipeline import __version__
 from risk_pipeline.core import stored
 from risk_pipeline.evaluation.reference import Reference
 from risk_pipeline.models.bundle import Bundle
-from risk_pipeline.pipeline.fitting import Fitting
-from risk_pipeline.pipeline.report import Report
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import as_record, signature, write_durably
+from risk_pipeline.pipeline.training.fitting import Fitting
+from risk_pipeline.pipeline.training.report import Report
 from risk_pipeline.pipeline.versions import Version, definitions, identity, versions
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.tables.keys import key_hashes
+from risk_pipeline.tables.kinds import kind_of
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.steps import card as step
 
@@ -94,10 +95,11 @@ def _provenance(fitting: Fitting) -> dict[str, Any]:
 
 
 def _card_files(session: Session, bundle: Bundle) -> dict[str, bytes]:
-    workflow, known = session.workflow, session.layout.schema.names
+    workflow = session.workflow
     if not isinstance(bundle.model, Card) or not isinstance(workflow.models[workflow.model], step.Card):
         return {}
     from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
 
-    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands, known)
+    known, missing = {field.name: kind_of(field.type) for field in session.layout.schema}, workflow.table[0].missing
+    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands, known, missing)
     return {f"card/{name}": data for name, data in exported.items()}

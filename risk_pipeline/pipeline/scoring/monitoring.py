@@ -12,10 +12,11 @@ from risk_pipeline.core.scale import logit
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.monitoring import Watched, over_time, watch
 from risk_pipeline.names import EXCLUDED, LABEL, TIME
-from risk_pipeline.pipeline import log, versions
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.monthly import Monthly, Stamp
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import SCORES, client_key, features_for_scoring
+from risk_pipeline.pipeline.scoring import log
+from risk_pipeline.pipeline.scoring.scores import SCORES, client_key, features_for_scoring
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import signature
 from risk_pipeline.reports.page import render

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import ADDED, TIME, fold, suggestion
-from risk_pipeline.pipeline.manifest import MAIN, StagedTable
+from risk_pipeline.pipeline.reading.manifest import MAIN, StagedTable
 from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.clock import Clock
 from risk_pipeline.tables.sources import Hints, Kind, Piece, conform, pieces, table_name

@@ -11,13 +11,14 @@ from risk_pipeline import names
 from risk_pipeline.errors import UserError
 from risk_pipeline.features import history
 from risk_pipeline.names import TIME
-from risk_pipeline.pipeline import scores, versions
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.assembly import assemble
 from risk_pipeline.pipeline.features import reach_start, with_features
-from risk_pipeline.pipeline.manifest import MAIN
+from risk_pipeline.pipeline.reading.manifest import MAIN
+from risk_pipeline.pipeline.reading.staging import with_types
 from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.scoring import scores
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.staging import with_types
 from risk_pipeline.tables.keys import among, key_hashes, to_frame
 from risk_pipeline.tables.repeats import unique_rows
 from risk_pipeline.tables.sources import read_file

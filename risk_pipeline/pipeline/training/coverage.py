@@ -11,7 +11,8 @@ from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.pipeline.rows import ROWS, accounts
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.split import Chosen, first_instant, split
+from risk_pipeline.pipeline.training.chosen import Chosen
+from risk_pipeline.pipeline.training.split import first_instant, split
 from risk_pipeline.tables.joins import comparable
 from risk_pipeline.tables.keys import among, row_hashes, shown
 from risk_pipeline.tables.labels import never_seen

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold, suggestion
-from risk_pipeline.pipeline import log
-from risk_pipeline.pipeline.inputs import respelled
+from risk_pipeline.pipeline.reading.inputs import respelled
+from risk_pipeline.pipeline.reading.sources import refresh
 from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.scoring import log
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.sources import refresh
 from risk_pipeline.tables.keys import among, key_codes, key_hashes
 from risk_pipeline.tables.sources import Hints, read_file
 

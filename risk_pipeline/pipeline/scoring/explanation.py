@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline import log, versions
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains.columns import worded
 from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scores import features_for_scoring
+from risk_pipeline.pipeline.scoring import log
+from risk_pipeline.pipeline.scoring.scores import features_for_scoring
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain.parts import ChainCard
 from risk_pipeline.tables.keys import key_hashes, to_frame

@@ -8,11 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.names import TIME
-from risk_pipeline.pipeline import log, versions
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import columns as chains
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.monthly import Monthly, Stamp
 from risk_pipeline.pipeline.rows import ROWS
+from risk_pipeline.pipeline.scoring import log
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.keys import key_codes, to_frame

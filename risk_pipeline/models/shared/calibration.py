@@ -6,7 +6,7 @@ import numpy as np
 
 from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.models.newton import fit_logistic
+from risk_pipeline.models.shared.newton import fit_logistic
 
 FLATTEST = 0.05
 

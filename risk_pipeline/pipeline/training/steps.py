@@ -3,14 +3,15 @@
 from risk_pipeline.core.exhibits import Note
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.errors import CheckFailed
-from risk_pipeline.pipeline import trials, versions
-from risk_pipeline.pipeline.coverage import coverage
-from risk_pipeline.pipeline.evaluation import evaluate
+from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.features import FEATURES
-from risk_pipeline.pipeline.fitting import training
 from risk_pipeline.pipeline.node import Request, Result
-from risk_pipeline.pipeline.report import selection_exhibits
-from risk_pipeline.pipeline.validation import validated
+from risk_pipeline.pipeline.training import trials
+from risk_pipeline.pipeline.training.coverage import coverage
+from risk_pipeline.pipeline.training.evaluation import evaluate
+from risk_pipeline.pipeline.training.fitting import training
+from risk_pipeline.pipeline.training.report import selection_exhibits
+from risk_pipeline.pipeline.training.validation import validated
 
 
 def split(request: Request) -> Result:

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
-from risk_pipeline.pipeline.erased import Erased
-from risk_pipeline.pipeline.inputs import Input, respelled
-from risk_pipeline.pipeline.manifest import KINDS, MAIN, Copy, Manifest, StagedPiece, StagedTable
+from risk_pipeline.pipeline.reading.erased import Erased
+from risk_pipeline.pipeline.reading.inputs import Input, respelled
+from risk_pipeline.pipeline.reading.manifest import KINDS, MAIN, Copy, Manifest, StagedPiece, StagedTable
 from risk_pipeline.pipeline.store import WHOLE, Store, read_record
 from risk_pipeline.progress import tracked
 from risk_pipeline.tables.sources import Piece, conform

@@ -1,83 +1,21 @@
-"""The `split` stage: choosing the training and test rows, and reading them as samples."""
+"""The `split` stage: choosing the training and test rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.scale import Scale
-from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import split as rules
-from risk_pipeline.features import encodings
-from risk_pipeline.models.bundle import with_encodings
 from risk_pipeline.names import EXCLUDED, GOOD_FROM, GRADE, KNOWN_AT, LABEL, TIME
-from risk_pipeline.pipeline.features import FEATURES
-from risk_pipeline.pipeline.layout import check_step_names
+from risk_pipeline.pipeline.chains.firm_rows import labelled_firms
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.store import signature
-from risk_pipeline.tables.keys import key_codes, row_hashes, to_frame
+from risk_pipeline.pipeline.training.chosen import Chosen
+from risk_pipeline.tables.keys import key_codes, row_hashes
 
 FEWEST_OF_A_CLASS = 5
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """Some stored rows, in their stored order, with their labels."""
-
-    month: np.ndarray  # positions in `session.months`
-    position: np.ndarray  # within the month
-    y: np.ndarray
-    weight: np.ndarray
-    time: np.ndarray | None = None
-    known_at: np.ndarray | None = None
-    good_from: np.ndarray | None = None
-    grade: np.ndarray | None = None
-    group: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def take(self, rows: np.ndarray | slice) -> "Chosen":
-        return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
-
-    def within(self, period: rules.Period) -> "Chosen":
-        assert self.time is not None
-        return self.take(slice(*np.searchsorted(self.time, period)))
-
-    def as_known_at(self, instant: np.datetime64) -> "Chosen":
-        """A row reported after `instant` still passed for good then, or had no label."""
-        if self.good_from is None or self.known_at is None:
-            return self
-        unreported = (self.y == 1) & (self.known_at > instant)
-        passing = replace(self, y=np.where(unreported, 0, self.y).astype(np.int8))
-        return passing.take(~unreported | ~np.isnat(self.good_from))
-
-    def at_most(self, limit: int, seed: int) -> "Chosen":
-        factor = rules.thinned(self.y, limit, seed)
-        return replace(self, weight=self.weight * factor).take(factor > 0)
-
-    def read(self, session: Session, features: list[str] | None, context: list[str]) -> pa.Table:
-        """These features (or all), and these columns of the rows."""
-        parts = []
-        for index in np.unique(self.month):
-            month, positions = session.months[index], self.position[self.month == index]
-            table = FEATURES.read(session, month, features).take(positions) if features != [] else pa.table({})
-            further = ROWS.read(session, month, [name for name in context if name not in table.column_names])
-            further = further.take(positions) if further.num_columns else further
-            parts.append(
-                pa.Table.from_arrays(table.columns + further.columns, table.column_names + further.column_names)
-            )
-        return pa.concat_tables(parts)
-
-    def signature(self, session: Session) -> str:
-        months = [FEATURES.signature(session, session.months[index]) for index in np.unique(self.month)]
-        rows = pa.table({"month": self.month, "position": self.position, "y": self.y, "weight": self.weight})
-        return signature(months, int(row_hashes(rows).sum()))
 
 
 @dataclass(frozen=True)
@@ -90,8 +28,6 @@ class Split:
 def labelled(session: Session) -> Chosen:
     """The rows that may be trained or judged on: labelled, mature, not excluded and of some weight."""
     if session.workflow.supply_chain.firm_list:
-        from risk_pipeline.pipeline.chains.firm_rows import labelled_firms  # which builds on this module
-
         return labelled_firms(session)
     workflow, stored = session.workflow, session.layout.schema.names
     fields = {"time": TIME, "grade": GRADE} | (
@@ -181,42 +117,3 @@ def after_warm_up(session: Session, rows: Chosen) -> Chosen:
     if not session.workflow.split.warm_up or rows.time is None:
         return rows
     return rows.take(rows.time >= first_instant(session) + np.timedelta64(session.workflow.split.warm_up))
-
-
-@dataclass(frozen=True)
-class Typing:
-    """What is fitted before any step: encodings and category codes."""
-
-    encodings: encodings.Encodings
-    types: Types
-
-    def typed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        return self.types.impose(with_encodings(frame, self.encodings, self.types.levels))
-
-
-def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> tuple[Sample, Typing]:
-    """The rows with typed columns. Without `typing` they are training rows, and it is fitted on them."""
-    workflow, layout = session.workflow, session.layout
-    table = rows.read(session, None, layout.context)
-    client = key_codes(table.select(next(iter(workflow.entities.values())))) if workflow.entities else None
-    frame = to_frame(table)
-    del table
-    if not typing:
-        fitted = encodings.fit(frame, workflow, list(layout.origins))
-        allowed = {name: o for name, o in fitted.origins.items() if not layout.off_limits.intersection(o.inputs)}
-        fitted = replace(fitted, origins=allowed)
-        check_step_names(workflow, [*layout.schema.names, *frame.columns, *allowed])
-        typing = Typing(fitted, Types.fit(with_encodings(frame, fitted, allowed)[[*layout.origins, *allowed]]))
-    origins, special = layout.origins | typing.encodings.origins, workflow.special_values
-    if isinstance(special, list):
-        special = {name: special for name, origin in origins.items() if origin.kind in ("own", "derived") and special}
-    fields: dict[str, Any] = {
-        "time": None if rows.time is None else session.clock.local(rows.time),
-        "grades": workflow.label.grades,
-        "scale": Scale(**workflow.points.model_dump(exclude={"bands"})),
-    }
-    sample = Sample(
-        typing.typed(frame), rows.y, rows.weight, origins, client=client, group=rows.group, grade=rows.grade,
-        context=frame[layout.context], special_values=special, stages=workflow.stages, seed=workflow.seed, **fields,
-    )  # fmt: skip
-    return sample, typing

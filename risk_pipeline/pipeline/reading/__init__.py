@@ -1,0 +1,1 @@
+"""Reading the input tables, and telling what changed."""

@@ -1,0 +1,1 @@
+"""Scores, and all that is made from them."""
