@@ -18,7 +18,7 @@ from risk_pipeline.features import columns
 from risk_pipeline.features.keys import key_codes
 from risk_pipeline.features.planning import plan
 from risk_pipeline.features.plans import Entity, Feature, Plan
-from risk_pipeline.features.timeline import Statistics, Timeline, pieces
+from risk_pipeline.features.timeline import KeyOrder, Statistics, Timeline
 from risk_pipeline.features.whole_table import Groups
 from risk_pipeline.names import TIME
 
@@ -43,8 +43,7 @@ def related(plan: Plan, past: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
     """A mask of the past rows that can affect a new row's features."""
     if plan.looks_ahead or not plan.features:
         return np.full(len(past), plan.looks_ahead)
-    links = {(f.entity.key, f.of.entity.key) for f in plan.features if isinstance(f.of, Feature)}
-    keys = {*map(tuple, plan.keys), *(further for _, further in links)}
+    keys = {*map(tuple, plan.keys), *(further for _, further in plan.links)}
     names = list({column for key in keys for column in key})
     rows = pd.concat([past[names], new[names]], ignore_index=True)
     codes = {key: key_codes(rows, key) for key in keys}
@@ -54,7 +53,7 @@ def related(plan: Plan, past: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
 
     is_new = np.arange(len(rows)) >= len(past)
     near = {key: sharing(key, is_new) for key in keys}
-    one_step_away = [sharing(further, near[key]) for key, further in links]
+    one_step_away = [sharing(further, near[key]) for key, further in plan.links]
     return np.any([*near.values(), *one_step_away], axis=0)[: len(past)]
 
 
@@ -104,16 +103,16 @@ class _Past:
         return _codes(self.rows, of) if is_distinct else columns.numbers(self.rows[of], ranked=False)
 
     def features(self, wanted: slice | np.ndarray) -> dict[Feature, np.ndarray]:
-        slots = np.full(len(self.rows), -1)
-        count = len(slots[wanted])
-        slots[wanted] = np.arange(count)
+        is_wanted = np.zeros(len(self.rows), bool)
+        is_wanted[wanted] = True
         by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
+        orders = _each(lambda key: KeyOrder(key_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
+        count = len(is_wanted[wanted])
         block = np.empty((len(self.plan.features), count), np.float32)  # one large allocation is the cheapest
-        in_threads(lambda values: values.fill(np.nan), block)
         result = dict(zip(self.plan.features, block, strict=True))
 
-        def fill(key: tuple[str, ...], piece: np.ndarray) -> None:
-            timeline = Timeline(piece, self.time, slots, self.compile)
+        def fill_in_key_order(key: tuple[str, ...], piece: tuple[int, int]) -> None:
+            timeline = Timeline(orders[key], *piece)
             for features in _grouped(by_key[key], lambda each: (each.of, each.reads_labels)).values():
                 found = self._statistics(timeline, features)
                 for feature in features:
@@ -121,16 +120,16 @@ class _Past:
                     if feature.usual_in:
                         usual = found[feature.usual_in]["mean"]
                         values = values / np.where(usual == 0, np.nan, usual)
-                    result[feature][timeline.slots] = values.astype(np.float32, copy=False)
+                    result[feature][timeline.places] = values
 
-        cut = _each(lambda key: pieces(key_codes(self.rows, key)), by_key)
-        jobs = [(turn, key, piece) for key in by_key for turn, piece in enumerate(cut[key])]
-        jobs.sort(key=lambda job: job[0])  # keys take turns, so that cores seldom write to one array
-        in_threads(lambda job: fill(*job[1:]), jobs)
-        if isinstance(wanted, slice):
-            return result
-        places = slots[wanted]  # a row that is wanted twice has only one slot
-        return {feature: values[places] for feature, values in result.items()}
+        def put_in_row_order(feature: Feature) -> None:
+            values, order = result[feature], orders[feature.entity.key]
+            values[order.nobody] = np.nan
+            values.copy().take(order.places[wanted], out=values, mode="wrap")  # copying brings them into the cache
+
+        in_threads(lambda job: fill_in_key_order(*job), [(key, each) for key in by_key for each in orders[key].pieces])
+        in_threads(put_in_row_order, result)
+        return result
 
     def _statistics(self, timeline: Timeline, features: list[Feature]) -> dict[timedelta | None, Statistics]:
         """By window, for features that share a key and a column, and so most of their work."""

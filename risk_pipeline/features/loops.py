@@ -4,6 +4,8 @@ Each answers a series of queries whose row ranges only move forward, so it takes
 nothing and call nothing, which keeps compiling short, and they give the same bits when not compiled.
 """
 
+import math
+
 import numpy as np
 
 NAN = np.nan
@@ -11,13 +13,32 @@ DAY = 86_400_000_000  # microseconds
 NEVER = -(2**62)  # before any row
 
 
-def first_after(key: np.ndarray, time: np.ndarray, at: np.ndarray, edge: np.ndarray, out: np.ndarray) -> None:
-    """For each row in `at`, the first row of its key that is later than its `edge`."""
+def by_key(codes: np.ndarray, is_wanted: np.ndarray, ends: np.ndarray, order: np.ndarray, places: np.ndarray) -> None:
+    """A counting sort. `places` says where each wanted row then stands among the wanted ones.
+
+    `ends` holds where each code's rows and wanted rows end, and is left with where they begin.
+    """
+    for row in range(len(codes) - 1, -1, -1):
+        code = codes[row]
+        ends[code, 0] -= 1
+        ends[code, 1] -= is_wanted[row]
+        order[ends[code, 0]], places[row] = row, ends[code, 1]
+
+
+def first_within(time: np.ndarray, first: np.ndarray, now: np.ndarray, length: int, out: np.ndarray) -> None:
+    """For each query, the first row from `first` on that is less than `length` before `now`.
+
+    It steps up to four rows at once, which spares the processor guessing at branches. `time` has three spare rows.
+    """
     row = 0
-    for query in range(len(at)):
-        own_key, own_edge = key[at[query]], edge[query]
-        while key[row] < own_key or time[row] <= own_edge:
-            row += 1
+    for query in range(len(now)):
+        row, edge, step = max(row, first[query]), now[query] - length, 4
+        while step == 4:
+            one = time[row] <= edge
+            two = one & (time[row + 1] <= edge)
+            three = two & (time[row + 2] <= edge)
+            step = 0 + one + two + three + (three & (time[row + 3] <= edge))
+            row += step
         out[query] = row
 
 
@@ -32,15 +53,15 @@ def moments(
     tails: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Count, sum, mean and variance of `values[low:high]` with `own`; then the mean without `own`.
+    """Count, sum, mean and deviation of `values[low:high]` with `own`; then the mean without `own`.
 
     A running sum that adds and subtracts would round differently with the place where the data begins. So a
     window is split at a multiple of its `length` on the clock, and summed from there in both directions.
-    A window without limit has length 0.
+    Each side sums differences from its first value, so that no digits cancel. Length 0 means no limit.
     """
     split = row = -1
     next_split_at = NEVER
-    count = total = mean = squares = 0.0
+    count = origin = total = squares = tail_origin = tails[0] = tails[1] = tails[2] = 0.0
     for query in range(len(own)):
         if low[query] > split or now[query] >= next_split_at:  # the first means another key
             split, next_split_at = low[query], -NEVER
@@ -49,48 +70,43 @@ def moments(
                 next_split_at = split_at + length
                 while time[split] < split_at:
                     split += 1
-            count = total = mean = squares = 0.0
+            count = total = squares = 0.0
             for row in range(split - 1, low[query] - 1, -1):
                 value = values[row]
                 if value == value:
+                    tail_origin = tail_origin if count else value
                     count += 1
-                    total += value
-                    step = value - mean
-                    mean += step * (1 / count)
-                    squares += step * (value - mean)
-                tail = 4 * (split - 1 - row)
-                tails[tail], tails[tail + 1], tails[tail + 2], tails[tail + 3] = count, total, mean, squares
-            count = total = mean = squares = 0.0
+                    total += value - tail_origin
+                    squares += (value - tail_origin) * (value - tail_origin)
+                tail = 3 * (split - row)
+                tails[tail], tails[tail + 1], tails[tail + 2] = count, total, squares
+            count = total = squares = 0.0
             row = split
         while row < high[query]:
             value = values[row]
             row += 1
             if value == value:
+                origin = origin if count else value
                 count += 1
-                total += value
-                step = value - mean
-                mean += step * (1 / count)
-                squares += step * (value - mean)
-        n, whole, centre, spread = count, total, mean, squares
-        tail = 4 * (split - 1 - low[query])
-        if tail >= 0 and tails[tail] > 0:
-            n += tails[tail]
-            whole += tails[tail + 1]
-            step, share = tails[tail + 2] - mean, tails[tail] / n
-            centre += step * share
-            spread += tails[tail + 3] + step * step * count * share
-        out[4, query] = centre if n > 0 else NAN
-        value = own[query]
+                total += value - origin
+                squares += (value - origin) * (value - origin)
+        tail, value = 3 * (split - low[query]), own[query]
+        n = tails[tail]
+        base = origin if count else tail_origin if n else value
+        shift = tail_origin - base if n else 0.0
+        excess = total + tails[tail + 1] + n * shift
+        spread = squares + tails[tail + 2] + shift * (2 * tails[tail + 1] + n * shift)
+        n += count
+        out[4, query] = base + excess / n if n else NAN
         if value == value:
             n += 1
-            whole += value
-            step = value - centre
-            centre += step / n
-            spread += step * (value - centre)
+            excess += value - base
+            spread += (value - base) * (value - base)
+        step = excess / n if n else NAN
         out[0, query] = n
-        out[1, query] = whole
-        out[2, query] = centre if n > 0 else NAN
-        out[3, query] = spread / (n - 1) if n > 1 else NAN
+        out[1, query] = base * n + excess if n else 0.0
+        out[2, query] = base + step
+        out[3, query] = math.sqrt(abs(spread - excess * step) / (n - 1)) if n > 1 else NAN
 
 
 def greatest(values: np.ndarray, low: np.ndarray, high: np.ndarray, queue: np.ndarray, out: np.ndarray) -> None:

@@ -115,6 +115,11 @@ class Plan:
         return [list(key) for key in dict.fromkeys(feature.entity.key for feature in self.features)]
 
     @property
+    def links(self) -> set[tuple[tuple[str, ...], tuple[str, ...]]]:
+        """Each key that summarises a feature of another key, with that other."""
+        return {(f.entity.key, f.of.entity.key) for f in self.features if isinstance(f.of, Feature)}
+
+    @property
     def looks_ahead(self) -> bool:
         return any(feature.looks_ahead for feature in self.features)
 

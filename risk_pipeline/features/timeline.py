@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from datetime import timedelta
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,51 +13,65 @@ from risk_pipeline.features import loops
 from risk_pipeline.features.keys import dense
 
 MICROSECOND = timedelta(microseconds=1)
-PIECE_ROWS = 2**16
+PIECE_ROWS = 2**15
 LONG_TIES = 16  # from this mean length on, sorting each group alone beats one sort by two keys
 MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio"}
 Statistics = dict[str, np.ndarray]
 
 
-def pieces(codes: np.ndarray) -> list[np.ndarray]:
-    """Code and row number in one integer, sorted, and cut between codes into pieces that fit the cache."""
-    packed = codes << 32
-    packed |= np.arange(len(codes))
-    packed.sort()  # several times as fast as a stable argsort
-    packed = packed[np.searchsorted(packed, 1 << 32) :]  # code 0 is nobody
-    starts = np.unique(np.searchsorted(packed, packed[::PIECE_ROWS] >> 32 << 32))
-    return np.split(packed, starts)[1:]
+def _run(loop: Callable[..., None], compile: bool, *arrays: Any) -> np.ndarray:
+    (compiled(loop) if compile else loop)(*arrays)
+    return arrays[-1]
+
+
+class KeyOrder:
+    """Rows sorted by a key's codes and then time, and cut between codes into pieces that fit the cache."""
+
+    def __init__(self, codes: np.ndarray, time: np.ndarray, is_wanted: np.ndarray, compile: bool) -> None:
+        self.time, self.is_wanted, self.compile = time, is_wanted, compile
+        self.sizes = np.bincount(codes, minlength=1)
+        wanted = self.sizes if is_wanted.all() else np.bincount(codes[is_wanted], minlength=len(self.sizes))
+        self.starts = np.column_stack([np.append(each, 0).cumsum() for each in (self.sizes, wanted)])
+        self.order = np.empty_like(codes)
+        self.places = _run(loops.by_key, compile, codes, is_wanted, self.starts, self.order, np.empty_like(codes))
+        self.nobody = slice(0, wanted[0])
+        cuts = np.searchsorted(self.starts[1:, 0], np.arange(self.sizes[0], len(codes), PIECE_ROWS), "right")
+        self.pieces = list(pairwise([*np.unique(cuts).tolist(), len(self.sizes)]))
 
 
 class Timeline:
-    """One of the `pieces`. Statistics come for its rows that have a slot in the result, and go to `slots`.
+    """The rows of some codes. Statistics come for the wanted ones, which stand at `places` among all wanted rows.
 
     A row's window is the rows from `low` up to `high`, which is the first row of its own instant.
     """
 
-    def __init__(self, piece: np.ndarray, time: np.ndarray, slots: np.ndarray, compile: bool) -> None:
-        self._compile = compile
+    def __init__(self, rows: KeyOrder, first_code: int, end_code: int) -> None:
+        self._compile = rows.compile
         self._lows: dict[timedelta | None, np.ndarray] = {}
-        self.order, self.key = piece & 0xFFFFFFFF, piece >> 32
-        self.time, slots = time.take(self.order), slots.take(self.order)
-        self.at = np.flatnonzero(slots >= 0)
-        self.now, self.slots = self.time.take(self.at), slots.take(self.at)
+        within, self.places = map(slice, rows.starts[first_code], rows.starts[end_code])
+        self.order = rows.order[within]
+        # A row's key is the place of its code's first row.
+        self.key = np.repeat(rows.starts[first_code:end_code, 0] - within.start, rows.sizes[first_code:end_code])
+        self._padded = np.zeros(len(self.order) + 3, np.int64)
+        self.time = rows.time.take(self.order, out=self._padded[:-3], mode="wrap")
+        wants_all = self.places.stop - self.places.start == len(self.order)
+        self._wanted = slice(None) if wants_all else np.flatnonzero(rows.is_wanted.take(self.order))
+        self.at = np.arange(len(self.order))[self._wanted]
+        self.now, self._first = self.time[self._wanted], self.key[self._wanted]
 
     def _run(self, loop: Callable[..., None], *arrays: Any) -> np.ndarray:
-        (compiled(loop) if self._compile else loop)(*arrays)
-        return arrays[-1]
+        return _run(loop, self._compile, *arrays)
 
-    def _first_after(self, edge: np.ndarray) -> np.ndarray:
-        return self._run(loops.first_after, self.key, self.time, self.at, edge, np.empty_like(self.at))
+    def _first_within(self, length: int) -> np.ndarray:
+        return self._run(loops.first_within, self._padded, self._first, self.now, length, np.empty_like(self.at))
 
     @cached_property
     def high(self) -> np.ndarray:
-        return self._first_after(self.now - 1) if len(self._ties[0]) else self.at
+        return self._first_within(1) if len(self._ties[0]) else self.at
 
     def low(self, window: timedelta | None) -> np.ndarray:
         if window not in self._lows:
-            edge = self.now - window // MICROSECOND if window else np.full_like(self.now, loops.NEVER)
-            self._lows[window] = self._first_after(edge)
+            self._lows[window] = self._first_within(window // MICROSECOND) if window else self._first
         return self._lows[window]
 
     @cached_property
@@ -70,7 +85,7 @@ class Timeline:
     def arranged(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A column in key order, with ties by value so that their order is of no account; and own values."""
         values = column.take(self.order)
-        own = values.take(self.at)
+        own = values[self._wanted].copy()
         rows, group = self._ties
         if len(rows) and len(rows) > LONG_TIES * group[-1]:  # as with dates and large firms
             firsts, lasts = rows[np.diff(group, prepend=0) != 0], rows[np.diff(group, append=0) != 0]
@@ -94,11 +109,9 @@ class Timeline:
         low, high, found = self.low(window), self.high, {}
         if not MOMENTS.isdisjoint(wanted):
             clock = self.time, self.now, window // MICROSECOND if window else 0
-            tails, out = np.empty(4 * int((high - low).max(initial=0))), np.empty((5, len(own)))
-            *totals, variance, usual = self._run(loops.moments, values, own, low, high, *clock, tails, out)
-            found = dict(zip(("count", "sum", "mean"), totals, strict=True))
-            if "deviation" in wanted:
-                found["deviation"] = np.sqrt(variance)
+            tails, out = np.empty(3 * len(values) + 3), np.empty((5, len(own)))
+            *totals, usual = self._run(loops.moments, values, own, low, high, *clock, tails, out)
+            found = dict(zip(("count", "sum", "mean", "deviation"), totals, strict=True))
             if "excess" in wanted:
                 found["excess"] = own - usual
             if "ratio" in wanted:
