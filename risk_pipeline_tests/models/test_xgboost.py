@@ -9,6 +9,7 @@ from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.models import xgboost
+from risk_pipeline.models.shared import boosting
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
 QUICK = XGBoost(rate=0.3, patience=8)
@@ -149,3 +150,18 @@ def test_a_cluster_trains_as_good_a_model(monkeypatch):
     local = xgboost.fit(timed, QUICK).model
     assert spread.booster != local.booster
     assert np.corrcoef(spread.probability(timed.X), local.probability(timed.X))[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("depth", [1, 4, 6])
+def test_sweeping_many_rows_gives_xgboosts_own_bits(depth, monkeypatch):
+    frame, y, _ = rows(40_000)
+    frame["x"] = frame["x"].round(1).mask(frame["noise"] > 1)
+    frame["wide"] = np.random.default_rng(0).integers(30, size=len(y)).astype(str)
+    sample = Sample.of(frame, y | (frame["wide"] == "9"))
+    model = xgboost.train(sample, XGBoost(depth=depth, column_share=1), 25)
+    walked = model.probability(sample.X)
+    monkeypatch.setattr(boosting, "SWEEP_FROM", 1)
+    assert model._sweep.nodes[:, 2].any(), "some splits are on categories"
+    assert model.probability(sample.X).tolist() == walked.tolist()
+    assert model.probability(sample.X[:1]).tolist() == walked[:1].tolist()
+    np.testing.assert_allclose(walked, model._loaded.inplace_predict(boosting._values(sample.X)), rtol=1e-5)

@@ -11,9 +11,10 @@ import pandas as pd
 
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.scale import expit
+from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import is_category, matrix
 from risk_pipeline.errors import UserError
+from risk_pipeline.models.shared.sweep import Sweep
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     import xgboost
 
 EDGE_ROWS = 15_000  # of each class, to place bin edges
+SWEEP_FROM = 100_000  # rows; below it, XGBoost is done before Numba has loaded
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,24 @@ class Trees(Model):
 
         return xgboost.Booster(model_file=bytearray(self.booster))
 
+    @functools.cached_property
+    def _intercept(self) -> float:
+        settings = json.loads(self._loaded.save_config())["learner"]["learner_model_param"]
+        return float(logit(np.array(json.loads(settings["base_score"])))[0])
+
+    @functools.cached_property
+    def _sweep(self) -> Sweep | None:
+        return Sweep.of(json.loads(self._loaded.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"])
+
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         if not len(X):
             return np.empty(0)
-        return expit(self._loaded.inplace_predict(_values(X[self.columns]), predict_type="margin"))
+        values = _values(X[self.columns])
+        if len(X) >= SWEEP_FROM and self._sweep:
+            leaves = self._sweep.margins(values)
+        else:
+            leaves = self._loaded.inplace_predict(values, predict_type="margin", base_margin=np.zeros(len(X)))
+        return expit(leaves.astype(np.float64) + self._intercept)
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
         """Log-odds gained along each row's paths. Exact Shapley values would cost a hundred times as much."""
