@@ -23,6 +23,7 @@ from replay import deliver, new_project
 
 from risk_pipeline.samples.terminals import generate
 
+ROWS = 12_000
 # Runs are forked from a server that has done the imports, so that kills land in the work and not before it.
 PRELOAD = [
     "risk_pipeline.assets.launch",
@@ -45,7 +46,10 @@ def snapshot(project: Path) -> dict[str, int]:
     store, sums = project / "data/store/pay", {}
     for table, columns in (("features", None), ("scores", ["TRANSACTION_ID", "probability"])):
         for path in sorted((store / table).iterdir()):
-            sums[f"{table}/{path.name}"] = int(pd.util.hash_pandas_object(pd.read_parquet(path, columns=columns)).sum())
+            with path.open("rb") as file:
+                month = pd.read_parquet(file, columns=columns)
+            sums[f"{table}/{path.name}"] = int(pd.util.hash_pandas_object(month).sum())
+    assert pd.read_parquet(store / "scores")["TRANSACTION_ID"].nunique() == ROWS
     with closing(sqlite3.connect(store / "results.sqlite", timeout=60)) as database:
         published = pd.read_sql("select TRANSACTION_ID, probability from pay_scores order by 1", database)
     return sums | {"published": int(pd.util.hash_pandas_object(published).sum())}
@@ -53,7 +57,7 @@ def snapshot(project: Path) -> dict[str, int]:
 
 def kill_often(kills: int, folder: Path) -> int:
     """Returns the number of looks that the reader took."""
-    rows, project = next(iter(generate(12_000).values())), new_project(folder / "project")
+    rows, project = next(iter(generate(ROWS).values())), new_project(folder / "project")
     editions, wholes = [rows, rows.assign(TX_AMOUNT=(rows["TX_AMOUNT"] * 1.05).round(2))], []
     for edition in editions:
         deliver(project, edition)

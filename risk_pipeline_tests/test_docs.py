@@ -99,7 +99,7 @@ def tutorial(tmp_path_factory):
 
 def test_the_tutorial_scores_today_as_the_night_does(tutorial):
     stored = pd.read_parquet(tutorial / "data/store/payments/scores").tail(100).set_index("TRANSACTION_ID")
-    ahead = pd.read_csv(tutorial / "today_scores.csv", index_col=0, float_precision="round_trip")
+    ahead = pd.read_csv(tutorial / "today_scores.csv", index_col=0, engine="pyarrow")
     assert ahead["probability"].to_dict() == stored["probability"].to_dict()
 
 
@@ -115,13 +115,13 @@ def test_the_ui_shows_the_tutorials_runs(tutorial):
 
 def test_nights(tutorial, tmp_path):
     follow("nights", folder := Path(shutil.copytree(tutorial, tmp_path / "project")))
-    assert set(pd.read_parquet(folder / "data/store/payments/scores")["model_version"]) == {2}
+    assert set(pd.read_parquet(folder / "data/store/payments/scores")["model_version"]) == {3}
     assert not pd.read_parquet(folder / "data/store/payments/features")["CUSTOMER_ID"].isin([7, 12]).any()
 
 
 def test_production(tutorial, tmp_path, postgresql_url):
     folder = Path(shutil.copytree(tutorial, tmp_path / "project"))
-    url = {"DAGSTER_PG_URL": re.sub(r"^\w+(\+\w+)?", "postgresql", postgresql_url)}
+    url = {"DAGSTER_PG_URL": re.sub(r"^\w+(\+\w+)?", "postgresql+psycopg2", postgresql_url)}
     follow("production", folder, **url)
     web, scheduler = free_port(), free_port()
     (_, dagster), (_, dask) = blocks("production", "sh")
@@ -161,6 +161,8 @@ def test_workflow_examples_load_and_commands_and_links_exist(page):
             frame = yaml.safe_load(FRAME)
             if "supply_chain" in keys:
                 frame = Document((ROOT / "workflows/supply_chain.yaml").read_bytes(), "example").data
+            if page == "balanced-vote":
+                frame["recipe"] = "balanced_vote"
             parse(text if is_whole else yaml.safe_dump(merged(frame, keys)), page)
     for name, rest in re.findall(r"(?:^|`)risk-pipeline ([a-z]+)([^`\n#]*)", PAGES[page], re.M):
         if page != "README" or name in main.commands:

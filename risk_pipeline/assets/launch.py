@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.instance import InstanceRef
 from sqlalchemy import Engine, event
 
 from risk_pipeline.assets.jobs import range_tags, workflow_definitions
@@ -13,6 +14,10 @@ from risk_pipeline.assets.nodes import ACCEPT, ONLY_STALE, dagster_name, session
 from risk_pipeline.pipeline.session import Session
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# Dagster would send the command's output to a file, and start processes that copy it back to the terminal.
+OWN_TERMINAL = {
+    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
 
 
 @contextmanager
@@ -64,7 +69,8 @@ def materialize(
     else:
         runnable = definitions
     tags = range_tags(session, months) | {ONLY_STALE: str(only_stale).lower(), ACCEPT: str(accept).lower()}
-    with _quick_history(), dg.DagsterInstance.from_config(str(home)) as instance:
+    settings = InstanceRef.from_dir(str(home), overrides=OWN_TERMINAL)
+    with _quick_history(), dg.DagsterInstance.from_ref(settings) as instance:
         result = runnable.resolve_job_def(f"{name}_{job}").execute_in_process(
             QUIET,
             instance,

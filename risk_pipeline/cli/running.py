@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from risk_pipeline.cli.common import dagster_home, import_xgboost_alone, open_session, workflows
+from risk_pipeline.cli.head_start import compile_ahead
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 
@@ -22,6 +23,8 @@ accept_option = click.option("--accept", is_flag=True, help="Take the inputs eve
 def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
     """Train and score: materialize the whole graph of these workflows, or of all."""
     chosen = workflows(names)
+    if any(workflow.entities for workflow in chosen.values()):
+        compile_ahead()
     from risk_pipeline.cli.display import progress
     from risk_pipeline.pipeline.session import Session
 

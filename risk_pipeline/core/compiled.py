@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -20,6 +21,18 @@ def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
     return numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
 
 
+def _nothing() -> None:
+    pass
+
+
+@contextmanager
+def loading_compiler() -> Iterator[None]:
+    """Numba takes half a second to load, which a core can spend while the block reads files."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: compiled(_nothing)())
+        yield
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. It pays where `work` releases the GIL, as NumPy, Arrow and `compiled` loops do."""
     items = list(items)
@@ -27,3 +40,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(map(work, items))
     with ThreadPoolExecutor(CORES) as pool:
         return list(pool.map(work, items))
+
+
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    return in_threads(lambda job: job(), jobs)

@@ -29,6 +29,7 @@ class Rules:
     ) -> None:
         self.reference, self.settings, self.before = reference, settings, before
         self.weight, self.cluster, self.rows = weight, cluster, effective_rows(weight)
+        self._uneven_weight = None if (weight == 1).all() else weight  # plain counts are faster
         # The month's allowance of false alarms is shared among all its tests.
         self.enough = math.log((3 * len(reference.columns) + 4) / settings.false_alarms)
 
@@ -40,7 +41,7 @@ class Rules:
 
     def move(self, baseline: Baseline, values: Any, name: str = "") -> Record:
         expected, bins = baseline.histogram.shares, baseline.histogram.bins_of(values)
-        counts = np.bincount(bins, self.weight, minlength=len(expected))
+        counts = np.bincount(bins, self._uneven_weight, minlength=len(expected))
         shares = counts / counts.sum() if self.rows else np.full(len(counts), np.nan)
         alarm = self.rows and (self._rise(baseline, shares, bins) or self._shift(baseline, shares, bins, name))
         return {

@@ -1,12 +1,13 @@
 """One month of scores against the model's reference. An alarm needs a change both large and beyond chance."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.compiled import in_threads
+from risk_pipeline.core.compiled import together
 from risk_pipeline.core.scale import logit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.evaluation.alarms import Rules
@@ -59,10 +60,13 @@ def watch(
     before = [result for name, result in sorted((earlier or {}).items()) if name < month and result.figures["rows"]]
     weight, cluster = weights(weight, len(X)), None if client is None else clusters(client)
     rules = Rules(reference, settings, weight, cluster, before)
-    columns = in_threads(lambda name: rules.column(name, X[name]), reference.columns)
-    score = rules.move(reference.score, probability)
     known = ~np.isnan(y)
-    labelled = Ranking(y[known], probability[known], weight[known], None if cluster is None else cluster[known])
+    labelled, estimated_auc, score, *columns = together(
+        lambda: Ranking(y[known], probability[known], weight[known], None if cluster is None else cluster[known]),
+        lambda: _estimated_auc(probability, weight),
+        lambda: rules.move(reference.score, probability),
+        *(partial(rules.column, name, X[name]) for name in reference.columns),
+    )
     figures = {
         "rows": len(X),
         "effective_rows": rules.rows,
@@ -70,7 +74,7 @@ def watch(
         "in_training": month <= reference.trained_until,
         "score_psi": score["psi"],
         "estimated_bad_rate": mean(probability, weight),
-        "estimated_auc": _estimated_auc(probability, weight),
+        "estimated_auc": estimated_auc,
         "labelled": int(known.sum()),
         "predicted": mean(labelled.p, labelled.weight),
         "bad_rate": labelled.bad_rate,

@@ -1,11 +1,13 @@
 """The `features` stage: a month's own columns, its calendar and its history. Nothing here is fitted."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.features import calendar, history
 from risk_pipeline.names import TIME
-from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.pipeline.monthly import Built, Monthly
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import signature
@@ -52,24 +54,29 @@ def with_features(session: Session, rows: pa.Table, context: pa.Table, wanted: s
         for name in layout.origins:
             if name not in columns:
                 columns[name] = pa.array(made.get(name, ()), pa.float32())
-    return pa.table(columns)
+    # Computed columns hold NaN and never null. Saying so makes them faster to write.
+    return pa.table(columns, pa.schema(pa.field(n, c.type, n in layout.carried) for n, c in columns.items()))
 
 
-def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
-    rows = ROWS.read(session, month)
+def _build_adjacent(session: Session, months: list[str]) -> list[Built]:
+    """Months in a row share most of their context, which is then read and sorted once."""
+    own = {month: ROWS.read(session, month) for month in months}
+    rows = pa.concat_tables(own.values())
     context, first = rows, 0
     if session.layout.history.features and len(rows):
-        reads, others = session.layout.history_reads, months_in_reach(session, month)
-        parts = [
-            ROWS.read(session, each, reads) if each != month else rows.select(reads)
-            for each in sorted([*others, month])
-        ]
-        context = pa.concat_tables(parts)
-        time = context[TIME].to_numpy()
-        start = rows[TIME].to_numpy()[0]
-        skipped, first = np.searchsorted(time, [reach_start(session, start), start]).tolist()
+        reads, in_reach = session.layout.history_reads, sorted({*months_in_reach(session, months[0]), *months})
+        context = pa.concat_tables(
+            own[each].select(reads) if each in own else ROWS.read(session, each, reads) for each in in_reach
+        )
+        start = rows[TIME].slice(0, 1).to_numpy()[0]
+        skipped, first = np.searchsorted(context[TIME].to_numpy(), [reach_start(session, start), start]).tolist()
         context, first = context.slice(skipped), first - skipped
-    return with_features(session, rows, context, slice(first, first + len(rows))), {}
+    features = with_features(session, rows, context, slice(first, first + len(rows)))
+    return [(features[start:end], {}) for start, end in pairwise(accumulate(map(len, own.values()), initial=0))]
 
 
-FEATURES = Monthly("features", _signature, _build)
+def _build(session: Session, month: str) -> Built:
+    return _build_adjacent(session, [month])[0]
+
+
+FEATURES = Monthly("features", _signature, _build, _build_adjacent)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -12,15 +13,15 @@ from risk_pipeline.pipeline.session import Session
 from risk_pipeline.progress import tracked
 
 Stamp = dict[str, Any]
+Built = tuple[pa.Table, Stamp]
+
+CELLS_AT_ONCE = 100_000_000
 
 
-SMALL_MONTHS = 100_000_000  # cells in the months that are made at once
-
-
-def _fit_side_by_side(session: Session, months: list[str]) -> bool:
+def _months_at_once(session: Session, months: list[str]) -> int:
     """Making several months at once keeps the cores busy while one is read or written, but costs their memory."""
     rows = max(map(session.manifest.main.rows, months))
-    return rows * (len(session.layout.schema) + len(session.layout.origins)) * CORES < SMALL_MONTHS
+    return CELLS_AT_ONCE // (rows * (len(session.layout.schema) + len(session.layout.origins)) + 1)
 
 
 class _StaleError(Exception):
@@ -33,7 +34,8 @@ class Monthly:
 
     name: str
     signature: Callable[[Session, str], str]
-    build: Callable[[Session, str], tuple[pa.Table, Stamp]]
+    build: Callable[[Session, str], Built]
+    build_adjacent: Callable[[Session, list[str]], list[Built]] | None = None  # the same results, for less work
     independent: bool = True  # False where a month is compared with those before it
 
     def is_fresh(self, session: Session, month: str) -> bool:
@@ -46,7 +48,7 @@ class Monthly:
         finally:
             session.only_looking = False
 
-    def ensure(self, session: Session, month: str, force: bool = False) -> Stamp:
+    def ensure(self, session: Session, month: str, force: bool = False, built: Built | None = None) -> Stamp:
         """The month's stamp, with `rewritten` if this run made it."""
 
         def checked() -> Stamp:
@@ -55,7 +57,7 @@ class Monthly:
                 return stamp
             if session.only_looking:
                 raise _StaleError
-            table, stamp = self.build(session, month)
+            table, stamp = built or self.build(session, month)
             stamp |= {"inputs": inputs, "rows": len(table)}
             if session.read_only:
                 session.remember((self.name, month, "unsaved"), lambda: table)
@@ -71,7 +73,14 @@ class Monthly:
             stamps = spread(lambda month: self.ensure(reopen(), month, force), months, self.name)
             for month, stamp in zip(months, stamps, strict=True):
                 session.remember((self.name, month), stamp.copy)
-        elif self.independent and _fit_side_by_side(session, months):
+        elif self.build_adjacent:
+            stale = {month for month in months if force or not self.is_fresh(session, month)}
+            size = _months_at_once(session, months) or 1
+            runs = [list(run) for is_stale, run in groupby(session.months, stale.__contains__) if is_stale]
+            for some in tracked([run[at : at + size] for run in runs for at in range(0, len(run), size)], self.name):
+                built = zip(some, self.build_adjacent(session, some), strict=True)
+                in_threads(lambda each: self.ensure(session, each[0], force, each[1]), built)
+        elif self.independent and _months_at_once(session, months) >= CORES:
             self.ensure(session, months[0], force)  # alone, as it loads and compiles what the others share
             in_threads(lambda month: self.ensure(session, month, force), months[1:])
         return {month: self.ensure(session, month, force) for month in tracked(months, self.name)}

@@ -1,8 +1,11 @@
 """What the assets that run every night do, and what they show."""
 
+from contextlib import nullcontext
+
 import pandas as pd
 import pyarrow.parquet as pq
 
+from risk_pipeline.core.compiled import loading_compiler
 from risk_pipeline.core.exhibits import Note, Table
 from risk_pipeline.errors import CheckFailed
 from risk_pipeline.pipeline import versions
@@ -19,7 +22,8 @@ from risk_pipeline.pipeline.session import Session
 
 def sources(request: Request) -> Result:
     session = request.session
-    session.remember("refreshed", lambda: refresh(session, request.accept))
+    with loading_compiler() if session.workflow.entities else nullcontext():
+        session.remember("refreshed", lambda: refresh(session, request.accept))
     if request.never_trains:
         versions.scoring(session)  # before any feature is rewritten out of step with the model
     tables = session.manifest.tables.values()

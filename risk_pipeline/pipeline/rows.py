@@ -10,7 +10,7 @@ from risk_pipeline import __version__
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline.assembly import assemble
-from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.pipeline.monthly import Built, Monthly, Stamp
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.keys import among, row_hashes
@@ -53,7 +53,7 @@ def _first_numbers(session: Session, month: str) -> list[int]:
     return [int(start) for start, piece in zip(starts, pieces, strict=False) if month in piece.copies]
 
 
-def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
+def _build(session: Session, month: str) -> Built:
     workflow, main = session.workflow, session.manifest.main
     rows = session.staging.read(main, month, session.clock.zone)
     set_aside: Counter[str] = Counter()

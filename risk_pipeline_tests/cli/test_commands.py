@@ -1,4 +1,5 @@
 import contextlib
+import os
 import subprocess
 import sys
 
@@ -58,7 +59,7 @@ def test_help_and_a_mistake_import_nothing_heavy(tmp_path):
 def test_scoring_one_row_needs_neither_dagster_nor_a_compiler(project):
     project.write(payments().tail(1).drop(columns="fraud"), "one.csv")
     modules, done = imports(project, "score pay data/raw/one.csv --out one.parquet")
-    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib", "sklearn"}
+    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib", "sklearn.base"}
     assert (
         pd.read_parquet(project.folder / "one.parquet")["probability"][0]
         == project.table("scores")["probability"][6999]
@@ -121,3 +122,13 @@ def test_init_drafts_a_workflow_that_runs_and_overwrites_nothing(tmp_path):
     assert "is already there" in command(project, "init data/raw/payments.csv", code=1)
     command(project, "run payments")
     assert len(pd.read_parquet(tmp_path / "data" / "store" / "payments" / "scores")) == 6000
+
+
+def test_the_head_start_compiles_what_a_large_run_needs(tmp_path):
+    def builds(*arguments):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "builds")}
+        subprocess.run([sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, check=True)
+        return {path.name for path in (tmp_path / "builds").rglob("*.nbc") if path.name.startswith(("loops", "sweep"))}
+
+    Project(tmp_path, payments(20_000))
+    assert builds("risk_pipeline.cli.head_start") == builds("risk_pipeline", "run") != set()

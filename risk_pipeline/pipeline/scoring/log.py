@@ -55,6 +55,8 @@ def first_scores(session: Session, month: str, ids: pa.Table) -> pa.Table:
     """For each of these scored rows, its first entry."""
     columns = ["model_version", "probability", "trained_on"]
     parts = entries(session, month, columns)
+    if parts[0].select(ids.column_names).equals(ids):
+        return parts[0].select(columns)
     logged = pa.chunked_array([_ids(session, part) for part in parts], pa.uint64())
     first = pc.index_in(pa.array(key_hashes(ids)), logged)
     return pa.concat_tables(part.select(columns) for part in parts).take(first)

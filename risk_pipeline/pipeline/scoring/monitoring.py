@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk_pipeline.core.compiled import together
 from risk_pipeline.core.exhibits import Exhibit
 from risk_pipeline.core.scale import logit
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.monitoring import Watched, over_time, watch
 from risk_pipeline.names import EXCLUDED, LABEL, TIME
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.pipeline.monthly import Built, Monthly
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.scoring import log
 from risk_pipeline.pipeline.scoring.scores import SCORES, client_key, features_for_scoring
@@ -44,7 +45,7 @@ def _issuer(session: Session, issued: np.ndarray) -> versions.Version:
     return next((v for v in versions.versions(session) if v.number == commonest and not v.misfit(session)), current)
 
 
-def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
+def _build(session: Session, month: str) -> Built:
     workflow = session.workflow
     if not SCORES.ensure(session, month)["rows"]:
         return pa.table({"column": pa.array([], pa.large_string())}), {"alarms": []}
@@ -65,17 +66,22 @@ def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
     start, end = session.clock.bounds(month)
     since = start if any(session.manifest.main.rows(m) for m in session.months if m < month) else time[0]
     until = end if any(session.manifest.main.rows(m) for m in session.months if m > month) else time[-1]
+    X, band, client = together(
+        lambda: bundle.typed(to_frame(features_for_scoring(session, month, bundle.reads))),
+        lambda: bundle.band(bundle.scale.points(logit(probability)).round(6)),
+        lambda: key_codes(rows.select(client_key(session))) if workflow.entities else None,
+    )
     watched = watch(
         version.load("reference"),
         month,
-        bundle.typed(to_frame(features_for_scoring(session, month, bundle.reads))),
+        X,
         probability,
-        bundle.band(bundle.scale.points(logit(probability)).round(6)),
+        band,
         np.where(judged, rows[LABEL].to_numpy(), np.nan),
         workflow.monitoring,
         dict(islice(_stored(session, [m for m in reversed(session.months) if m < month]), MONTHS_COMPARED)),
         weight=rows[workflow.weight].fill_null(0).to_numpy() if workflow.weight else None,
-        client=key_codes(rows.select(client_key(session))) if workflow.entities else None,
+        client=client,
         days=max(float(np.ceil((until - since) / DAY)), 1),
     )
     stamp = {name: value for name, value in vars(watched).items() if name not in ("columns", "bands")}

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline import names
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.errors import UserError
 from risk_pipeline.features import history
 from risk_pipeline.names import TIME
@@ -111,12 +112,15 @@ def _with_past(session: Session, rows: pa.Table, has_labels: bool) -> pa.Table:
     months = [
         m for m in session.months if m in session.manifest.main.months and (plan.looks_ahead or first <= m <= last)
     ]
-    parts = [ROWS.read(session, month, [*reads, *_identity(session)]) for month in months]
-    if not parts:
+    if not months:
         return rows.select(reads)
-    past = pa.concat_tables(parts)
-    keys = plan.reads
-    past = past.filter(history.related(plan, to_frame(past.select(keys)), to_frame(rows.select(keys))))
+
+    def related(some: list[str]) -> pa.Table:
+        stored = pa.concat_tables(ROWS.read(session, month, [*reads, *_identity(session)]) for month in some)
+        return stored.filter(history.related(plan, *(to_frame(each.select(plan.reads)) for each in (stored, rows))))
+
+    # A link can lead from one month to another.
+    past = pa.concat_tables(in_threads(related, [months] if plan.links else [[month] for month in months]))
     stored_ids, new_ids = (key_hashes(each.select(_identity(session))) for each in (past, rows))
     twin = pc.index_in(pa.array(new_ids), pa.array(stored_ids))
     # A stored row that comes again without its label keeps the label that it has.

@@ -11,7 +11,7 @@ from risk_pipeline.names import TIME
 from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.chains import columns as chains
 from risk_pipeline.pipeline.features import FEATURES
-from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.pipeline.monthly import Built, Monthly
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.scoring import log
 from risk_pipeline.pipeline.session import Session
@@ -19,7 +19,7 @@ from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.keys import key_codes, to_frame
 from risk_pipeline.workflow.sections.scores import Reasons
 
-BATCH = 250_000  # rows typed and scored at once, which bounds memory
+BATCH = 250_000  # the most rows typed and scored at once, which bounds memory
 
 
 def columns_read(session: Session) -> list[str]:
@@ -31,8 +31,9 @@ def columns_read(session: Session) -> list[str]:
 def scored(session: Session, features: pa.Table, reasons: Reasons) -> pa.Table:
     """The one way in which rows get their scores, stored or new."""
     batches, reasons = [], chains.worded(session, reasons)
-    for start in range(0, max(len(features), 1), BATCH):
-        batch = features.slice(start, BATCH)
+    size = len(features) // (len(features) // BATCH + 1) + 1
+    for start in range(0, max(len(features), 1), size):
+        batch = features.slice(start, size)
         frame, columns = to_frame(batch), {name: batch[name] for name in session.workflow.id_columns}
         for prefix, version in versions.scoring(session).items():
             scores = version.bundle.score(frame, reasons if not prefix else Reasons(count=0))
@@ -116,7 +117,7 @@ def _signature(session: Session, month: str) -> str:
     return signature(features, models, session.workflow.settings("reasons", "client_mean"))
 
 
-def _build(session: Session, month: str) -> tuple[pa.Table, Stamp]:
+def _build(session: Session, month: str) -> Built:
     workflow, version = session.workflow, versions.scoring(session)[""]
     scores = scored(session, features_for_scoring(session, month), workflow.reasons)
     if months := _averaged(session, month):
