@@ -133,7 +133,7 @@ def test_production(tutorial, tmp_path, postgresql_url):
         for line in (daemon, f"{webserver} --port {web}", *cluster):
             servers.enter_context(serving(folder, f"{export}; {line}", **url))
         ask_dagster(web, "{instance {daemonHealth {allDaemonStatuses {healthy}}}}", "true")
-        assert "Version 1 scores" in call(folder, f"{export}; {address}; {run}", **url)
+        assert "Version 2 scores" in call(folder, f"{export}; {address}; {run}", **url)
         ask_dagster(web, "{runsOrError {... on Runs {results {status}}}}", "SUCCESS")
 
 
