@@ -67,7 +67,7 @@ class Assessed:
     known: dict[tuple[str, Any], bool]  # by role, or `commodity`, and id
     names: dict[str, list[Any]]
     listed: dict[str, np.ndarray]
-    features: pd.DataFrame
+    features: pa.Table
     typed: pd.DataFrame
     scores: pd.DataFrame
     bundle: Bundle
@@ -86,8 +86,9 @@ class Assessed:
 class _Answer:
     def __init__(self, assessed: Assessed, language: Language) -> None:
         self.assessed, self.language = assessed, language
-        self.scores = pa.Table.from_pandas(assessed.scores).to_pylist()
-        self.values = {name: column.tolist() for name, column in assessed.features.items()}
+        names, lines = assessed.scores.columns.tolist(), assessed.scores.to_numpy(object).tolist()
+        self.scores = [dict(zip(names, line, strict=True)) for line in lines]
+        self.values = dict(zip(assessed.features.column_names, assessed.features.columns, strict=True))
         self.points: dict[str, list[int]] = {}
         bundle = assessed.bundle
         if isinstance(bundle.model, Card):
@@ -121,7 +122,7 @@ class _Answer:
             entity: assessed.known.get((entity, id))
             for entity, id in (firms | {"commodity": assessed.commodity}).items()
         } | {"price": assessed.has_price, "route": assessed.has_route}
-        reasons = [words for name, words in scores.items() if name.startswith("reason_") and words]
+        reasons = [words for name, words in scores.items() if name.startswith("reason_") and words in self.worded]
         return Chain(
             firms=firms,
             **{name: scores[name] for name in ("score", "probability", "level", "high_risk", "listed")},
@@ -163,10 +164,8 @@ class _Answer:
         return self.assessed.bundle.words(column, reasons)
 
     def _reading(self, column: str, row: int, short: bool = False) -> Reading:
-        indicator, value = (
-            self.assessed.indicators.get(column),
-            self.values.get(column, [None] * (row + 1))[row],
-        )
+        indicator = self.assessed.indicators.get(column)
+        value = self.values[column][row].as_py() if column in self.values else None
         if isinstance(value, int | float):
             value = None if value != value else indicator.value(value) if indicator else value
         elif not isinstance(value, str):

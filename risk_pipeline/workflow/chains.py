@@ -78,7 +78,7 @@ def expanded(workflow: Workflow) -> Workflow:
     codes = [*firms.values(), *workflow.entities["commodity"]]
     changed = {
         "supply_chain": chain,
-        "join": [*_outcomes(workflow), *workflow.join, *_firm_joins(workflow)],
+        "join": [*_outcomes(workflow), *workflow.join, *firm_joins(workflow)],
         "derive": derive,
         "label": label,
         "entities": entities,
@@ -151,7 +151,8 @@ def _outcomes(workflow: Workflow) -> Iterator[Join]:
         yield Join(table=found.table, key=workflow.id, their_key=found.key, columns=columns)
 
 
-def _firm_joins(workflow: Workflow) -> Iterator[Join]:
+def firm_joins(workflow: Workflow) -> Iterator[Join]:
+    """The last of a workflow's joins, each named ROLE_TABLE."""
     chain = workflow.supply_chain
 
     def joins(source: FirmTable, name: str, as_of: str | None, *columns: str | None, **more: Any) -> list[Join]:

@@ -13,8 +13,9 @@ from risk_pipeline.features.plans import Feature, Plan
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.names import ADDED, TIME
 from risk_pipeline.pipeline.chains import questions
-from risk_pipeline.pipeline.chains.columns import beside_the_score, known_indicators, worded
+from risk_pipeline.pipeline.chains.columns import beside_the_score, known_indicators, sources_of, worded
 from risk_pipeline.pipeline.chains.desk import Desk
+from risk_pipeline.pipeline.chains.indexed import NOBODY, hash_column, hashed
 from risk_pipeline.pipeline.chains.questions import Question
 from risk_pipeline.pipeline.scoring import scores
 from risk_pipeline.scorecard.card import Card
@@ -46,8 +47,10 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
     ]
     names = list(dict.fromkeys([*shown, *read]))
     made = calendar.calendar(session.clock.local(rows[TIME].to_numpy()))
+    made = {name: values for name, values in made.items() if name not in rows.column_names}
     made |= _history(desk, rows, when, [f for f in layout.history.features if f.name in names], left_out)
-    features = to_frame(pa.table({name: rows[name] if name in rows.column_names else made[name] for name in names}))
+    table = pa.table({name: made[name] if name in made else rows[name] for name in names})
+    features = to_frame(table.select(read))
     bundle, reasons = _without(desk, features, left_out), workflow.reasons.model_copy(update={"rows": "all"})
     typed = bundle.typed(features)
     scored = bundle.score_typed(typed, worded(session, reasons))
@@ -66,7 +69,7 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
         known=known,
         names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
         listed={role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles},
-        features=features,
+        features=table,
         typed=typed,
         scores=scored.assign(**beside_the_score(session, rows, scored["band"].array)),
         bundle=bundle,
@@ -87,7 +90,7 @@ def _without(desk: Desk, features: pd.DataFrame, left_out: list[str]) -> Bundle:
         return bundle
     points = dict(card.bin_points)
     for name in card.columns:
-        sources = desk.session.layout.sources_of([name, *bundle.origins[name].inputs])
+        sources = sources_of(desk.session, [name, *bundle.origins[name].inputs])
         if sources.intersection(left_out) and (name not in features or features[name].isna().all()):
             points[name] = np.zeros_like(points[name])
     return replace(bundle, model=replace(card, bin_points=points))
@@ -98,23 +101,28 @@ def _history(
 ) -> dict[str, np.ndarray]:
     """Each key's features from its own rows alone, so that one large firm does not slow the other keys."""
     layout, by_key = desk.session.layout, defaultdict(list)
+    timing = [name for name in layout.history_reads if name in ADDED]
     found: dict[str, np.ndarray] = {}
     for feature in features:
         by_key[feature.entity.key].append(feature)
     for key, own in by_key.items():
-        if layout.sources_of(list(key)) & set(left_out):  # a route that was not given is not a new route
+        hashes, column = hashed(rows.select(key)), hash_column(key)
+        # A route that was not given is not a new route.
+        if sources_of(desk.session, list(key)) & set(left_out) or (hashes == NOBODY).all():
             found |= {feature.name: np.full(len(rows), np.nan, np.float32) for feature in own}
             continue
-        part = replace(layout.history, features=own)
-        reads = [*(name for name in layout.history_reads if name in ADDED), *part.reads]
-        past = desk.past.table.select(reads).take(_seen(desk, part, rows, when))
-        context = pa.concat_tables([past, rows.select(reads)], promote_options="permissive")
-        found |= history.compute(part, to_frame(context), slice(len(past), None), compile=True)
+        part = replace(layout.history, features=[replace(f, entity=replace(f.entity, key=(column,))) for f in own])
+        new = rows.append_column(column, [hashes]).select([*timing, *part.reads])
+        seen = _seen(desk, part, desk.past.with_hashes(key, hashes), rows, when)
+        past = desk.past.table.select(new.column_names).take(seen)
+        context = to_frame(pa.concat_tables([past, new], promote_options="permissive"))
+        for name, values in history.compute(part, context, slice(len(past), None), compile=True).items():
+            found[name] = np.where(hashes == NOBODY, np.float32("nan"), values)
     return found
 
 
-def _seen(desk: Desk, part: Plan, rows: pa.Table, when: np.datetime64) -> np.ndarray:
-    """The positions of the earlier stored rows that these rows can see, by the plan's one key."""
+def _seen(desk: Desk, part: Plan, own: np.ndarray, rows: pa.Table, when: np.datetime64) -> np.ndarray:
+    """The positions of the earlier stored rows that these rows can see. Those at `own` share their key."""
     past = desk.past
     time = past.table[TIME].to_numpy()
     ends = [
@@ -125,7 +133,7 @@ def _seen(desk: Desk, part: Plan, rows: pa.Table, when: np.datetime64) -> np.nda
     def within(positions: np.ndarray) -> np.ndarray:
         return positions[slice(*positions.searchsorted(np.array(ends, positions.dtype)))]
 
-    own = within(past.positions(rows.select(part.keys[0])))
+    own = within(own)
     linked = {feature.of.entity.key for feature in part.features if isinstance(feature.of, Feature)}
     met = [each for key in linked for each in (past.table.select(key).take(own), rows.select(key))]
     return np.unique(np.concatenate([own, *(within(past.positions(keys)) for keys in met)])) if met else own

@@ -1,5 +1,6 @@
 """What a supply chain adds to the scores: the flag, the level and plain words; and what a score needs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from risk_pipeline.names import TIME
 from risk_pipeline.pipeline import versions
+from risk_pipeline.pipeline.layout import Layout
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain import flags
@@ -20,26 +22,45 @@ def known_indicators(session: Session) -> dict[str, Indicator]:
     return session.remember("indicators", lambda: indicators(session.workflow, session.layout.history))
 
 
+def _asked(session: Session) -> set[str]:
+    """The columns that have fields of their own."""
+    workflow = session.workflow
+    return {
+        TIME,
+        *filter(None, [session.inputs[MAIN].time]),
+        *roles(workflow).values(),
+        *workflow.entities["commodity"],
+    }
+
+
+def sources_of(session: Session, columns: list[str]) -> set[str]:
+    """These columns, with all that an assessment derives them from."""
+
+    def without_asked() -> Layout:
+        made_from = {name: inputs for name, inputs in session.layout.made_from.items() if name not in _asked(session)}
+        return replace(session.layout, made_from=made_from)
+
+    return session.remember("layout as asked", without_asked).sources_of(columns)
+
+
 def detail_columns(session: Session) -> dict[str, bool]:
     """A declaration's columns that bear on its score beside firms, goods and date. True for price and route."""
     layout, workflow, reads = session.layout, session.workflow, versions.scoring(session)[""].bundle.reads
     inputs = [column for name in reads if name in layout.origins for column in layout.origins[name].inputs]
-    read = layout.sources_of([*reads, *inputs])
+    read = sources_of(session, [*reads, *inputs])
     if read & layout.copy_of.keys():
         read |= {column for join in workflow.join if join.columns is None for column in join.key}
     prices = filter(None, [workflow.amount, workflow.supply_chain.unit_price])
-    main = layout.sources_of([*prices, *route_columns(session)])
+    main = sources_of(session, [*prices, *route_columns(session)])
     return {name: name in main for name in _further(session, read | main)}
 
 
 def route_columns(session: Session) -> list[str]:
-    return _further(session, session.layout.sources_of(session.workflow.supply_chain.route))
+    return _further(session, sources_of(session, session.workflow.supply_chain.route))
 
 
 def _further(session: Session, columns: set[str]) -> list[str]:
-    workflow = session.workflow
-    asked = {TIME, session.inputs[MAIN].time, *roles(workflow).values(), *workflow.entities["commodity"]}
-    return [name for name in session.manifest.main.types if name in columns - asked]
+    return [name for name in session.manifest.main.types if name in columns - _asked(session)]
 
 
 def flags_read(session: Session) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a night's snapshot: the rankings, searched and filtered, and a firm's record."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.supply_chain.pasted import folded, tidied
 from risk_pipeline.tables.keys import to_frame
-from risk_pipeline.workflow.chains import roles
+from risk_pipeline.workflow.chains import firm_joins, roles
 from risk_pipeline.workflow.load import load
 
 MOST_FIRMS = 200  # of those that a search matches, the riskiest so many have their rows looked up
@@ -62,6 +63,9 @@ class Desk:
         pinned = {"model_version": self.record["model_version"], "challenger_version": None}
         self.session = session = Session(project, name, workflow.model_copy(update=pinned))
         self.workflow, self.roles = session.workflow, roles(workflow)
+        self.joins = {f"join_{number}": join for number, join in enumerate(workflow.join, 1)}
+        of_firms = {join.name for join in firm_joins(workflow)}
+        self.firm_joins = {role: join for role, join in self.joins.items() if join.name in of_firms}
         self.bundle, self.types = versions.scoring(session)[""].bundle, session.manifest.main.types
         self.details, self.route = detail_columns(session), route_columns(session)
         self.start, self.end = (np.datetime64(self.record[key]) for key in ("start", "end"))
@@ -107,7 +111,9 @@ class Desk:
 
     def ids(self, entity: str, text: str) -> list[str]:
         """The firms of this role, or the commodities, that a text is the id or a name of."""
-        rows = self.directory.table.take(self.directory.having("text", [folded(text)])).to_pylist()
+        texts, wanted = self.directory.table["text"], folded(text)
+        first, end = (find(texts, wanted, key=str) for find in (bisect_left, bisect_right))
+        rows = self.directory.table[first:end].to_pylist()
         register = self.workflow.supply_chain.firm_register
         sources = (entity, "register") if register and entity in register.roles else (entity,)
         found = sorted({row["id"] for row in rows if row["entity"] in sources})
@@ -116,7 +122,7 @@ class Desk:
     def side_rows(self, role: str, rows: pa.Table) -> pa.Table:
         """As much of a joined table as gives these rows what the whole would."""
         side, join, clock = self.sides[role], self.session.inputs[role], self.session.clock
-        if not set(join.our_key) <= self.types.keys():
+        if not set(join.our_key) <= set(rows.column_names):
             return side.table
 
         def with_a_time_of_day() -> np.ndarray:
@@ -141,10 +147,10 @@ class Desk:
     def events(self, role: str, firm: str) -> list[dict[str, Any]]:
         """What the firm tables say of a firm up to now, from the latest."""
         found = []
-        for number, join in enumerate(self.workflow.join, 1):
+        for joined, join in self.firm_joins.items():
             source = str(join.name).removeprefix(f"{role}_")
             if join.as_of and join.their_key and source in ("register", "penalties", "listing"):
-                side = self.sides[f"join_{number}"]
+                side = self.sides[joined]
                 rows = side.table.take(side.having(join.their_key[0], [firm]))
                 rows = rows.filter(pc.less_equal(rows[TIME], pa.scalar(self.end)))
                 days = self.session.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]").tolist()

@@ -10,12 +10,20 @@ from risk_pipeline.core.types import as_text
 from risk_pipeline.pipeline.store import signature
 from risk_pipeline.tables.keys import row_hashes
 
+NOBODY = 0
 
-def _hashes(keys: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The positions and hashes of the rows that have a key. 7, 7.0 and '7' hash alike."""
-    somebody = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in keys.columns], axis=0))
-    text = pa.table([as_text(column) for column in keys.columns], keys.column_names)
-    return somebody, row_hashes(text)[somebody]
+
+def hashed(keys: pa.Table) -> np.ndarray:
+    """A hash of each row's key, or NOBODY where it has none. 7, 7.0 and '7' hash alike."""
+    hashes = row_hashes(pa.table([as_text(column) for column in keys.columns], keys.column_names)).view(np.int64)
+    if all(column.null_count for column in keys.columns):
+        hashes[np.all([column.is_null().to_numpy() for column in keys.columns], axis=0)] = NOBODY
+    return hashes
+
+
+def hash_column(key: Sequence[str]) -> str:
+    """Where an indexed table holds `hashed` of its key, which is quicker to fetch and group by than text."""
+    return f"_hash of {list(key)}"
 
 
 def _write(path: Path, table: pa.Table) -> None:
@@ -23,14 +31,16 @@ def _write(path: Path, table: pa.Table) -> None:
         file.write_table(table.unify_dictionaries().combine_chunks())
 
 
-def write_indexed(folder: Path, table: pa.Table, keys: Iterable[Sequence[str]]) -> None:
+def write_indexed(folder: Path, table: pa.Table, keys: Iterable[Sequence[str]], with_hashes: bool = False) -> None:
     folder.mkdir(parents=True)
-    _write(folder / "table.arrow", table)
-    for key in keys:
-        positions, hashes = _hashes(table.select(key))
+    for key in dict.fromkeys(map(tuple, keys)):
+        hashes = hashed(table.select(key))
         order = np.argsort(hashes, kind="stable")
-        index = pa.table({"hash": hashes[order], "position": positions[order].astype(np.uint32)})
+        order = order[hashes[order] != NOBODY]
+        index = pa.table({"hash": hashes[order], "position": order.astype(np.uint32)})
         _write(folder / f"{signature(*key)}.arrow", index)
+        table = table.append_column(hash_column(key), [hashes]) if with_hashes else table
+    _write(folder / "table.arrow", table)
 
 
 class Indexed:
@@ -45,7 +55,10 @@ class Indexed:
 
     def positions(self, keys: pa.Table) -> np.ndarray:
         """In order, the rows that have one of these keys. The columns name the index."""
-        index, wanted = self._files[signature(*keys.column_names)], np.unique(_hashes(keys)[1])
+        return self.with_hashes(keys.column_names, hashed(keys))
+
+    def with_hashes(self, key: Sequence[str], wanted: np.ndarray) -> np.ndarray:
+        index, wanted = self._files[signature(*key)], np.unique(wanted)
         hashes, positions = index["hash"].to_numpy(), index["position"].to_numpy()
         ranges = zip(hashes.searchsorted(wanted), hashes.searchsorted(wanted, "right"), strict=True)
         found = np.concatenate([positions[:0], *(positions[first:end] for first, end in ranges)])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -13,13 +14,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
+from risk_pipeline.features.derive import evaluate
 from risk_pipeline.names import TIME, fold, suggestion
 from risk_pipeline.pipeline.assembly import assemble
 from risk_pipeline.pipeline.chains.desk import Desk
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.reading.staging import with_types
 from risk_pipeline.supply_chain import pasted
+from risk_pipeline.tables.joins import joined_columns
 from risk_pipeline.workflow.values import YEARS
 
 MOST_WORDS = 5  # in a pasted list, for each chain that is allowed
@@ -113,9 +117,9 @@ def _number(column: str, text: str) -> float:
 
 def whole_rows(desk: Desk, columns: dict[str, list[Any]], when: np.datetime64) -> pa.Table:
     """Joined and derived as the `rows` stage does it, but with only these firms' rows of the other tables."""
-    session, types = desk.session, desk.types
-    assert desk.workflow.time
-    count, column = len(next(iter(columns.values()))), desk.workflow.time.column
+    session, workflow, types = desk.session, desk.workflow, desk.types
+    assert workflow.time
+    count, column = len(next(iter(columns.values()))), workflow.time.column
     moment: Any = when if "tz" in types[column] else session.clock.local(np.array([when]))[0]
     if session.clock.seconds_since:
         moment = (when - session.clock.instant(session.clock.seconds_since)) / pd.Timedelta(seconds=1)
@@ -123,5 +127,40 @@ def whole_rows(desk: Desk, columns: dict[str, list[Any]], when: np.datetime64) -
     times = times.cast(pa.timestamp("us", "UTC")) if "tz" in types[column] else times
     table = pa.table(columns | {column: times, TIME: np.full(count, when)})
     rows = with_types(table, types, "The assessment", session.clock.zone)
-    sides = {role: desk.side_rows(role, rows) for role in desk.sides}
-    return assemble(rows, sides, desk.workflow, session.inputs).rows
+    # A role or commodity that the workflow joins or derives is taken as the officer gave it.
+    made = {name: pa.array(values, pa.string()) for name, values in columns.items() if name not in types}
+    added = _firm_facts(desk, _beside(rows, made)) | {name: made[name] for name in workflow.derive if name in made}
+    rows = _beside(rows, added)
+    rest = {
+        "join": [join for role, join in desk.joins.items() if role not in desk.firm_joins],
+        "derive": {name: expression for name, expression in workflow.derive.items() if name not in added},
+    }
+    sides = {role: desk.side_rows(role, rows) for role in desk.sides if role not in desk.firm_joins}
+    return assemble(rows, sides, workflow.model_copy(update=rest), session.inputs, pa.table(made)).rows
+
+
+def _beside(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
+    return pa.Table.from_arrays([*rows.columns, *columns.values()], [*rows.column_names, *columns])
+
+
+def _firm_facts(desk: Desk, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """What the firm tables say. A join takes as long for a few rows as for many, so the roles share one."""
+    workflow, tables, found = desk.workflow, defaultdict(dict), {}
+    for joined, join in desk.firm_joins.items():
+        role, _, table = str(join.name).partition("_")
+        tables[table][role] = joined
+    for table, roles in tables.items():
+        first, joined = next(iter(roles.items()))
+        join, side, key = desk.joins[joined], desk.session.inputs[joined], desk.roles[first]
+        firms = pa.concat_tables(
+            rows.set_column(rows.column_names.index(key), key, rows[desk.roles[role]]) for role in roles
+        )
+        for name, _, values in joined_columns(firms, desk.side_rows(joined, firms), join, side.name, side.clock):
+            firms = firms.append_column(f"{join.name}_{name}", values)
+        if table == "register" and (age := workflow.supply_chain.facts(first).get("years_registered")):
+            firms = firms.append_column(age, evaluate(workflow.derive[age], age, firms, side.clock.zone))
+        for name in firms.column_names[rows.num_columns :]:
+            for at, role in enumerate(roles):
+                column, own = role + name.removeprefix(first), firms[name].slice(at * len(rows), len(rows))
+                found[column] = as_text(own) if column in workflow.categories else own
+    return found

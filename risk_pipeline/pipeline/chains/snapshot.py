@@ -74,8 +74,8 @@ def _write(session: Session, folder: Path, months: list[str]) -> None:
         write_indexed(folder / kind, _for_filtering(session, rankings.read(session, kind)), keys[kind])
     columns = [*layout.history_reads, *layout.context, *detail_columns(session)]
     past = pa.concat_tables(ROWS.read(session, month, columns) for month in months)
-    write_indexed(folder / "past", past, [*history_keys(layout.history), workflow.id])
-    write_indexed(folder / "directory", _directory(session, past), [["text"]])
+    write_indexed(folder / "past", past, [*history_keys(layout.history), workflow.id], with_hashes=True)
+    write_indexed(folder / "directory", _directory(session, past), [])
     for role, table in session.sides.items():
         if not (side := folder / side_folder(session, role)).exists():
             write_indexed(side, table, [session.inputs[role].key])
@@ -97,7 +97,7 @@ def _for_filtering(session: Session, table: pa.Table) -> pa.Table:
 
 
 def _directory(session: Session, past: pa.Table) -> pa.Table:
-    """Each text that an officer may type for a firm or commodity: its id, or a name that it has had."""
+    """In order, each text that an officer may type for a firm or commodity: its id, or a name that it has had."""
     workflow, register = session.workflow, session.workflow.supply_chain.firm_register
     keys = {**roles(workflow), "commodity": workflow.entities["commodity"][0]}
     parts = []
@@ -116,4 +116,4 @@ def _directory(session: Session, past: pa.Table) -> pa.Table:
             for column in filter(None, [register.firm, register.name]):
                 add("register", table[register.firm], table[column])
             break
-    return pa.Table.from_pandas(pd.concat(parts), preserve_index=False)
+    return pa.Table.from_pandas(pd.concat(parts), preserve_index=False).sort_by("text")
