@@ -27,7 +27,8 @@ from risk_pipeline.workflow.sections.sources import Source
 from risk_pipeline.workflow.steps.guards import Leaks
 
 LEAK_ROWS = 200_000
-USUAL_DELAY = timedelta(days=30)
+FRAUD_DELAY, CREDIT_DELAY = timedelta(days=30), timedelta(days=365)
+WIDTH = 108
 
 
 def _flow(value: Any) -> str:
@@ -44,15 +45,17 @@ def _flow(value: Any) -> str:
 
 def _comment(text: str) -> str:
     printable = "".join(c if c.isprintable() else " " for c in text)
-    return textwrap.fill(printable, 108, initial_indent="# ", subsequent_indent="# ")
+    return textwrap.fill(printable, WIDTH, initial_indent="# ", subsequent_indent="# ")
 
 
 def _entry(why: str, off: bool = False, **keys: Any) -> str:
     """Keys under their comment, or nothing when none has a value. With `off`, they are only a suggestion."""
     lines = []
     for key, value in keys.items():
-        if len(line := f"{key}: {_flow(value)}") > 108 and isinstance(value, dict):
+        if len(line := f"{key}: {_flow(value)}") > WIDTH and isinstance(value, dict):
             lines += [f"{key}:", *(f"  {_flow(name)}: {_flow(item)}" for name, item in value.items())]
+        elif len(line) > WIDTH and isinstance(value, list):
+            lines += [f"{key}:", *(f"  - {_flow(item)}" for item in value)]
         elif value:
             lines.append(line)
     return "\n".join([_comment(why), *("# " * off + line for line in lines)]) if lines else ""
@@ -102,10 +105,10 @@ def _labelled_table(source: Source, project: Path, label: str | None) -> tuple[S
     return max(found, key=lambda each: each[2].evidence)
 
 
-def _delay(time: TimeGuess, y: np.ndarray) -> timedelta | None:
-    """A usual wait for labels, cut to fit the data. None if a test on the latest rows would lack a class."""
+def _delay(time: TimeGuess, y: np.ndarray, usual: timedelta) -> timedelta | None:
+    """The usual wait for labels, cut to fit the data. None if a test on the latest rows would lack a class."""
     y, times = y[time.times.index], time.times.to_numpy()
-    delay = min(USUAL_DELAY, timedelta(days=(time.times.max() - time.times.min()).days // 10))
+    delay = min(usual, timedelta(days=(time.times.max() - time.times.min()).days // 10))
     mature = ~np.isnan(y) & (times <= times.max() - np.timedelta64(delay))
     if not mature.any():
         return None
@@ -152,9 +155,9 @@ def _time_entry(time: TimeGuess, off: bool) -> str:
 
 def _ignore_entry(leaking: list[str], party_ids: list[str], doubtful: list[str]) -> str:
     why = "Kept from the models. List under `ignore` any column that is filled in after the outcome."
+    why += " Those listed seem to come after it, or to give it away." if leaking else ""
     for reason, names in {
-        "Seem to come after it, or to give it away": leaking,
-        "Would be learned by heart": party_ids,
+        "These ids would be learned by heart": party_ids,
         "CHECK that these are known at scoring time": doubtful,
     }.items():
         why += f" {reason}: {', '.join(names)}." if names else ""
@@ -181,7 +184,6 @@ def draft(path: Path, project: Path, label: str | None = None, recipe: str | Non
     y = label_columns(table.select([outcome.column]), meaning, Clock(), None)[LABEL]
     frame = table.drop_columns([outcome.column]).to_pandas()
     id, time = guesses.id_of(frame), guesses.time_of(frame)
-    delay = _delay(time, y) if time else None
     frame = frame.drop(columns=[name for name in (id, time and time.column) if name])
     (giveaways, strong), later = _leaks(frame, y), guesses.aftermath_of(frame)
     leaking = {*giveaways, *guesses.named_after(frame, outcome.column)}
@@ -191,16 +193,19 @@ def draft(path: Path, project: Path, label: str | None = None, recipe: str | Non
     ignore = [name for name in frame if name in leaking]
     frame = frame.drop(columns=ignore)
     entities, amount = guesses.entities_of(frame), guesses.amount_of(frame)
-    if delay is not None and entities:
-        likely = "supply_chain" if set(entities) <= set(guesses.ROLES) else "fraud"
-    else:
-        likely = "fraud" if amount and np.nanmean(y) < 0.05 else "scorecard"
+    like_payments = (time and entities) or (amount and np.nanmean(y) < 0.05)
+    likely = outcome.recipe or ("fraud" if like_payments else "scorecard")
+    delay = _delay(time, y, CREDIT_DELAY if likely == "scorecard" else FRAUD_DELAY) if time else None
+    has_history = delay is not None and bool(entities)
+    if has_history and set(entities) <= set(guesses.ROLES):
+        likely = "supply_chain"
     party_ids = guesses.identifiers_of(frame[list(entities.values())]) if likely != "supply_chain" else []
     frame = frame.drop(columns=party_ids)
     categories = guesses.categories_of(frame)
     special = guesses.special_values_of(frame.drop(columns=categories))
     sheets = [name for name in excel.sheet_names(path) if source.sheet not in (None, name)]
     joins = [{"table": {"path": source.path, "sheet": sheet}, "key": id} for sheet in sheets if id]
+    source = source.model_copy(update={"date_format": time.date_format}) if time else source
     settings = source.model_dump(exclude_defaults=True)
     entries = [
         _comment(f"Drafted from {len(table):,} rows. Each key is a guess: check it."),
@@ -221,6 +226,10 @@ def draft(path: Path, project: Path, label: str | None = None, recipe: str | Non
         _entry(
             "Kept from every model, with results reported by their groups.",
             protected=guesses.protected_of(frame),
+        ),
+        _entry(
+            "Without `time` and `entities` there is no history, so no need to compare with a model that lacks it.",
+            models={"no_history": False} if (recipe or likely) == "fraud" and not has_history else None,
         ),
     ]
     return "\n\n".join(filter(None, entries)) + "\n"

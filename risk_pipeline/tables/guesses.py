@@ -28,13 +28,27 @@ _CODE = (
     + r"|代码|类别|코드|부호"
 )
 _COUNT = r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
-_EVENT = r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened)\b|日期|时间|일자|일시"
+_EVENT = (
+    r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened|month|period|vintage)\b"
+    r"|日期|时间|月份|일자|일시"
+)
 _OTHER_TIME = r"\b(birth|dob|last|next|earliest|end|due|updated|closed|expir\w+|settle\w+)\b|出生"
-_AFTERMATH = r"\b(last|pymnts?|paid|repaid|rec|received|recover\w*|settle\w*|refund\w*|outstanding)\b"
+_AFTERMATH = (
+    r"\b(last|pymnts?|paid|repaid|(?<!pub )rec|received|recover\w*|settle\w*|refund\w*|outstanding|prncp|accrued"
+    r"|hardship|deferral|forbearance|(charged?|write|written) ?off|disputed?)\b|催收|核销|已还"
+)
+_LOOKS_BACK = r"\b(since|ever|prev\w*|prior|past|\d+)\b"  # as in inquiries_last_6m, which a bureau knew beforehand
+_RECIPES = {  # by the words of the label
+    "fraud": r"fraud|chargeback|欺诈|사기",
+    "scorecard": r"\b(loan|credit\w*|default\w*|charged? ?off|written off|delinq\w*|dlq\w*|dpd)\b|违约|逾期|부도|연체",
+}
 _MONEY = r"\b(amount|amt|amnt|price)\b|金额|금액|^loan$"
 _CLIENT = r"\b(customer|client|cust|user|account|acct|member|card|cc|borrower|payer|sender)\b|客户|卡号"
 _PARTY = r"\b(terminal|merchant|device|ip|email|store|shop|payee|receiver|vendor)\b|商户|设备"
-_PROTECTED = r"\b(sex|gender|race|ethnicity|religion|marital|marriage)\b|性别|民族|婚姻|성별"
+_PROTECTED = (
+    r"\b(sex|gender|race|ethnic\w*|religion|marital|marriage|married|nationality|foreign worker|disability)\b"
+    r"|性别|民族|婚姻|성별"
+)
 ROLES = {
     "owner": r"\b(importer|owner|consignee)\b|货主|收货人|수입자",
     "declarant": r"\b(declarant|broker)\b|申报单位|신고인",
@@ -43,13 +57,16 @@ ROLES = {
     "commodity": r"\b(hs|commodity|tariff)\b|商品编",
 }
 _SENTINELS = (-99999, -9999, -999, -99, 99, 999, 9999, 99999, 999999, 9999999)
+_DIGITS = {"%Y%m%d": (1900_01_01, 2199_12_31), "%Y%m": (1900_01, 2199_12)}
+_EXCEL_DAYS = (36_526, 51_136)  # the years 2000 to 2039
 SHORTEST_SPAN, LONGEST_SPAN = timedelta(days=14), timedelta(days=20 * 365)
 PLACEHOLDER_ORIGIN = date(2000, 1, 1)
 
 
 def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)
-    return spaced.lower().strip()
+    name = re.sub(r"\.\d$", "", name)  # a repeated column means what the first does
+    seams = r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=[A-Za-z])(?=\d)|(?<=\d)(?=[A-Za-z])|[\W_]+"
+    return re.sub(seams, " ", name).lower().strip()
 
 
 def _named(frame: pd.DataFrame, pattern: str, but: str = "$^") -> list[str]:
@@ -72,6 +89,11 @@ class LabelGuess:
     good: list[str] = field(default_factory=list)
     evidence: int = 0  # 2 or more is enough to take it for the label
     sure_of_values: bool = True
+
+    @property
+    def recipe(self) -> str | None:
+        words = _words(" ".join([self.column, *self.bad]))
+        return next((recipe for recipe, pattern in _RECIPES.items() if re.search(pattern, words)), None)
 
 
 def label_in(column: pd.Series) -> LabelGuess:
@@ -116,11 +138,12 @@ class TimeGuess:
     column: str
     times: pd.Series
     seconds_since: date | None = None
+    date_format: str | None = None
 
 
 def time_of(frame: pd.DataFrame) -> TimeGuess | None:
-    """A full column of times, or of seconds, that is long enough to test on later rows."""
-    likely = _named(frame, _EVENT, but=_OTHER_TIME)
+    """A full column of times, or of numbers that stand for them, that is long enough to test on later rows."""
+    likely = _named(frame, _EVENT, but=f"{_OTHER_TIME}|{_COUNT}|{_ID}")
     dated = [name for name in _named(frame, "", but=_OTHER_TIME) if frame[name].dtype.kind == "M"]
     for name in sorted(dated, key=lambda name: name not in likely) + likely:
         column = frame[name].dropna()
@@ -130,10 +153,10 @@ def time_of(frame: pd.DataFrame) -> TimeGuess | None:
             guess = TimeGuess(name, column.dt.tz_localize(None))
         elif not _is_number(column):
             continue
-        elif column.between(19000101, 21991231).all():
-            guess = TimeGuess(
-                name, pd.to_datetime(column.astype("int64").astype(str), format="%Y%m%d", errors="coerce")
-            )
+        elif form := next((form for form, ends in _DIGITS.items() if column.between(*ends).all()), None):
+            guess = TimeGuess(name, pd.to_datetime(column.astype("int64").astype(str), format=form, errors="coerce"))
+        elif column.between(*_EXCEL_DAYS).all():
+            guess = TimeGuess(name, pd.to_datetime(column, unit="D", origin="1899-12-30"), date_format="serial")
         elif column.between(6e8, 4e9).all() or (column.is_monotonic_increasing and column.between(0, 6e8).all()):
             origin = date(1970, 1, 1) if column.min() >= 6e8 else PLACEHOLDER_ORIGIN
             guess = TimeGuess(name, pd.Timestamp(origin) + pd.to_timedelta(column, "s"), origin)
@@ -180,7 +203,7 @@ def protected_of(frame: pd.DataFrame) -> list[str]:
 
 def aftermath_of(frame: pd.DataFrame) -> list[str]:
     """Columns whose names speak of what follows a decision."""
-    return [name for name in _named(frame, _AFTERMATH, but=r"\b(since|\d+)\b") if frame[name].nunique() > 1]
+    return [name for name in _named(frame, _AFTERMATH, but=_LOOKS_BACK) if frame[name].nunique() > 1]
 
 
 def identifiers_of(frame: pd.DataFrame) -> list[str]:

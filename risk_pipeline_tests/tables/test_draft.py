@@ -102,3 +102,31 @@ def test_the_order_that_dates_show_is_written_down(drafted, spelling, day_first)
     days = pd.date_range("2024-01-01", "2024-04-10", ROWS).strftime(spelling)
     workflow = drafted({"date": days, "amount": numbers(500), "is_fraud": numbers(20) == 0})
     assert workflow.table[0].day_first is day_first
+
+
+def test_what_follows_a_loan_is_ignored_and_what_the_bureau_knew_is_kept(drafted):
+    bad = numbers(5) == 0
+    after = ["last_pymnt_amnt", "last_pymnt_amnt.1", "hardship_flag", "total_rec_int"]
+    before = ["inq_last_6mths", "NumInqLast6M", "pub_rec", "chargeoff_within_12_mths", "prior_disputes_paid"]
+    columns = {name: numbers(9, seed) for seed, name in enumerate(after + before)}
+    assert drafted({"default": bad, "recoveries": bad * (1 + numbers(50))} | columns).ignore == ["recoveries", *after]
+
+
+@pytest.mark.parametrize(
+    ("label", "clients", "recipe", "days"),
+    [("default", 300, "scorecard", 365), ("isFraud", 2, "fraud", 30), ("target", 300, "fraud", 30)],
+)
+def test_the_labels_words_choose_the_recipe_and_the_wait(drafted, label, clients, recipe, days):
+    dates = pd.date_range("2010-01-01", "2022-01-01", ROWS).floor("D")
+    workflow = drafted({"date": dates, "customer_id": numbers(clients), "x": numbers(9), label: numbers(4) == 0})
+    assert (workflow.recipe, workflow.label.known_after.days) == (recipe, days)
+    assert ("no_history" in workflow.models) == (label == "target")  # the one with history to compare
+
+
+@pytest.mark.parametrize("date_format", ["serial", None])
+def test_excels_day_counts_and_months_as_digits_are_times(drafted, date_format):
+    days = pd.date_range("2024-01-01", "2024-12-31", ROWS)
+    digits = (days - pd.Timestamp("1899-12-30")).days if date_format else days.strftime("%Y%m")
+    workflow = drafted({"applied_amount": 40_000 + numbers(999), "applied": digits, "bad": numbers(4) == 0})
+    assert (workflow.time.column, workflow.months) == ("applied", (date(2024, 1, 1), date(2024, 12, 1)))
+    assert workflow.table[0].date_format == date_format
