@@ -72,10 +72,12 @@ class Document:
             self.data: dict[str, Any] = loader.construct_document(self.root)
         except yaml.MarkedYAMLError as error:
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            remedy = "Indent with spaces, and quote text that holds ':', '#' or '*'."
+            remedy = "Indent with spaces, and put single quotes around text that holds ':', '#', '*' or '\\'."
             raise UserError(f"{name}{line}: not valid YAML: {error.problem}. {remedy}") from None
+        except yaml.reader.ReaderError as error:
+            raise UserError(f"{name} is not plain text at position {error.position:,}. Save it as UTF-8.") from None
         except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # the last two: odd `!!` tags
-            raise UserError(f"{name} cannot be read: {error}. Correct it and save it as UTF-8.") from None
+            raise UserError(f"{name} cannot be read: {error}. Correct it.") from None
 
     def place(self, path: Sequence[str | int]) -> str:
         """The file, line and key, for a message."""

@@ -20,6 +20,7 @@ from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSe
 Key = tuple[str | int, ...]
 Parsed = TypeVar("Parsed", bound=BaseModel)
 GUARDS = ("usable", "leaks")
+WAITS = (("label", "known_after"), ("label", "history_delay"), ("split", "gap"), ("split", "warm_up"))
 
 
 def workflow_files(project: Path) -> dict[str, Path]:
@@ -68,6 +69,7 @@ class _Parser:
             defaults = dict(recipe(data["recipe"]))
             published = defaults.pop("published", {})
             data = merged(merged(defaults, published) if data.get("published") is True else defaults, data)
+        self._check_waits(data)
         steps = {"selection": self._selection(data.get("selection", [])), "models": self._models(data)}
         workflow = self._validated(Workflow, {"model": ""} | data | steps, ())
         if workflow and not self.mistakes:
@@ -86,6 +88,14 @@ class _Parser:
 
     def _note(self, key: Key, problem: str) -> None:
         self.mistakes.append(f"{self.document.place(key)}: {problem.rstrip('.')}{'.' * (problem[-1] != '?')}")
+
+    def _check_waits(self, data: dict[str, Any]) -> None:
+        """To a lender 12m is twelve months. Taken as minutes, it would show history labels not yet known."""
+        for section, key in WAITS:
+            wait = data[section].get(key) if isinstance(data.get(section), dict) else None
+            if found := re.fullmatch(r"([0-9]{1,4}) ?m", str(wait).strip().lower()):
+                spellings = f"{round(int(found[1]) * 365 / 12)}d or {found[1]}min"
+                self._note((section, key), f"'{wait}' could be months or minutes. Write {spellings}")
 
     def _selection(self, entries: Any) -> dict[str, Any]:
         steps: dict[str, Any] = {guard: kinds(SelectionSettings)[guard]() for guard in GUARDS}

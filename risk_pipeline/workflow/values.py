@@ -35,7 +35,7 @@ def parse_duration(value: Any) -> timedelta:
     text = str(value).strip().lower()
     match = re.fullmatch(r"([0-9]{1,10}) ?(w|weeks?|d|days?|h|hours?|m|min|minutes?|s|seconds?)", text)
     if not match:
-        raise ValueError(f"'{value}' is not a duration. Write a whole number and a unit, as in 30d, 12h or 15m")
+        raise ValueError(f"'{value}' is not a duration. Write a whole number and a unit, as in 30d, 12h or 15min")
     seconds = int(match[1]) * SECONDS[match[2][0]]
     if seconds > LONGEST.total_seconds():
         raise ValueError(f"'{value}' is longer than 100 years. Write a shorter duration")

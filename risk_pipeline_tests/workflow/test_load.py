@@ -34,6 +34,9 @@ fuzz = settings(derandomize=True, max_examples=300, deadline=None, database=None
         (BASE.replace("fraud", "fruad"), "line 1: recipe: 'fruad' is not a choice. Did you mean 'fraud'?"),
         (BASE + "time: t", "months: this key is needed with `time`"),
         (TIMED.replace(", known_after: 7d", ""), "label.known_after: this key is needed"),
+        (TIMED.replace("7d", "12M"), "known_after: '12M' could be months or minutes. Write 365d or 12min"),
+        (TIMED + "split: {gap: 6m}", "split.gap: '6m' could be months or minutes"),
+        ((BASE + "id: 客户号").encode("gbk"), "Save it as UTF-8"),
         (TIMED.replace("7d", "7"), "'7' is not a duration"),
         (TIMED + "split: {train: 2024-01-01..2024-02-30}", "names a date that does not exist"),
         (TIMED + "split: {train: 2024-01-01..2024-03-01, test: 2024-02-01..2024-04-01}", "must come before"),
@@ -45,7 +48,7 @@ fuzz = settings(derandomize=True, max_examples=300, deadline=None, database=None
         (BASE + "id: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (BASE + "#" * 1_000_001, "the limit for a workflow file"),
     ],
-    ids=lambda value: value[-30:],
+    ids=lambda value: str(value)[-30:],
 )
 def test_a_mistake_names_the_file_the_key_and_the_remedy(text, message):
     with pytest.raises(UserError) as error:
