@@ -75,6 +75,8 @@ class Cells:
 
     def _tidied(self, name: str, cells: Column) -> Column:
         text = _composed(pc.utf8_trim_whitespace(cells))
+        if pc.any(pc.starts_with(text, '="')).as_py():  # how exports keep Excel from reading a code as a number
+            text = pc.replace_substring_regex(text, '^="([^"]*)"$', r"\1")
         if self.source.missing is not None:
             text = without(text, {"", *self.source.missing})
         else:

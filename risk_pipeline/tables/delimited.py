@@ -162,7 +162,7 @@ def read_delimited(path: Path, hints: Hints, cells: Cells) -> pa.Table:
     data = _as_utf8(_unpacked(path, cells), cells)
     if b"\0" in data:
         raise UserError(f"{cells.where} holds zero bytes, so it is not text or is damaged. {CUT}")
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     try:
         return _read(data, hints, cells)
     except (csv.Error, pa.ArrowInvalid):

@@ -67,9 +67,9 @@ def is_total(row: Sequence[str | None]) -> bool:
 
 
 def is_note(row: Sequence[str | None]) -> bool:
-    """A sentence or comment on a line of its own."""
+    """A sentence, comment or count of rows on a line of its own."""
     cells = filled(row)
-    return len(cells) == 1 and bool(row[0]) and bool(re.search(r"^#|[^\W\d]{2}.*[ :：]", cells[0]))
+    return len(cells) == 1 and bool(row[0]) and bool(re.search(r"^#|^\(\d+ rows?|[^\W\d]{2}.*[ :：]", cells[0]))
 
 
 def _units(table: pa.Table) -> list[str] | None:
@@ -78,6 +78,8 @@ def _units(table: pa.Table) -> list[str] | None:
     row = [(column[0].as_py() or "").strip() for column in top.columns] if len(top) > 1 else []
     if any(re.search(r"\d", cell) for cell in row):
         return None
+    if row and all(re.fullmatch("--+", cell) for cell in row):  # the rule that a SQL client draws
+        return row
     over_figures, others = list[str](), list[str]()
     for cell, name, column in zip(row, top.column_names, top.columns, strict=False):
         if cell:

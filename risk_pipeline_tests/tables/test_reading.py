@@ -80,6 +80,7 @@ SPELLINGS = {
     .replace("2024-02-0", "0")
     .replace("01,,", "01/02/24,,")
     .replace(",02,", ",02/02/24,"),
+    "codes shielded from Excel": CLEAN.replace("007", '="007"').replace("120", '"=""120"""'),
     "separate accents": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -101,6 +102,16 @@ def test_rows_that_are_no_data_are_counted(read, pad):
         "repeated header": 1,
         "total or note": 2,
     }
+
+
+@pytest.mark.parametrize("count", ["(3 rows)", "(3 rows affected)"])
+def test_a_sql_clients_rule_and_count_are_set_aside(read, count):
+    table = read(f"{HEADER}--,----,---,------,----\n{''.join(ROWS)}{count}\n")
+    assert (table.to_pydict(), set_aside(table)) == (TABLE, {"row of units": 1, "total or note": 1})
+
+
+def test_a_cell_just_inside_the_limit_is_read(column):
+    assert column("x" * 1_000_000) == ["x" * 1_000_000]
 
 
 def test_a_firm_called_total_is_data(read):
