@@ -133,7 +133,7 @@ def _leaks(frame: pd.DataFrame, y: np.ndarray) -> tuple[list[str], list[str]]:
 def _label_entry(guess: LabelGuess, y: np.ndarray, delay: timedelta | None) -> str:
     why = f"The outcome to learn: {(y == 1).sum():,} bad rows and {(y == 0).sum():,} good."
     keys: dict[str, Any] = {"column": guess.column}
-    if (guess.bad, guess.good) != (["1"], ["0"]):
+    if (guess.bad, guess.good) != (["1"], ["0"]) or not guess.sure_of_values:
         why += f" It holds: {'; '.join(guess.values)}."
         why += "" if guess.sure_of_values else " CHECK which are bad: the words do not say."
         keys |= {"bad": guess.bad} | ({"good": guess.good} if guess.good else {})

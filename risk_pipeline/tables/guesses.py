@@ -16,18 +16,19 @@ _STATUS = (
     r"|逾期|风险|等级|是否|연체|여부"
 )
 _BAD = (
-    r"(?<!no[nt].)(?<!no.)\b(bad|fraud\w*|default\w*|charged? ?off|written off|late|high.risk)\b"
+    r"\b(bad|fraud\w*|default\w*|(charged?|chg) ?off|written off|late|delinquent|unpaid|high risk)\b"
     r"|(?<![非无未低中])(风险|欺诈|违约|坏)"
 )
-_GOOD = r"\b(good|paid|repaid|legit\w*|genuine|normal|clean|low.risk|(non|not|no).(fraud|default)\w*)\b|正常|^好"
-_YES, _NO = {"yes", "y", "t", "是"}, {"no", "n", "f", "否"}
-_ID = r"\b(id|key|no|number|ref|reference|uuid|unnamed)\b|[号號]$|번호"
+_GOOD = r"\b(good|paid|repaid|performing|legit\w*|genuine|normal|clean|low risk)\b|正常|^好"
+_NEGATION = r"\b(not?|non|never) (fully )?$"
+_YES, _NO = {"1", "yes", "y", "t", "是"}, {"0", "no", "n", "f", "否"}
+_ID = r"\b(id|key|no|number|ref|reference|uuid|unnamed)\b|^(row|index)$|\b(cc|card|acc\w+|trans\w*) num$|[号號]$|번호"
 _CODE = (
     _ID
     + r"|\b(code|type|zip|postcode|mcc|category|mode|region|channel|branch|education|addr)\b"
     + r"|代码|类别|코드|부호"
 )
-_COUNT = r"\b(num|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
+_COUNT = r"\b(num(?!$)|^number|number of|no of|count|cnt|amount|amt|total|sum|avg|mean|rate|days|months|mths|since)\b"
 _EVENT = (
     r"\b(time|date|datetime|timestamp|dt|ts|issued?|created|applied|application|opened|month|period|vintage)\b"
     r"|日期|时间|月份|일자|일시"
@@ -96,23 +97,44 @@ class LabelGuess:
         return next((recipe for recipe, pattern in _RECIPES.items() if re.search(pattern, words)), None)
 
 
+def _senses(text: str) -> set[str]:
+    """Whether the words speak of a bad outcome, a good one, both or neither."""
+    words = _words(text)
+    return {
+        opposite if re.search(_NEGATION, words[: found.start()]) else sense
+        for pattern, sense, opposite in ((_BAD, "bad", "good"), (_GOOD, "good", "bad"))
+        for found in re.finditer(pattern, words)
+    }
+
+
+def _flag(name: str, counts: dict[str, int], evidence: int) -> LabelGuess | None:
+    """A yes or no, perhaps beside one value for "not known". The name says what a yes means."""
+    yes, no = ([value for value in counts if value.lower() in side] for side in (_YES, _NO))
+    others = len(counts) - len(yes) - len(no)
+    if not yes or not no or others > 1:
+        return None
+    yeses, noes = (sum(counts[value] for value in side) for side in (yes, no))
+    said = _senses(name) if len(_senses(name)) == 1 else None
+    yes_is_bad = said == {"bad"} if said else yeses <= 2 * noes
+    bad, good = (yes, no) if yes_is_bad else (no, yes)
+    sure = not others and bool(said or yeses <= noes)
+    return LabelGuess(name, list(counts), bad, good, evidence - (set(counts) != {"0", "1"}), sure)
+
+
 def label_in(column: pd.Series) -> LabelGuess:
     """How the column would serve as the label. Without `bad`, it would not."""
-    name, counts = str(column.name), column.value_counts()
-    values = [f"{value:g}" if isinstance(value, float) else str(value) for value in counts.index[:21]]
-    lower = {value.lower(): value for value in values}
+    name, commonest = str(column.name), column.value_counts().head(21)
+    counts = {f"{value:g}" if isinstance(value, float) else str(value): count for value, count in commonest.items()}
+    values = list(counts)
     evidence = 3 if re.search(_OUTCOME, _words(name)) else 2 if re.search(_STATUS, _words(name)) else 0
-    bad = [value for value in values if re.search(_BAD, value.lower().replace("_", " "))]
-    good = [value for value in values if re.search(_GOOD, value.lower().replace("_", " ")) and value not in bad]
+    bad = [value for value in values if "bad" in _senses(value)]
+    good = [value for value in values if _senses(value) == {"good"}]
     if not 2 <= len(values) <= 20 or column.dtype.kind == "M":
         return LabelGuess(name, values)
-    if set(lower) == {"0", "1"}:
-        return LabelGuess(name, values, ["1"], ["0"], evidence)
+    if flag := _flag(name, counts, evidence):
+        return flag
     if 0 < len(bad) < len(values):
         return LabelGuess(name, values, bad, good, evidence + 1 + bool(good))
-    if len(lower) == 2 and _YES & set(lower) and _NO & set(lower):
-        yes, no = ([lower[v] for v in lower if v in side] for side in (_YES, _NO))
-        return LabelGuess(name, values, yes, no, evidence - 1)
     if len(values) == 2 or good:
         rest = [value for value in values if value not in good]
         return LabelGuess(name, values, rest if good else rest[-1:], good, evidence - 2, sure_of_values=False)
@@ -123,13 +145,18 @@ def labels(frame: pd.DataFrame) -> list[LabelGuess]:
     """The columns that could be the label, likeliest first. Of two alike, the plainer name wins."""
     guesses = (label_in(column) for _, column in frame.items() if column[:1000].nunique() <= 20)
     usable = (guess for guess in guesses if guess.bad and guess.evidence >= -(len(guess.values) == 2) * 2)
-    return sorted(usable, key=lambda guess: (-guess.evidence, len(_words(guess.column).split())))
+    return sorted(
+        usable, key=lambda guess: (-guess.evidence, not guess.sure_of_values, len(_words(guess.column).split()))
+    )
 
 
 def id_of(frame: pd.DataFrame) -> str | None:
+    """Rows that repeat exactly do not count against a key, since a run collapses them."""
     for name in identifiers_of(frame):
-        if _is_code(frame[name]) and frame[name].notna().all() and frame[name].is_unique:
-            return name
+        if _is_code(frame[name]) and frame[name].notna().all() and frame[name].nunique() > len(frame) / 2:
+            repeated = frame[frame[name].duplicated(keep=False)]
+            if repeated.drop_duplicates()[name].is_unique:
+                return name
     return None
 
 
@@ -168,8 +195,8 @@ def time_of(frame: pd.DataFrame) -> TimeGuess | None:
 
 
 def amount_of(frame: pd.DataFrame) -> str | None:
-    numbered = r"\d$"  # one of a series, such as last month's bill
-    return next((n for n in _named(frame, _MONEY, but=numbered) if _is_number(frame[n]) and frame[n].min() >= 0), None)
+    others = r"\d$|income|salary|收入"  # a number marks one of a series, such as last month's bill
+    return next((n for n in _named(frame, _MONEY, but=others) if _is_number(frame[n]) and frame[n].min() >= 0), None)
 
 
 def entities_of(frame: pd.DataFrame) -> dict[str, str]:
@@ -203,7 +230,7 @@ def protected_of(frame: pd.DataFrame) -> list[str]:
 
 def aftermath_of(frame: pd.DataFrame) -> list[str]:
     """Columns whose names speak of what follows a decision."""
-    return [name for name in _named(frame, _AFTERMATH, but=_LOOKS_BACK) if frame[name].nunique() > 1]
+    return [name for name in _named(frame, _AFTERMATH, but=_LOOKS_BACK) if frame[name].nunique(dropna=False) > 1]
 
 
 def identifiers_of(frame: pd.DataFrame) -> list[str]:

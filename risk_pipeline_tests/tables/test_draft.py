@@ -109,6 +109,7 @@ def test_what_follows_a_loan_is_ignored_and_what_the_bureau_knew_is_kept(drafted
     after = ["last_pymnt_amnt", "last_pymnt_amnt.1", "hardship_flag", "total_rec_int"]
     before = ["inq_last_6mths", "NumInqLast6M", "pub_rec", "chargeoff_within_12_mths", "prior_disputes_paid"]
     columns = {name: numbers(9, seed) for seed, name in enumerate(after + before)}
+    columns["hardship_flag"] = np.where(numbers(50) == 0, "Y", "")
     assert drafted({"default": bad, "recoveries": bad * (1 + numbers(50))} | columns).ignore == ["recoveries", *after]
 
 
@@ -130,3 +131,30 @@ def test_excels_day_counts_and_months_as_digits_are_times(drafted, date_format):
     workflow = drafted({"applied_amount": 40_000 + numbers(999), "applied": digits, "bad": numbers(4) == 0})
     assert (workflow.time.column, workflow.months) == ("applied", (date(2024, 1, 1), date(2024, 12, 1)))
     assert workflow.table[0].date_format == date_format
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "good", "unknown"),
+    [
+        ("repaid", "0", "1", None),
+        ("not_fraud", "0", "1", None),
+        ("good_bad", "0", "1", None),
+        ("fully_paid", "no", "yes", None),
+        ("not.fully.paid", "1", "0", None),
+        ("target", "1", "0", "-1"),
+        ("fraud", "Y", "N", "pending"),
+        ("status", "Not Paid", "Paid", None),
+        ("status", "Default", "Never late", "Current"),
+        ("status", "Non-performing", "Performing", None),
+    ],
+)
+def test_which_value_is_bad(drafted, name, bad, good, unknown):
+    values = np.array([bad, bad, unknown or good, *[good] * 17])[numbers(20)]
+    label = drafted({"x": numbers(100), name: values}, label=name).label
+    assert (label.bad or ["1"], label.good or ["0"]) == ([bad], [good])
+
+
+def test_an_exact_repeat_does_not_cost_the_id(drafted):
+    rows = pd.DataFrame({"loan_id": range(ROWS), "x": numbers(100), "bad": numbers(5) == 0})
+    assert drafted(pd.concat([rows, rows[:1]])).id == ["loan_id"]
+    assert drafted(pd.concat([rows, rows[:1].assign(x=-1)])).id == []
