@@ -99,7 +99,9 @@ def _training(workflow: Workflow) -> Iterator[Node]:
                 partial(training.part, name, study),
                 "on request",
             )
-    judged = [*(f"model_{name}" for name in workflow.models), last]
+    judged = [f"model_{name}" for name in workflow.models]
+    if all(model.columns_from for model in workflow.models.values()):
+        judged.append(last)  # no model waits for it, and the report does
     for scheme in workflow.validation.schemes:
         description = f"The validation scheme {scheme}. Each fold refits all that is fitted."
         yield Node(
