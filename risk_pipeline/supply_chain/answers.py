@@ -55,6 +55,7 @@ class Assessment(BaseModel):
     firms: list[Firm]
     indicators: dict[str, list[Reading]] = Field(description="Of commodity and trade, in the riskiest chain.")
     not_given: list[str] = Field(description="Columns of a declaration that bear on the score.")
+    never_seen: dict[str, str] = Field(description="Details, such as an origin, that no stored declaration has.")
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Assessed:
     indicators: dict[str, Indicator]
     places: dict[str, str]
     left_out: list[str]
+    never_seen: dict[str, str]
     has_price: bool
     has_route: bool
 
@@ -113,6 +115,7 @@ class _Answer:
             firms=[self._firm(role, id, row) for (role, id), row in firms if id is not None],
             indicators={place: self._readings(place, order[0]) for place in ("commodity", "trade")},
             not_given=assessed.left_out,
+            never_seen=assessed.never_seen,
         )
 
     def _chain(self, row: int) -> Chain:

@@ -1,6 +1,7 @@
 """The pages. They hold no script: every state is an address that can be kept or sent on."""
 
 import math
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from risk_pipeline.pipeline.chains.assessment import assess
 from risk_pipeline.pipeline.chains.desk import Desk, Filter
 from risk_pipeline.pipeline.chains.questions import Question, Refusal
 from risk_pipeline.supply_chain.answers import Assessment
+from risk_pipeline.supply_chain.pasted import tidied
 from risk_pipeline.tables.export import csv_bytes
 from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.web import api
@@ -24,6 +26,7 @@ from risk_pipeline.workflow.sections.supply_chain import Role
 router = APIRouter(include_in_schema=False)
 PAGE_ROWS, TOP_ROWS, RECENT_DAYS, MOST_EXPORTED = 25, 6, 30, 100_000
 DETAIL = "d."  # what the names of a form's detail fields begin with
+YEAR_FIRST = r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
 
 
 @router.get("/")
@@ -60,7 +63,8 @@ def _question(request: Request, desk: Desk) -> Question:
         if name.startswith(DETAIL) and (value.strip() or form.get("complete"))
     }
     try:
-        when = datetime.fromisoformat(text) if (text := form.get("date", "").strip()) else None
+        text = re.sub(YEAR_FIRST, lambda day: "{}-{:0>2}-{:0>2}".format(*day.groups()), tidied(form.get("date", "")))
+        when = datetime.fromisoformat(text) if text else None
     except ValueError:
         raise Refusal("no_date", "Write the date as 2024-03-31.") from None
     return Question({role: form.get(role, "") for role in desk.roles}, form.get("commodity", ""), when, details)

@@ -111,6 +111,7 @@ no_commodity: ["No commodity was given, so commodity risk could not be assessed.
 no_role_given: ["{role}: none was given, so it could not be assessed. Its points are those of a declaration that names none.", "未填写{role}，无法评估，按报关单上该项为空计分。"]
 no_price: ["The price could not be assessed. That needs price and mass, and a commodity with a past.", 无法评估价格：需要填写价格和重量，且该商品须有历史记录。]
 no_route: ["No route was given, so it could not be assessed.", 未填写路线，无法评估。]
+never_seen: ["No declaration has '{value}' in {column}, so it is scored as new. Check the spelling.", "没有报关单的 {column} 为“{value}”，按首次出现评分，请核对写法。"]
 not_given: ["Not given, and so not assessed: {columns}.", "以下信息未填写，未予评估：{columns}。"]
 firms_heading: [The firms, 各企业指标]
 firms_note: [Each as it stands in its riskiest chain., 各企业的指标取自其风险最高的供应链。]

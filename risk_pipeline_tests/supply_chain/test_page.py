@@ -89,6 +89,35 @@ def test_what_is_unknown_or_not_given_is_said(page, made):
     assert page.post("/api/assess", json=lists(made)).json()["chains"][0]["not_assessed"] == []
 
 
+def test_details_are_taken_as_the_declarations_spell_them(page, made):
+    row = made["declarations"].query("`HS6 Code` < '1'").iloc[-1]
+    exact = asked(row)
+    loose = exact | {"commodity": int(row["HS6 Code"])}
+    loose["details"] = exact["details"] | {"Country of Origin": row["Country of Origin"].lower()}
+    answer = page.post("/api/assess", json=exact).json()
+    assert page.post("/api/assess", json=loose).json() == answer and not answer["never_seen"]
+    form = {"owner": row["Importer ID"], "d.Country of Origin": "Atlantis", "date": "2024年12月1日", "lang": "en"}
+    text = page.get("/assess", params=form).text
+    assert "Atlantis&#39; in Country of Origin" in text and "as of 2024-12-01" in text
+
+
+def test_derived_goods_former_names_and_firms_that_are_only_listed(tmp_path, made):
+    row, register = made["declarations"].iloc[-1], made["register"]
+    former = register[register["Firm ID"] == row["Importer ID"]].head(1)
+    former = former.assign(Name="海通（上海）有限公司", Changed=former["Changed"] - pd.Timedelta(days=1))
+    stranger = made["dishonest"].head(1).assign(**{"Firm ID": "GHOST", "Listed": row["Date"], "Until": pd.NaT})
+    more = {"register": pd.concat([former, register]), "dishonest": pd.concat([made["dishonest"], stranger])}
+    project = trade.trade(tmp_path, made | more, derive={"heading": 'left("HS6 Code", 4)'}, categories=["HS6 Code"])
+    project.set(entities={"commodity": ["heading"]}, ignore=["HS6 Code"]).run()
+    page = trade.client(project)
+    answer = page.post("/api/assess", json=asked(row)).json()
+    assert (answer["commodity"], answer["not_given"]) == (row["HS6 Code"][:4], [])
+    assert_as_the_batch(page, project, made["declarations"].tail(3))
+    assert [each["firm"] for each in page.get("/api/firms?q=海通（上海）").json()["rows"]] == [row["Importer ID"]]
+    [ghost] = page.post("/api/assess", json={"owners": "ghost"}).json()["firms"]
+    assert (ghost["id"], ghost["known"], ghost["listed"]) == ("GHOST", False, True)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

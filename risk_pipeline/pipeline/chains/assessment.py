@@ -1,6 +1,5 @@
 """Assessing chains that an officer proposes, through the batch's own joins, history engine and bundle."""
 
-import functools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -29,8 +28,7 @@ from risk_pipeline.workflow.chains import plan
 def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
     """Indicators that have no points and need a pass over a firm's values come only `in_full`."""
     session, workflow, layout = desk.session, desk.workflow, desk.session.layout
-    find = functools.cache(desk.ids)
-    chains, when = questions.chains(desk, question, find), questions.instant(desk, question)
+    chains, when = questions.chains(desk, question), questions.instant(desk, question)
     details, code = questions.given(desk, question), questions.commodity(desk, question)
     ids = dict(zip(desk.roles, map(list, zip(*chains, strict=True)), strict=True))
     columns = {name: [value] * len(chains) for name, value in details.items()}
@@ -57,7 +55,7 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
 
     priced = [name for name, each in indicators.items() if each.topic == "price" and name in names]
     known = {
-        (entity, id): id in find(entity, id)
+        (entity, id): desk.knows(entity, id)
         for entity, each in (ids | {"commodity": [code]}).items()
         for id in set(each) - {None}
     }
@@ -78,6 +76,12 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
         indicators=indicators,
         places={name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins},
         left_out=left_out,
+        never_seen={
+            name: value
+            for name, value in details.items()
+            if name in desk.details and isinstance(value, str) and desk.types[name] == "string"
+            if not desk.knows(name, value)
+        },
         has_price=bool(priced) and not np.isnan(made[priced[0]]).all(),
         has_route=bool(desk.route) and not set(desk.route) & set(left_out),
     )

@@ -46,6 +46,7 @@ def sources_of(session: Session, columns: list[str]) -> set[str]:
 def detail_columns(session: Session) -> dict[str, bool]:
     """A declaration's columns that bear on its score beside firms, goods and date. True for price and route."""
     layout, workflow, reads = session.layout, session.workflow, versions.scoring(session)[""].bundle.reads
+    reads = [name for name in reads if name not in _asked(session)]
     inputs = [column for name in reads if name in layout.origins for column in layout.origins[name].inputs]
     read = sources_of(session, [*reads, *inputs])
     if read & layout.copy_of.keys():

@@ -1,6 +1,6 @@
 """Reading a night's snapshot: the rankings, searched and filtered, and a firm's record."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from risk_pipeline.pipeline.chains.columns import detail_columns, route_columns
 from risk_pipeline.pipeline.chains.indexed import Indexed
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
-from risk_pipeline.supply_chain.pasted import folded, tidied
+from risk_pipeline.supply_chain.pasted import commodity_codes, folded, tidied
 from risk_pipeline.tables.keys import to_frame
 from risk_pipeline.workflow.chains import firm_joins, roles
 from risk_pipeline.workflow.load import load
@@ -98,26 +98,44 @@ class Desk:
         return Found(ranking.table, range(len(ranking)) if positions is None else positions, is_cut)
 
     def _searched(self, kind: str, search: str, role: str | None) -> tuple[np.ndarray, bool]:
-        """Part of a firm's id or name; or a whole declaration id or commodity code."""
+        """Part of a firm's id or of a name that it has had; or a whole declaration id or commodity code."""
         firms, ranking = self.rankings["firms"].table, self.rankings[kind]
-        matches = np.flatnonzero(pc.match_substring(firms["_search"], search.lower()).to_numpy())
+        matches = np.flatnonzero(pc.match_substring(firms["_search"], folded(search) or search).to_numpy())
         if kind == "firms":
             return matches, False
         ids = firms["firm"].take(matches[:MOST_FIRMS]).to_pylist()
         found = [ranking.having(each, [search, *ids]) for each in ([role] if role else self.roles)]
         if kind == "declarations":
-            found += [ranking.having(column, [search]) for column in ("commodity", self.workflow.id[0])]
+            found += [ranking.having("commodity", self.ids("commodity", search))]
+            found += [ranking.having(self.workflow.id[0], [search])]
         return np.unique(np.concatenate(found)), len(matches) > MOST_FIRMS
 
-    def ids(self, entity: str, text: str) -> list[str]:
-        """The firms of this role, or the commodities, that a text is the id or a name of."""
+    def _entries(self, entity: str, text: str) -> list[dict[str, Any]]:
         texts, wanted = self.directory.table["text"], folded(text)
-        first, end = (find(texts, wanted, key=str) for find in (bisect_left, bisect_right))
-        rows = self.directory.table[first:end].to_pylist()
-        register = self.workflow.supply_chain.firm_register
-        sources = (entity, "register") if register and entity in register.roles else (entity,)
-        found = sorted({row["id"] for row in rows if row["entity"] in sources})
+        first = end = bisect_left(texts, wanted, key=str)
+        while end < len(texts) and str(texts[end]) == wanted:
+            end += 1
+        rows = self.directory.table[first:end].to_pylist() if end > first else []
+        tables = {str(join.name).removeprefix(f"{entity}_") for join in self.firm_joins.values()}
+        return [row for row in rows if row["entity"] == entity or row["entity"] in tables]
+
+    def ids(self, entity: str, text: str) -> list[str]:
+        """The firms of this role, the commodities or the values of this column that a text spells or names."""
+        found = sorted({row["id"] for row in self._entries(entity, text)})
         return [text] if text in found else found
+
+    def knows(self, entity: str, id: str) -> bool:
+        """Whether a declaration has it there, or the register does."""
+        return any(row["id"] == id and row["entity"] in (entity, "register") for row in self._entries(entity, id))
+
+    def commodities(self, text: str) -> list[str]:
+        def width() -> int | None:
+            codes = self.directory.table.filter(pc.field("entity") == "commodity")["id"]
+            widths = pc.unique(pc.utf8_length(codes)).to_pylist()
+            return widths[0] if len(widths) == 1 else None
+
+        spellings = commodity_codes(text, self.session.remember("width of codes", width))
+        return next(filter(None, (self.ids("commodity", each) for each in spellings)), [])
 
     def side_rows(self, role: str, rows: pa.Table) -> pa.Table:
         """As much of a joined table as gives these rows what the whole would."""

@@ -3,10 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -23,6 +22,7 @@ from risk_pipeline.pipeline.chains.desk import Desk
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.reading.staging import with_types
 from risk_pipeline.supply_chain import pasted
+from risk_pipeline.supply_chain.indicators import SUBJECTS
 from risk_pipeline.tables.joins import joined_columns
 from risk_pipeline.workflow.values import YEARS
 
@@ -46,7 +46,7 @@ class Question:
     details: dict[str, Any] = field(default_factory=dict)  # by column; None is empty on the declaration
 
 
-def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]) -> list[tuple[str | None, ...]]:
+def chains(desk: Desk, question: Question) -> list[tuple[str | None, ...]]:
     """Every combination of the firms, in the order of `desk.roles`. A role without any is left empty."""
     most = desk.workflow.supply_chain.max_chains
     lists: list[list[Any]] = []
@@ -56,7 +56,8 @@ def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]
     for role in desk.roles:
         text = question.firms.get(role, "")
         pieces = len(re.findall(r"[^\s,;，；、|]+", text))
-        found = pasted.firms(text, partial(find, role))
+        headings = [desk.roles[role], role, f"{role}s", *SUBJECTS[role]]
+        found = pasted.firms(text, cache(partial(desk.ids, role)), headings)
         # A very long text is refused by its length, before anything in it is looked up.
         lists.append(list(dict.fromkeys(found) if pieces <= MOST_WORDS * most else range(pieces)) or [None])
         if (count := math.prod(map(len, lists))) > most:
@@ -70,7 +71,7 @@ def chains(desk: Desk, question: Question, find: Callable[[str, str], list[str]]
 def commodity(desk: Desk, question: Question) -> str | None:
     """8471.30 is 847130, if that is how the declarations have it."""
     text = pasted.tidied(question.commodity)
-    return next(iter(desk.ids("commodity", text)), text) if text else None
+    return next(iter(desk.commodities(text)), text) if text else None
 
 
 def instant(desk: Desk, question: Question) -> np.datetime64:
@@ -97,7 +98,11 @@ def given(desk: Desk, question: Question) -> dict[str, Any]:
             raise Refusal("own_field", "'{column}' has a field of its own. Give it there.", column=name)
         value = str(value).strip() or None if isinstance(value, str | int) else value
         is_number = types[name] in ("int64", "float", "double")
-        found[name] = _number(name, pasted.tidied(str(value))) if is_number and value is not None else value
+        if is_number and value is not None:
+            value = _number(name, pasted.tidied(str(value)))
+        elif isinstance(value, str):  # jp is JP, and no new route
+            value = next((each for each in desk.ids(name, value) if each.casefold() == value.casefold()), value)
+        found[name] = value
     return found
 
 

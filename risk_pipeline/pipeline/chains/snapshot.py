@@ -20,7 +20,7 @@ from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import WHOLE, Store, read_record, signature
 from risk_pipeline.supply_chain.pasted import folded
-from risk_pipeline.workflow.chains import roles
+from risk_pipeline.workflow.chains import firm_joins, roles
 
 FOLDER = "officer"
 FOR_FILTERS = ("_day", "_level", "_listed", "_role", "_search")
@@ -70,36 +70,40 @@ def _write(session: Session, folder: Path, months: list[str]) -> None:
     workflow, layout = session.workflow, session.layout
     firms = [[role] for role in roles(workflow)]
     keys = {"declarations": [*firms, ["commodity"], workflow.id[:1]], "chains": firms, "firms": [["firm"]]}
-    for kind in rankings.KINDS:
-        write_indexed(folder / kind, _for_filtering(session, rankings.read(session, kind)), keys[kind])
     columns = [*layout.history_reads, *layout.context, *detail_columns(session)]
     past = pa.concat_tables(ROWS.read(session, month, columns) for month in months)
     write_indexed(folder / "past", past, [*history_keys(layout.history), workflow.id], with_hashes=True)
-    write_indexed(folder / "directory", _directory(session, past), [])
+    directory = _directory(session, past)
+    write_indexed(folder / "directory", pa.Table.from_pandas(directory, preserve_index=False).sort_by("text"), [])
+    for kind in rankings.KINDS:
+        write_indexed(folder / kind, _for_filtering(session, rankings.read(session, kind), directory), keys[kind])
     for role, table in session.sides.items():
         if not (side := folder / side_folder(session, role)).exists():
             write_indexed(side, table, [session.inputs[role].key])
 
 
-def _for_filtering(session: Session, table: pa.Table) -> pa.Table:
+def _for_filtering(session: Session, table: pa.Table, directory: pd.DataFrame) -> pa.Table:
     """With small columns that a filter can scan in a moment."""
     last = table["last" if "last" in table.column_names else "time"].to_numpy()
     level = table["level"].to_pandas().cat.codes.to_numpy()
     added = {"_day": last.astype("datetime64[D]").astype(np.int32), "_level": level}
     added["_listed"] = table["listed"].to_numpy().astype(np.int8)
     if "firm" in table.column_names:
-        names = [table[name].cast(pa.string()).fill_null("") for name in ("firm", "name") if name in table.column_names]
         added["_role"] = pc.index_in(table["role"].cast(pa.string()), pa.array(roles(session.workflow)))
-        added["_search"] = pc.utf8_lower(pc.binary_join_element_wise(*names, "\n"))
+        spellings = directory[directory["entity"].isin([*roles(session.workflow), "register"])]
+        by_id = pa.table(spellings[["id", "text"]].drop_duplicates()).group_by("id").aggregate([("text", "list")])
+        texts = pc.binary_join(by_id["text_list"].cast(pa.list_(pa.string())), "\n")
+        added["_search"] = texts.take(pc.index_in(table["firm"].cast(pa.string()), by_id["id"])).fill_null("")
     for name, values in added.items():
         table = table.append_column(name, [values] if isinstance(values, np.ndarray) else values)
     return table
 
 
-def _directory(session: Session, past: pa.Table) -> pa.Table:
-    """In order, each text that an officer may type for a firm or commodity: its id, or a name that it has had."""
+def _directory(session: Session, past: pa.Table) -> pd.DataFrame:
+    """Each text that an officer may type for a firm, commodity or detail: its id, or a name that it has had."""
     workflow, register = session.workflow, session.workflow.supply_chain.firm_register
-    keys = {**roles(workflow), "commodity": workflow.entities["commodity"][0]}
+    keys = {name: name for name in detail_columns(session) if past[name].type == pa.string()}
+    keys |= {**roles(workflow), "commodity": workflow.entities["commodity"][0]}
     parts = []
 
     def add(entity: str, ids: pa.ChunkedArray, texts: pa.ChunkedArray) -> None:
@@ -110,10 +114,11 @@ def _directory(session: Session, past: pa.Table) -> pa.Table:
     for entity, key in keys.items():
         ids = pa.chunked_array([pc.unique(past[key]) if key in past.column_names else []], pa.string())
         add(entity, ids, ids)
-    for number, join in enumerate(workflow.join, 1):
-        if register and join.name in [f"{role}_register" for role in keys]:
-            table = session.sides[f"join_{number}"]
-            for column in filter(None, [register.firm, register.name]):
-                add("register", table[register.firm], table[column])
-            break
-    return pa.Table.from_pandas(pd.concat(parts), preserve_index=False).sort_by("text")
+    numbers = {join.name: number for number, join in enumerate(workflow.join, 1)}
+    for name, join in {str(join.name).partition("_")[2]: join for join in firm_joins(workflow)}.items():
+        table, [firm] = session.sides[f"join_{numbers[join.name]}"], join.their_key or join.key
+        if name in ("register", "penalties", "listing"):
+            add(name, table[firm], table[firm])
+        if register and register.name and name == "register":
+            add(name, table[firm], table[register.name])
+    return pd.concat(parts)
