@@ -9,10 +9,11 @@ from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Fitted, Part
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
+from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
-from risk_pipeline.scorecard.evidence import AS_SET, SHARES, bin_charts, for_page, held_out, override_costs
+from risk_pipeline.scorecard.evidence import AS_SET, SHARES, bin_charts, held_out, override_costs
 from risk_pipeline.scorecard.fitting import filtered, pointed, stepwise
 from risk_pipeline.workflow.steps import card as step
 
@@ -65,8 +66,6 @@ def fit(sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Fitted:
 
 
 def _bins_part(bins: Bins) -> Part:
-    if not bins.columns:
-        raise UserError("No column reaches the card. Loosen the selection steps.")
     rows = [(name, each.iv, each.cuts.regular, each.trend) for name, each in bins.by_column.items()]
     summary = pd.DataFrame(rows, columns=["column", "iv", "bins", "trend"])
     summary = summary.sort_values("iv", ascending=False, kind="stable", ignore_index=True)

@@ -10,6 +10,15 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Table
 
 ABSENT = "–"
+CAPITALS = ("woe", "iv", "auc", "psi")
+
+
+def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
+    """With headings in words, and long groups cut. The card's files name every category."""
+    if "bin" in table:
+        cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
+        table = table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
+    return table.rename(columns=lambda name: " ".join(w.upper() if w in CAPITALS else w for w in name.split("_")))
 
 
 def is_number(column: pd.Series) -> bool:

@@ -117,6 +117,14 @@ class ColumnBins(Stored):
         """The information value by which the column is judged."""
         return float(self.iv_by_bin.sum()) if self.held_out_iv is None else self.held_out_iv
 
+    @property
+    def degrees(self) -> int:
+        """How many rates the WOE took from its rows. Levels were grouped by theirs, so each level counts."""
+        if self.held_out_iv is not None:  # its WOE comes from other folds
+            return 1
+        joined = sum(len(group) - 1 for group in self.cuts.groups or []) * (self.trend != "fixed")
+        return int(np.count_nonzero(self.good + self.bad)) + joined - 1
+
     def table(self) -> pd.DataFrame:
         rows = self.good + self.bad
         counts = {"rows": rows, "share": rows / rows.sum(), "good": self.good, "bad": self.bad}

@@ -151,6 +151,7 @@ class Scorecard(ClassifierMixin, _Tabular):
         special_values: Specials = None,
         bad: Any = None,
         min_iv: float = CARD.min_iv,
+        max_luck: float = CARD.max_luck,
         max_correlation: float = CARD.max_correlation,
         max_inflation: float = CARD.max_inflation,
         stepwise: float | str = CARD.stepwise,
@@ -168,6 +169,7 @@ class Scorecard(ClassifierMixin, _Tabular):
         self.special_values = special_values
         self.bad = bad
         self.min_iv = min_iv
+        self.max_luck = max_luck
         self.max_correlation = max_correlation
         self.max_inflation = max_inflation
         self.stepwise = stepwise

@@ -8,26 +8,18 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Chart, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
+from risk_pipeline.models.shared.rows import validation_masks
 from risk_pipeline.progress import tracked
+from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
 from risk_pipeline.scorecard.fitting import fit_card
 from risk_pipeline.workflow.steps import card as step
 
-FOLDS = 5
-ENOUGH_OF_A_CLASS = 2500  # with so many of each class, one fifth of the rows judges well enough
-CAPITALS, SHARES = ("woe", "iv", "auc", "psi"), ["share", "bad rate"]
+SHARES = ["share", "bad rate"]
 AS_SET, NO_OVERRIDES = ("", "as set"), ("(all)", "every override")
 Decision = tuple[str, str]  # a column, and what the modeller decided about it
-
-
-def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
-    """With headings in words, and long groups cut. The card's files name every category."""
-    if "bin" in table:
-        cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
-        table = table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
-    return table.rename(columns=lambda name: " ".join(w.upper() if w in CAPITALS else w for w in name.split("_")))
 
 
 def bin_charts(card: Card) -> Iterator[Chart]:
@@ -46,14 +38,8 @@ def held_out(sample: Sample, settings: step.Card) -> dict[Decision, np.ndarray]:
     """
     variants = {AS_SET: settings} | _undone(settings, sample.columns)
     found = {decision: np.full(len(sample), np.nan) for decision in variants}
-    if sample.time is not None or np.bincount(sample.y).min() >= ENOUGH_OF_A_CLASS:
-        masks = [sample.held_out()]
-    else:
-        masks = list(sample.folds(FOLDS) == np.arange(FOLDS)[:, None])
-    for held in masks:
+    for held in validation_masks(sample):
         train, X = sample.take(~held), sample.X[held]
-        if np.count_nonzero(np.bincount(train.y, train.weight)) < 2:
-            continue
         as_set, free = fit_bins(train, settings.bins).by_column, _free_bins(train, settings).by_column
         for decision, variant in tracked(variants.items(), "Cards for held-out rows"):
             bins = as_set | {name: each for name, each in free.items() if name not in variant.bins.columns}

@@ -17,9 +17,11 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.errors import UserError
 from risk_pipeline.models.shared.newton import Logistic
+from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard.binning import evidence_per_row, frequencies, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card import Card
+from risk_pipeline.scorecard.luck import lucky
 from risk_pipeline.scorecard.stepwise import Regression, search
 from risk_pipeline.selection.correlation import stand_ins
 from risk_pipeline.selection.information_value import weak
@@ -43,7 +45,7 @@ def fit_card(sample: Sample, bins: Bins, settings: step.Card) -> Card:
 
 
 def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
-    """Drop weak columns, then unstable ones, then those that stronger ones stand in for."""
+    """Drop weak, lucky and unstable columns, then those that stronger ones stand in for."""
     iv, forced = bins.iv, settings.force_in
     if absent := [name for name in forced if name not in iv]:
         raise UserError(
@@ -51,7 +53,9 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
             "step dropped it. Loosen that, or give the card an earlier `columns_from`."
         )
     shifts, shifting = unstable(sample.keep(bins.columns), settings.max_psi)
-    reasons = {name: why for name, why in (shifting | weak(iv, settings.min_iv)).items() if name not in forced}
+    by_luck = lucky(bins, evidence_per_row(sample.y, frequencies(sample.weight)), settings.max_luck)
+    failed = shifting | by_luck | weak(iv, settings.min_iv)
+    reasons = {name: why for name, why in failed.items() if name not in forced}
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
 
     left = sorted((name for name in iv if name not in reasons), key=lambda c: (c not in forced, -iv[c]))
@@ -93,7 +97,7 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
             reasons[name] = "its coefficient would have the wrong sign" if found.wrong_sign[at] else why
     steps = found.steps.assign(column=pd.array([names[at] for at in found.steps["column"]], dtype="str"))
     note = f"A column must gain a chi-square of {cost:.3g}, with a coefficient of the right sign."
-    exhibit = Table("Stepwise search", steps, note)
+    exhibit = Table("Stepwise search", for_page(steps), note)
     selection = Selection.dropping(names, reasons, {"chi_square": found.chi_square}, exhibits=[exhibit])
     model = found.model
     if balanced:

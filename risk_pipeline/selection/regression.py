@@ -8,19 +8,11 @@ from risk_pipeline.core.exhibits import Table
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.scorecard.binning import fit_bins, frequencies, training_woe
-from risk_pipeline.scorecard.bins import Bins, ColumnBins
+from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.selection.shared.five_ways import METHODS, Search
 from risk_pipeline.workflow.steps.iterative import RegressionOptions
 
 NOTE = "Chi-square is the gain over an intercept alone. For the other three criteria, lower is better."
-
-
-def _degrees(bins: ColumnBins) -> int:
-    """How many rates the WOE took from these rows. Levels were grouped by theirs, so each level counts."""
-    if bins.held_out_iv is not None:  # its WOE comes from other folds
-        return 1
-    joined = sum(len(group) - 1 for group in bins.cuts.groups or [])
-    return int(np.count_nonzero(bins.good + bins.bad)) + joined - 1
 
 
 @dataclass(frozen=True)
@@ -33,7 +25,7 @@ class Candidates:
         bins = fit_bins(sample, options.bins)
         varied = [name for name, each in bins.by_column.items() if np.count_nonzero(each.good + each.bad) > 1]
         bins = bins.keep(sorted(varied, key=lambda name: -bins.by_column[name].iv)[: options.max_columns])
-        degrees = np.array([_degrees(each) if options.count_bins else 1 for each in bins.by_column.values()])
+        degrees = np.array([each.degrees if options.count_bins else 1 for each in bins.by_column.values()])
         woe = training_woe(sample, bins, options.bins)
         return cls(bins, Search(woe, sample.y, frequencies(sample.weight), degrees, options))
 

@@ -214,3 +214,11 @@ def test_mistaken_overrides_are_refused_with_their_line(override, problem):
     text = "recipe: scorecard\ntable: a.csv\nlabel: bad\nmodels: {card: {bins: {columns: {x: %s}}}}"
     with pytest.raises(UserError, match=f"line 4.*{problem}"):
         parse(text % override)
+
+
+def test_columns_of_noise_stay_off_the_card():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 40))).add_prefix("x")
+    sample = Sample.of(frame, rng.logistic(size=2000) < frame.x0 + frame.x1 / 2 - 2)
+    assert {"x0", "x1"} <= set(columns := card_of(sample).columns) and len(columns) <= 5
+    assert len(card_of(sample, max_luck=1).columns) > 20

@@ -65,6 +65,8 @@ class Card(ModelSettings):
     """How each column is cut into bins."""
     min_iv: NonNegativeFloat = 0.005
     """Columns with no more information value than this are left out."""
+    max_luck: float = Field(0.3, gt=0, le=1)
+    """The share of the columns that pass the filters whose bins may be luck. 1 makes no such test."""
     max_correlation: float = Field(0.95, gt=0, le=1)
     """Of two columns whose WOE is more correlated than this, the one with less IV is left out."""
     max_inflation: float = Field(10, gt=1)
@@ -95,6 +97,6 @@ class Card(ModelSettings):
     def parts(self) -> dict[str, str]:
         return {
             "bins": "Each column's bins, with their bad rates, WOE and IV.",
-            "filtered": "The columns that pass the IV, stability, correlation and inflation filters.",
+            "filtered": "The columns that pass the IV, luck, stability, correlation and inflation filters.",
             "stepwise": "The columns that the stepwise search keeps, and its steps.",
         }
