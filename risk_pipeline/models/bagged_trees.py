@@ -41,6 +41,8 @@ class _Fold:
         self.train, self.test = values[~held], values[held]
         self.classes, self.weight = learner.classes(train), train.weight
         self.class_count = len(learner.class_names(sample))
+        share = options.column_share or min(0.35, 3 / math.sqrt(len(sample.columns)))
+        self.split_columns = math.ceil(share * len(sample.columns))
 
     def grow(self, sizes: tuple[int, int], numbers: range) -> list[tuple[Trees, np.ndarray]]:
         """Trees, each with its shares for the held-out rows."""
@@ -56,7 +58,7 @@ class _Fold:
         tree = DecisionTreeClassifier(
             min_samples_split=parent,
             min_samples_leaf=child,
-            max_features=math.ceil(self.options.column_share * self.train.shape[1]),
+            max_features=self.split_columns,
             ccp_alpha=self.options.prune / draws,
             random_state=int(rng.integers(2**31)),
         ).fit(self.train[rows], self.classes[rows], times)
@@ -73,11 +75,12 @@ def endless_error(shares: np.ndarray, sample: Sample) -> tuple[float, float]:
 def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
     folds = [_Fold(sample, held, options, at) for at, held in enumerate(fold_masks(sample))]
     shape = (len(sample), folds[0].class_count)
-    trials = []
+    trials, pilots = [], {}
     for sizes in tracked(options.sizes, "Trying tree sizes"):
         shares = np.empty((PILOT, *shape))
         for fold in folds:
-            shares[:, fold.held] = [each for _, each in fold.grow(sizes, range(PILOT))]
+            pilots[fold, sizes] = fold.grow(sizes, range(PILOT))
+            shares[:, fold.held] = [each for _, each in pilots[fold, sizes]]
         error, spread = endless_error(shares, sample)
         count = min(max(math.ceil(spread / (EXCESS * error)), PILOT), options.max_trees)
         trials.append((*sizes, count, error + spread / count))
@@ -86,7 +89,7 @@ def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
 
     held_out, forests = np.empty(shape), []
     for fold in tracked(folds, "Growing bagged trees"):
-        grown = fold.grow((parent, child), range(count))
+        grown = pilots[fold, (parent, child)][:count] + fold.grow((parent, child), range(PILOT, count))
         held_out[fold.held] = sum(each for _, each in grown) / count
         trees = joined([tree for tree, _ in grown])
         forests.append((fold.inputs, replace(trees, value=trees.value / count)))

@@ -11,14 +11,17 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import effective_rows
+from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.tree_inputs import TreeInputs
 from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.shared.histograms import spaced
 from risk_pipeline.workflow.steps.iterative import ForestImputation
 
 TELLING = 6.63  # chi-square with one degree of freedom, at p = 0.01
 FEWEST_ROWS = 20
 LEVELS = 20  # only a category's commonest levels are ever filled in
+MOST_INPUTS = 20  # to one forest, or the work would grow with the square of the columns
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,15 @@ def gap_statistic(gaps: np.ndarray, sample: Sample) -> float:
     return float(effective_rows(sample.weight) * with_label**2 / (both * label)) if both * label else 0.0
 
 
+def _likeness(sample: Sample, rows: int) -> pd.DataFrame:
+    """For each pair of columns, the summed squared correlations of their ranks, levels and gaps."""
+    sample = sample.take(np.flatnonzero(sample.weight)[spaced(len(sample), rows)])
+    design = Design.fit(sample, normal=True)
+    values = design.apply(sample.X) * np.sqrt(sample.weight / sample.weight.sum())[:, None]
+    squares = np.square(values.T @ values).round(9)  # threads add up in any order
+    return pd.DataFrame(design.by_column(design.by_column(squares).T), sample.columns, sample.columns)
+
+
 def _filler(name: str, sample: Sample, settings: ForestImputation) -> Filler:
     from sklearn.tree import DecisionTreeRegressor
 
@@ -86,18 +98,21 @@ def _filler(name: str, sample: Sample, settings: ForestImputation) -> Filler:
 
 
 def select(sample: Sample, settings: ForestImputation) -> Selection:
-    fillers, actions = {}, []
+    fillers, actions, likeness = {}, [], _likeness(sample, settings.max_rows)
     for name in tracked(sample.columns, "Filling gaps"):
         gaps = sample.X[name].isna().to_numpy()
         if not gaps.any():
             actions.append("none")
         elif len(sample.columns) == 1 or np.count_nonzero(sample.weight[~gaps]) < FEWEST_ROWS:
             actions.append("left: too little to learn from")
+        elif settings.keep_telling and sample.origins[name].is_history:
+            actions.append("left: they mean that there is no history")
         elif settings.keep_telling and gap_statistic(gaps, sample) > TELLING:
             actions.append("left: they tell of the label")
         else:
             actions.append("filled")
-            fillers[name] = _filler(name, sample, settings)
+            closest = {name, *likeness[name].drop(name).nlargest(MOST_INPUTS).index}
+            fillers[name] = _filler(name, sample.keep(c for c in sample.columns if c in closest), settings)
     figures = {"share missing": sample.X.isna().mean().to_numpy(), "gaps": actions}
     imputer = Imputer(sample.columns, fillers) if fillers else None
     return Selection.dropping(sample.columns, {}, figures, transform=imputer)

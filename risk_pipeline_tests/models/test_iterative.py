@@ -211,3 +211,11 @@ def test_thinning_keeps_the_rare_class_and_the_totals():
     few = thinned(sample, 2000)
     assert few.y.sum() == 100
     assert (len(few), few.weight.sum()) == pytest.approx((2000, 20_000), rel=0.06)
+
+
+def test_past_the_limit_only_the_largest_factors_are_tried_as_reasons(trained, monkeypatch):
+    sample, _, fitted = trained
+    model = replace(fitted.model, factors={"x": 0.2, "noise": 0.1, "kind": 0.3})
+    every = model.contributions(sample.X[:20])
+    monkeypatch.setattr("risk_pipeline.models.members.graded.MOST_REASONS", 2)
+    assert every[:, 1].any() and np.array_equal(model.contributions(sample.X[:20]), every * [1, 0, 1])

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from risk_pipeline.core import stored
-from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.selection.forest_imputation import gap_statistic, select
 from risk_pipeline.workflow.steps.iterative import ForestImputation
 
@@ -46,3 +46,14 @@ def test_a_row_is_filled_the_same_alone_and_after_a_reload(planted):
     row = [np.flatnonzero(gaps.square & gaps.side)[0]]
     alone = stored.loads(stored.dumps(imputer)).apply(sample.X.iloc[row, ::-1])
     pd.testing.assert_frame_equal(alone[sample.columns], imputer.apply(sample.X).iloc[row], check_exact=True)
+
+
+def test_in_a_wide_table_a_forest_reads_the_related_columns_and_history_keeps_its_gaps():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 60))).add_prefix("x")
+    frame["side"] = np.where(frame.x0 > 0, "up", "down")
+    frame["gappy"] = frame["since"] = (frame.x0 + frame.x59).mask(frame.index % 4 == 0)
+    sample = Sample.of(frame, frame.index % 3 == 0, origins={"since": Origin("history")})
+    fillers = select(sample, ForestImputation(trees=2)).transform.fillers
+    assert list(fillers) == ["gappy"]
+    assert {"x0", "x59", "side"} < set(read := fillers["gappy"].inputs.columns) and len(read) == 20

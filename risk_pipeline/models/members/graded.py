@@ -14,6 +14,8 @@ from risk_pipeline.models.members.learner import Learner, Member, bad_classes
 from risk_pipeline.models.shared.rows import balanced
 
 COMMON = 0.05  # the share of rows that a level needs to be the one that others are compared with
+MOST_REASONS = 50  # columns that can be a reason: each costs a prediction for every explained row
+FACTOR_PREDICTIONS = 15_000  # shared among the columns
 
 
 def reference_row(sample: Sample) -> dict[str, float]:
@@ -59,32 +61,34 @@ class Graded(Model):
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
         """How far the log-odds of bad would fall if the value were the reference row's."""
-        log_odds = logit(bad_share(self.each_replaced(X, self._reference_like(X)), self.bad))
-        return (log_odds[-1] - log_odds[:-1]).T
+        tried = sorted(self.columns, key=lambda name: -self.factors.get(name, 0))[:MOST_REASONS]
+        log_odds = logit(bad_share(self.each_replaced(X, self._reference_like(X), tried), self.bad))
+        pushes = np.zeros((len(X), len(self.columns)))
+        pushes[:, pd.Index(self.columns).get_indexer(tried)] = (log_odds[-1] - log_odds[:-1]).T
+        return pushes
 
     def importances(self) -> dict[str, float]:
         return self.factors
 
-    def with_factors(self, sample: Sample, rows: int = 300) -> "Graded":
+    def with_factors(self, sample: Sample) -> "Graded":
         """A column's factor is how much probability moves between classes when its values are shuffled."""
-        rng = np.random.default_rng(sample.seed)
+        rng, rows = np.random.default_rng(sample.seed), np.clip(FACTOR_PREDICTIONS // len(self.columns), 50, 300)
         chances = balanced(sample.y, sample.weight) / sample.weight.sum()  # or rare bad rows would never be drawn
         X, others = (sample.take(rng.choice(len(sample), rows, p=chances)).X for _ in range(2))
-        shares = self.each_replaced(X, others)
+        shares = self.each_replaced(X, others, self.columns)
         moved = np.abs(shares[:-1] - shares[-1]).sum(axis=2).mean(axis=1) / 2
         return replace(self, factors=dict(zip(self.columns, moved.tolist(), strict=True)))
 
-    def each_replaced(self, X: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
-        """Turns × rows × classes: each column in turn is taken from `others`, and lastly none."""
-        turns = np.arange(len(self.columns) + 1)
+    def each_replaced(self, X: pd.DataFrame, others: pd.DataFrame, names: list[str]) -> np.ndarray:
+        """Turns × rows × classes: each named column in turn is taken from `others`, and lastly none."""
+        turns = np.array([*names, None])
         both = pd.concat([X[self.columns], others[self.columns]], ignore_index=True)
         shares = np.empty((len(turns), len(X), len(self.bad)))
-        block = max(1, 4_000_000 // len(turns) ** 2)  # rows whose copies fit in a few dozen megabytes
+        block = max(1, 4_000_000 // (len(turns) * len(self.columns)))  # rows whose copies fit in a few dozen megabytes
         for start in range(0, len(X), block):
             rows = np.arange(start, min(start + block, len(X)))
             copies = {
-                name: both[name].array[(rows + len(X) * (turns[:, None] == at)).ravel()]
-                for at, name in enumerate(self.columns)
+                name: both[name].array[(rows + len(X) * (turns[:, None] == name)).ravel()] for name in self.columns
             }
             shares[:, rows] = self.learner.shares(pd.DataFrame(copies)).reshape(len(turns), len(rows), -1)
         return shares

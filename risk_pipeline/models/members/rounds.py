@@ -57,7 +57,7 @@ def fed_back(X: pd.DataFrame, inputs: pd.DataFrame, latest: Round, outputs: dict
         else:
             worse = shares[:, :0:-1].cumsum(axis=1)[:, ::-1]  # of each class or a worse one
             added |= {f"({name} output {at})": column for at, column in enumerate(worse.T, 1)}
-    return X.assign(**added)
+    return pd.concat([X, pd.DataFrame(added, X.index)], axis="columns")
 
 
 def learn_member(name: str, sample: Sample, settings: Iterative) -> Member:

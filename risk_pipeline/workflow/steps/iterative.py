@@ -16,11 +16,11 @@ Sizes = Annotated[
 
 
 class ForestImputation(SelectionSettings):
-    """Gaps filled by a random forest on the other columns."""
+    """Gaps filled by a random forest on the 20 most related columns."""
 
     kind = "forest_imputation"
     keep_telling: bool = True
-    """Leave a column's gaps as they are where having a gap says something about the label."""
+    """Leave gaps as they are where having one says something about the label, or means no history."""
     trees: PositiveInt = 20
     """Trees for each column."""
     max_rows: int = Field(10_000, ge=100)
@@ -75,8 +75,8 @@ class BaggedOptions(Section):
     """The most trees for each of the five folds."""
     prune: NonNegativeFloat = 0.25
     """Prune a branch unless each of its splits removes this much Gini impurity, summed over the rows."""
-    column_share: float = Field(0.35, gt=0, le=1)
-    """The share of the columns that a split chooses among."""
+    column_share: float | None = Field(None, gt=0, le=1)
+    """The share of the columns that a split chooses among. By default 0.35, and less past 73 columns."""
     max_rows: int = Field(20_000, ge=100)
     """A tree draws at most this many rows."""
 
