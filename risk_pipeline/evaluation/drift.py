@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.core.types import UNSEEN
-from risk_pipeline.evaluation.metrics import weights
+from risk_pipeline.core.types import UNSEEN, is_category
+from risk_pipeline.evaluation.metrics import mean, weights
 
 FLOOR = 1e-4  # the share that an empty bin is given, so that PSI stays finite
 MOST_LEVELS = 20
@@ -94,6 +94,21 @@ class Histogram(Stored):
                 names.append(f"up to {text}" if low is None else text if low == text else f"over {low} to {text}")
             low = text
         return [*names, "any value" if low is None else f"over {low}", "new categories", "missing"]
+
+
+def expected_of(column: pd.Series, weight: np.ndarray) -> Histogram:
+    """What further rows like these typed ones would show.
+
+    A column of many rare codes always brings new ones: expect as many as the last fifth of the rows did.
+    """
+    histogram = Histogram.of(column, weight)
+    if not (is_category(column) and histogram.shares[RARE]):
+        return histogram
+    codes, cut, shares = column.array.codes, len(column) * 4 // 5, histogram.shares.copy()
+    fresh = mean(~np.isin(codes[cut:], codes[:cut]) & (codes[cut:] >= 0), weight[cut:])
+    shares[NEW] = np.fmin(fresh, shares[RARE])
+    shares[RARE] -= shares[NEW]
+    return replace(histogram, shares=shares)
 
 
 def psi(expected: Any, actual: Any, expected_weight: Any = None, actual_weight: Any = None) -> float:

@@ -1,7 +1,7 @@
 """What a model's months are compared with. It is small, and kept with the model."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,9 +10,9 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
-from risk_pipeline.evaluation.drift import NEW, RARE, Histogram
+from risk_pipeline.evaluation.drift import Histogram, expected_of
 from risk_pipeline.evaluation.evidence import ranked
-from risk_pipeline.evaluation.metrics import effective_rows, mean, standard_error
+from risk_pipeline.evaluation.metrics import effective_rows, standard_error
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,7 @@ def _baseline(name: str, train: Sample, test: Sample) -> Baseline:
     origin = train.origins[name]
     # A training row counts towards its own frequency, so only unseen rows show what an encoding usually is.
     sample = test if origin.kind == "encoding" and len(test) and not is_category(train.X[name]) else train
-    column = sample.X[name]
-    histogram = Histogram.of(column, sample.weight)
-    if is_category(column) and histogram.shares[RARE]:
-        # A column of many rare codes always brings new ones: expect as many as training's last fifth did.
-        codes, cut = column.array.codes, len(sample) * 4 // 5
-        fresh = mean(~np.isin(codes[cut:], codes[:cut]) & (codes[cut:] >= 0), sample.weight[cut:])
-        shares = histogram.shares.copy()
-        shares[NEW] = np.fmin(fresh, shares[RARE])
-        shares[RARE] -= shares[NEW]
-        histogram = replace(histogram, shares=shares)
+    histogram = expected_of(sample.X[name], sample.weight)
     if origin.is_history:
         return Baseline(histogram, effective_rows(sample.weight), "history")
     return Baseline(histogram, effective_rows(sample.weight), "calendar" if origin.kind == "calendar" else "steady")

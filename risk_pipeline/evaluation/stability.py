@@ -7,7 +7,7 @@ import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.exhibits import Chart, Exhibit
-from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, psi_of_shares
+from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, expected_of, psi_of_shares
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, by, table, words
 from risk_pipeline.evaluation.metrics import ratio
@@ -57,7 +57,7 @@ def _meaning(evidence: Evidence, name: str) -> str:
 
 
 def _move(evidence: Evidence, name: str) -> Record:
-    before = Histogram.of(evidence.train.X[name], evidence.train.weight)
+    before = expected_of(evidence.train.X[name], evidence.train.weight)
     after = before.shares_of(evidence.test.X[name], evidence.test.weight)
     return {
         "psi": psi_of_shares(before.shares, after),

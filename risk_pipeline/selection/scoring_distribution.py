@@ -6,7 +6,7 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.evaluation.drift import psi
+from risk_pipeline.evaluation.drift import expected_of
 from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
 from risk_pipeline.workflow.steps.column_sets import ScoringDistribution
 
@@ -15,7 +15,7 @@ def select(sample: Sample, settings: ScoringDistribution) -> Selection:
     scoring = sample.scoring_X
     if scoring is None or len(scoring) == 0:
         return untested(sample, "there are no scoring rows to compare with")
-    moves = in_threads(lambda name: psi(sample.X[name], scoring[name], sample.weight), sample.columns)
+    moves = in_threads(lambda name: expected_of(sample.X[name], sample.weight).psi(scoring[name]), sample.columns)
     reasons = {
         name: f"distributed differently in the scoring rows: PSI {move:.2f}"
         for name, move in zip(sample.columns, moves, strict=True)

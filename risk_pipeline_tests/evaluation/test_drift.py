@@ -4,7 +4,7 @@ import pytest
 
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.core.types import Types
-from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, psi
+from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, expected_of, psi
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -64,3 +64,12 @@ def test_typed_and_plain_categories_agree_on_rare_and_new():
     for form in (lambda frame: frame["c"], lambda frame: Types.fit(before).impose(frame)["c"]):
         histogram = Histogram.of(form(before))
         assert histogram.shares_of(form(after))[[0, NEW - 1, NEW, MISSING]].tolist() == [0.25] * 4
+
+
+def test_the_usual_trickle_of_new_codes_is_no_move_but_a_flood_is():
+    codes = pd.DataFrame({"code": np.random.default_rng(0).zipf(1.3, 6000).astype(str)})
+    types = Types.fit(codes[:4000])
+    expected = expected_of(types.impose(codes[:4000]).code, np.ones(4000))
+    later = types.impose(codes[4000:]).code
+    assert expected.shares_of(later)[NEW] > 0.05 and expected.psi(later) < 0.05
+    assert expected.psi(types.impose(codes[4000:] + "x").code) > 1
