@@ -76,13 +76,3 @@ def stratified_test(classes: np.ndarray, group: np.ndarray, share: float, seed: 
     """A mask of about this share of each class, with every group on one side."""
     piece = stratified_folds(classes, group, SLICES, seed)
     return np.floor((piece + 1) * share + 1e-9) > np.floor(piece * share + 1e-9)
-
-
-def thinned(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
-    """Each row's weight once about `limit` rows are left: 0 if it goes. Good rows go first."""
-    if len(y) <= limit:
-        return np.ones(len(y))
-    bad = int(y.sum())
-    kept_bad = min(bad, max(limit // 2, limit - (len(y) - bad)))
-    chance = np.where(y == 1, kept_bad / max(bad, 1), (limit - kept_bad) / max(len(y) - bad, 1))
-    return (np.random.default_rng(seed).random(len(y)) < chance) / chance

@@ -13,9 +13,7 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Exhibit, Table
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.scale import logit
 from risk_pipeline.models.shared.calibration import Calibration
-from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.shared.rows import balanced, has_both, weighted
 from risk_pipeline.models.shared.tuning import grid_search, trained
 from risk_pipeline.models.vote import balancing, studies
@@ -85,8 +83,7 @@ def _calibrated(voter: Voter, sample: Sample, held_out: np.ndarray) -> Voter:
     rows = ~np.isnan(held_out)
     if not has_both(sample, rows):
         return voter
-    y, weight = sample.y[rows], sample.weight[rows] / sample.weight[rows].mean()
+    y, weight = sample.y[rows], sample.weight[rows]
     if voter.balanced_set is not None:
         weight = balanced(y, weight)
-    line = fit_logistic(logit(held_out[rows])[:, None], y, weight, signs=1)
-    return replace(voter, calibration=Calibration(line.intercept, float(line.coefficients[0])))
+    return replace(voter, calibration=Calibration.fit(held_out[rows], y, weight))

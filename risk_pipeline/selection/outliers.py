@@ -4,13 +4,7 @@ import numpy as np
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.selection.shared.values import (
-    moments,
-    number_columns,
-    ordinary,
-    quantiles,
-    without_rows,
-)
+from risk_pipeline.selection.shared.values import moments, number_columns, ordinary, quantiles, without_rows
 from risk_pipeline.workflow.steps.cleaning import Outliers
 
 FENCE = 3  # interquartile ranges

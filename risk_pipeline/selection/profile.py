@@ -11,12 +11,7 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.selection.correlation import associations
-from risk_pipeline.selection.shared.values import (
-    level_weights,
-    moments,
-    ordinary,
-    quantiles,
-)
+from risk_pipeline.selection.shared.values import level_weights, moments, ordinary, quantiles
 from risk_pipeline.workflow.steps.cleaning import Profile
 
 QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "median": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}

@@ -6,6 +6,7 @@ import pandas as pd
 from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.models.shared.rows import classes
 from risk_pipeline.selection import chi_square
 from risk_pipeline.selection.shared.histograms import discretised
 from risk_pipeline.selection.shared.rough_set import Search, dependency_of
@@ -19,8 +20,7 @@ def select(sample: Sample, settings: Reduct) -> Selection:
     # A few dozen columns of noise make every row unique, so dependency alone cannot tell noise from signal.
     core = (p_values < settings.protect_below) | np.isin(columns, settings.keep)
     rows = np.sort(np.random.default_rng(sample.seed).permutation(len(sample))[: settings.max_rows])
-    label = sample.y if sample.grade is None else sample.grade
-    dependency = dependency_of(codes[:, rows], label[rows], sample.weight[rows])
+    dependency = dependency_of(codes[:, rows], classes(sample)[rows], sample.weight[rows])
     full = dependency(np.ones(len(columns), dtype=bool))
     merit = 1 - np.argsort(np.argsort(p_values, kind="stable")) / len(columns)
     search = Search(dependency, full - settings.tolerance, len(rows), core, merit)

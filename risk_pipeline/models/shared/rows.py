@@ -34,17 +34,21 @@ def balanced(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return weight * (weight.sum() / 2 / np.maximum(np.bincount(y, weight, 2), 1e-300))[y]
 
 
-def thinned(sample: Sample, rows: int) -> Sample:
-    """At most about `rows` rows. Small classes stay whole, and the others are weighted up."""
-    if len(sample) <= rows:
-        return sample
-    own = classes(sample)
-    sizes = np.bincount(own)
+def thinning(classes: np.ndarray, rows: int, seed: int) -> np.ndarray:
+    """How many rows each stands for once about `rows` are left, or 0 if it goes. Small classes stay whole."""
+    if len(classes) <= rows:
+        return np.ones(len(classes))
+    sizes = np.bincount(classes)
     ordered = np.sort(sizes)
     cap = ((rows - ordered.cumsum() + ordered) / np.arange(len(sizes), 0, -1)).max()
-    chance = np.minimum(1, cap / sizes[own])
-    kept = np.random.default_rng(sample.seed).random(len(sample)) < chance
-    return replace(sample, weight=sample.weight / chance).take(kept)
+    chance = np.minimum(1, cap / sizes[classes])
+    return (np.random.default_rng(seed).random(len(classes)) < chance) / chance
+
+
+def thinned(sample: Sample, rows: int) -> Sample:
+    if len(sample) <= rows:
+        return sample
+    return weighted(sample, sample.weight * thinning(classes(sample), rows, sample.seed))
 
 
 def validation_masks(sample: Sample) -> list[np.ndarray]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from risk_pipeline.evaluation import split as rules
+from risk_pipeline.evaluation.split import Period
+from risk_pipeline.models.shared.rows import thinning
 from risk_pipeline.pipeline.features import FEATURES
 from risk_pipeline.pipeline.rows import ROWS
 from risk_pipeline.pipeline.session import Session
@@ -33,7 +34,7 @@ class Chosen:
     def take(self, rows: np.ndarray | slice) -> "Chosen":
         return replace(self, **{name: values[rows] for name, values in vars(self).items() if values is not None})
 
-    def within(self, period: rules.Period) -> "Chosen":
+    def within(self, period: Period) -> "Chosen":
         assert self.time is not None
         return self.take(slice(*np.searchsorted(self.time, period)))
 
@@ -46,7 +47,7 @@ class Chosen:
         return passing.take(~unreported | ~np.isnat(self.good_from))
 
     def at_most(self, limit: int, seed: int) -> "Chosen":
-        factor = rules.thinned(self.y, limit, seed)
+        factor = thinning(self.y, limit, seed)
         return replace(self, weight=self.weight * factor).take(factor > 0)
 
     def read(self, session: Session, features: list[str] | None, context: list[str]) -> pa.Table:

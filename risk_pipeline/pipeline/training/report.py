@@ -18,6 +18,7 @@ from risk_pipeline.pipeline.training.fitting import training
 from risk_pipeline.pipeline.training.trials import look_ahead_cost
 from risk_pipeline.pipeline.training.validation import validated
 from risk_pipeline.reports.page import render
+from risk_pipeline.reports.text import for_page
 from risk_pipeline.workflow.step import SelectionSettings
 
 
@@ -65,11 +66,9 @@ def selection_exhibits(selection: Selection, settings: SelectionSettings) -> lis
     if selection.rows is not None:
         note += f" {np.count_nonzero(~selection.rows):,} rows leave training; they are still scored."
     peeks = [Note(f"The step `{settings.kind}` looked at later rows, without their labels.", warning=True)]
-    return [
-        *peeks * settings.sees_scoring_rows,
-        *selection.exhibits,
-        Table(f"Verdicts of {settings.kind}", verdicts, note),
-    ]
+    says_nothing = verdicts["kept"].all() and set(verdicts) == {"column", "kept", "reason"} and selection.rows is None
+    table = [] if says_nothing else [Table(f"Verdicts of {settings.kind}", for_page(verdicts), note)]
+    return [*peeks * settings.sees_scoring_rows, *selection.exhibits, *table]
 
 
 def write_study(session: Session, node: Node, result: Result) -> None:

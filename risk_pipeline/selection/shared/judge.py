@@ -71,8 +71,6 @@ class Judge:
     """Holds out the latest quarter, or a stratified one. In a small table each quarter takes its turn."""
 
     def __init__(self, sample: Sample, groups: list[list[str]], settings: JudgedByTrees) -> None:
-        if not groups:
-            raise UserError(f"No column is left for `{settings.kind}`. Loosen the steps before it.")
         sample = sample.keep(name for group in groups for name in group)
         if sample.time is None and len(sample) < FEW_ROWS:
             masks = list(sample.folds(QUARTERS) == np.arange(QUARTERS)[:, None])
