@@ -16,6 +16,7 @@ COMMAND = [sys.executable, "-m", "risk_pipeline"]
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float  # on all cores; a busy machine distorts it less
     gibibytes: float  # peak resident memory
     output: str
 
@@ -31,7 +32,7 @@ def measured(folder: Path, arguments: list[str], **environment: str) -> Cost:
         text = output.read()
     if process.returncode:
         raise RuntimeError(f"{' '.join(arguments[-4:])} failed:\n{text}")
-    return Cost(seconds, usage.ru_maxrss / 2**20, text)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20, text)
 
 
 def command(project: Path, *arguments: str, **environment: str) -> Cost:

@@ -55,7 +55,7 @@ def generated(folder: Path, recipe: str, rows: int, columns: int, months: int, e
         "entities": {name: [name] for name in names},
     }
     (folder / "workflows/grown.yaml").write_text(yaml.safe_dump(workflow, sort_keys=False))
-    return command(folder, "run")
+    return command(folder, "run", OMP_NUM_THREADS="1")  # threads that spin while they wait would count as work
 
 
 def in_new_project(work, *arguments, **options) -> Cost:
@@ -70,11 +70,11 @@ def main(names: list[str]) -> None:
             cost = in_new_project(handbook, copies)
             print(f"{cost.output}{copies} copies: {cost.seconds:.1f} s, {cost.gibibytes:.2f} GiB", flush=True)
         return
-    print(f"| seconds (GiB) | base | {' | '.join(GROWN)} |\n|---|{'--:|' * (1 + len(GROWN))}")
+    print(f"| CPU seconds (GiB) | base | {' | '.join(GROWN)} |\n|---|{'--:|' * (1 + len(GROWN))}")
     for recipe in names or RECIPES:
         shapes = [BASE, *(BASE | {key: value} for key, value in GROWN.items())]
         costs = (in_new_project(generated, recipe, **shape) for shape in shapes)
-        print(f"| {recipe} | {' | '.join(f'{c.seconds:.0f} ({c.gibibytes:.1f})' for c in costs)} |", flush=True)
+        print(f"| {recipe} | {' | '.join(f'{c.cpu_seconds:.0f} ({c.gibibytes:.1f})' for c in costs)} |", flush=True)
 
 
 if __name__ == "__main__":
