@@ -4,11 +4,12 @@ import hashlib
 import re
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 from pydantic import BaseModel
 
@@ -17,11 +18,13 @@ from risk_pipeline.progress import tracked
 from risk_pipeline.tables import shapes
 from risk_pipeline.tables.database import connected, resolved, spooled
 from risk_pipeline.tables.dialects import DIALECTS, Dialect
+from risk_pipeline.tables.digests import DIGEST
 from risk_pipeline.tables.shapes import PART, Shape
 from risk_pipeline.workflow.sections.sources import Publish
 
 Parts = Mapping[str, tuple[str, Callable[[], pd.DataFrame]]]  # by name: a digest, and how to load it
 LONGEST_NAME = 63  # bytes, in PostgreSQL
+DELETED_AT_ONCE = 10_000  # under every database's limit on parameters
 
 _CATALOGUE = sa.Table(
     "risk_pipeline_published",
@@ -55,6 +58,7 @@ class Published:
 class _Loaded:
     shape: Shape
     count: int
+    to_write: int
     rows: Callable[[], pa.Table]
 
 
@@ -71,7 +75,10 @@ class Publisher:
             )
 
     def publish(self, name: str, parts: Parts, key: list[str], indexes: list[str]) -> Published:
-        """Make the table hold these parts and no others. `key` is unique, and `indexes` speed up look-ups."""
+        """Make the table hold these parts and no others. `key` is unique, and `indexes` speed up look-ups.
+
+        Of a changed part whose rows have a DIGEST, only the rows that differ are written.
+        """
         table = re.sub(r"\W", "_", self.prefix + name).lower()
         if len(table.encode()) > LONGEST_NAME:
             raise UserError(f"The table name {table} is over {LONGEST_NAME} bytes. Set a shorter `publish.prefix`.")
@@ -110,7 +117,7 @@ class _Update:
         parts = {part: (self.parts[part][0], count) for part, count in counts.items()}
         if (new := _State(workflow=self.workflow, shape=shape, key=key, indexes=indexes, parts=parts)) != old:
             self._record(new)
-        written = sum(each.count for each in self.loaded.values())
+        written = sum(each.to_write for each in self.loaded.values())
         return Published(
             self.name, sum(counts.values()), written, sorted(self.loaded), sorted(old.parts - parts.keys())
         )
@@ -144,20 +151,37 @@ class _Update:
     def _load(self, parts: list[str]) -> None:
         for part in tracked(parts, f"preparing {self.name}"):
             rows = shapes.as_arrow(self.parts[part][1]())
-            self.loaded[part] = _Loaded(shapes.shape_of(rows), len(rows), spooled(rows))
+            self.loaded[part] = _Loaded(shapes.shape_of(rows), len(rows), len(rows), spooled(rows))
 
     def _shapes(self) -> list[Shape]:
         return [self.loaded[part].shape for part in self.parts if part in self.loaded]
 
     def _write(self, table: sa.Table, shape: Shape, new: bool) -> None:
         for part in tracked([p for p in self.parts if p in self.loaded], f"publishing {self.name}"):
-            if self.loaded[part].count:
+            if self.loaded[part].to_write:
                 self.dialect.load(table, shapes.fitted(self.loaded[part].rows(), shape, part), new)
 
     def _rewrite(self, table: sa.Table, shape: Shape, kept: dict[str, int]) -> None:
         """In place, so that grants, views and indexes that others added stay."""
-        self.connection.execute(table.delete().where(table.c[PART].not_in(kept)))
+        patched = [part for part in self.loaded if DIGEST in shape and self._thinned(table, part)]
+        self.connection.execute(table.delete().where(table.c[PART].not_in([*kept, *patched])))
         self._write(table, shape, new=False)
+
+    def _thinned(self, table: sa.Table, part: str) -> bool:
+        """Whether most of a part's rows stand. If so the others are deleted, and only new ones remain to be written."""
+        loaded, in_part = self.loaded[part], table.c[PART] == part
+        rows = loaded.rows()
+        stored = pa.array(self.connection.scalars(sa.select(table.c[DIGEST]).where(in_part)).all(), pa.int64())
+        new = rows.filter(pc.invert(pc.is_in(rows[DIGEST], stored)))
+        gone = stored.filter(pc.invert(pc.is_in(stored, rows[DIGEST].combine_chunks())))
+        # Rows that someone else put there would upset the count.
+        if 2 * len(gone) > len(stored) or gone.null_count or len(stored) - len(gone) + len(new) != len(rows):
+            return False
+        for first in range(0, len(gone), DELETED_AT_ONCE):
+            digests = gone[first : first + DELETED_AT_ONCE].to_pylist()
+            self.connection.execute(table.delete().where(in_part, table.c[DIGEST].in_(digests)))
+        self.loaded[part] = replace(loaded, rows=spooled(new), to_write=len(new))
+        return True
 
     def _replace(self, shape: Shape, key: list[str], indexes: list[str]) -> None:
         table = shapes.sql_table(f"risk_pipeline_{hashlib.sha256(self.name.encode()).hexdigest()[:16]}", shape, key)

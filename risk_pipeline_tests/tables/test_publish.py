@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.tables.dialects import DIALECTS
+from risk_pipeline.tables.digests import DIGEST, row_digests
 from risk_pipeline.tables.publish import Publisher
 from risk_pipeline.workflow.sections.sources import Publish
 
@@ -91,6 +92,20 @@ def test_only_changed_parts_are_loaded_and_vanished_ones_go(database, tmp_path):
     assert (result.written, result.deleted, result.rows, result.rows_written) == (["02"], ["03"], 6, 3)
     assert scores(database) == [1, 1, 1, 5, 5, 5]
     assert publisher.publish("scores", parts, ["id"], []).written == []
+
+
+def test_of_rows_with_digests_only_those_that_differ_are_written(database, publish):
+    def rows(ids, scores):
+        frame = pd.DataFrame({"id": ids, "score": scores})
+        return frame.assign(**{DIGEST: row_digests(frame)})
+
+    publish({"01": rows([0, 1, 2, 3], 1), "02": rows([4, 5], 1)})
+    night = {"01": rows([0, 1, 3, 4], [1, 2, 1, 1]), "02": rows([2, 5], 1)}  # 2 and 4 change places
+    assert (publish(night).rows_written, scores(database)) == (3, [1, 2, 1, 1, 1, 1])
+    database.run("DELETE FROM @scores WHERE id = 0")
+    database.run("INSERT INTO @scores (id, score, _part) VALUES (9, 9, '02')")
+    assert (publish(night).rows_written, scores(database)) == (3, [1, 2, 1, 1, 1, 1])
+    assert publish(night).written == []
 
 
 def test_a_new_column_or_wider_type_swaps_the_table(database, publish):

@@ -19,6 +19,7 @@ from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.store import WHOLE, signature
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.roll_up import rolled_up
+from risk_pipeline.tables.digests import DIGEST, row_digests
 from risk_pipeline.tables.joins import joined_columns
 from risk_pipeline.tables.keys import key_codes, to_frame
 from risk_pipeline.workflow.chains import roles
@@ -161,13 +162,14 @@ def _own_scores(session: Session, role: str, latest: pd.DataFrame, columns: list
 
 
 def publications(session: Session) -> dict[str, Any]:
-    """Each ranking by the month of the last declaration. An unchanged month is not written again."""
+    """Each ranking by the month of the last declaration. A night touches a few rows of most months."""
     keys = {"declarations": session.workflow.id, "chains": [], "firms": ["role", "firm"]}
     found = {}
     for kind in KINDS:
         table = read(session, kind)
         month = table["time" if kind == "declarations" else "last"].to_numpy().astype("datetime64[M]")
-        hashes, parts = pd.util.hash_pandas_object(to_frame(table), index=False).to_numpy(), {}
+        hashes, parts = row_digests(to_frame(table)), {}
+        table = table.append_column(DIGEST, [hashes])
         for each in np.unique(month):
             digest = signature(table.column_names, int(hashes[month == each].sum()))
             parts[str(each)] = (digest, functools.partial(_part, table, month == each))
