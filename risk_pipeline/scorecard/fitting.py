@@ -53,8 +53,7 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
             "step dropped it. Loosen that, or give the card an earlier `columns_from`."
         )
     shifts, shifting = unstable(sample.keep(bins.columns), settings.max_psi)
-    by_luck = lucky(bins, evidence_per_row(sample.y, frequencies(sample.weight)), settings.max_luck)
-    failed = shifting | by_luck | weak(iv, settings.min_iv)
+    failed = shifting | lucky(bins, sample, settings.max_luck) | weak(iv, settings.min_iv)
     reasons = {name: why for name, why in failed.items() if name not in forced}
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
 

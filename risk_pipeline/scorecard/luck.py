@@ -2,25 +2,26 @@
 
 import numpy as np
 
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.scorecard.binning import evidence_per_row, frequencies
 from risk_pipeline.scorecard.bins import Bins, ColumnBins
 
 CUT_DEGREES = 2  # what the search for an edge's place adds to the chi-square of noise, roughly
 
 
-def lucky(bins: Bins, evidence: float, most: float) -> dict[str, str]:
+def lucky(bins: Bins, sample: Sample, most: float) -> dict[str, str]:
     """The reasons of the columns that must go, so that at most the share `most` of the rest is noise.
 
     Benjamini and Hochberg's rule is lenient where most columns are real, and strict where few are.
-    `evidence` is what a unit of the bins' weights is worth in rows.
     """
     from scipy.stats import chi2, false_discovery_control
 
     if len(bins.columns) < 2:
         return {}
     statistics, degrees = np.array([_test(column) for column in bins.by_column.values()]).T
-    p_values = chi2.sf(statistics * evidence, degrees.clip(1))
+    p_values = chi2.sf(statistics * evidence_per_row(sample.y, frequencies(sample.weight)), degrees.clip(1))
     failed = false_discovery_control(p_values) > most
-    failed[p_values.argmin()] = False  # a card needs one column
+    failed[p_values.argmin()] = False  # a model needs one column
     return {
         name: f"its bins may be luck: p-value of {p:.2g} among {len(p_values)} columns"
         for name, p, goes in zip(bins.columns, p_values, failed, strict=True)

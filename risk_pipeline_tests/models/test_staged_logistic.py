@@ -12,6 +12,7 @@ from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models import staged_logistic
+from risk_pipeline.models.stages.fitting import fit_terms
 from risk_pipeline.models.stages.hashing import hashed
 from risk_pipeline.models.stages.solvers import gradient_steps, sparse_newton
 from risk_pipeline.models.stages.trials import Trials, paired_gain, with_stages
@@ -154,3 +155,12 @@ def test_the_published_settings_are_one_line_away():
         100,
     )
     assert list(settings.parts()) == ["stage_0", "stage_1", "stage_2"]
+
+
+def test_with_too_few_bad_rows_for_its_columns_noise_is_left_out():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1000, 40))).add_prefix("x")
+    sample = Sample.of(frame, rng.logistic(size=1000) < frame.x0 + frame.x1 - 2)
+    columns = fit_terms(sample, [], StagedLogistic()).design.columns
+    assert {"x0", "x1"} <= set(columns) and len(columns) <= 5
+    assert len(fit_terms(sample, [], StagedLogistic(stages=STAGES)).design.columns) == 40

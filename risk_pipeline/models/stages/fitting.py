@@ -18,11 +18,14 @@ from risk_pipeline.models.stages.hashing import hashed
 from risk_pipeline.models.stages.linear import Linear, Terms
 from risk_pipeline.models.stages.solvers import gradient_steps, sparse_newton
 from risk_pipeline.scorecard.binning import fit_bins, frequencies
+from risk_pipeline.scorecard.luck import lucky
+from risk_pipeline.workflow.steps.card import Card
 from risk_pipeline.workflow.steps.staged import StagedLogistic
 
 INTERCEPT = "(intercept)"
 LEVELS = 30  # a category's commonest levels get dense flags, and all of them a hashed column
 MOST_CROSSED = 5
+FEW_COLUMNS, ROWS_A_COLUMN = 30, 10  # with more columns, each needs this many rows of the rarer class
 SHAPE_ROWS = 4000  # enough for quantiles, means and deviations
 MOST_VALUES = 100_000_000  # of the dense matrix; past it, rows are thinned and weighted up
 WIDEST_HESSIAN = 800
@@ -62,12 +65,16 @@ def listed_crosses(sample: Sample, settings: StagedLogistic) -> list[list[str]]:
 
 def fit_terms(sample: Sample, additions: list[str], settings: StagedLogistic) -> Terms:
     few = thinned(sample, max(SHAPE_ROWS, len(sample) // 10))
+    ranked: list[str] = []
+    crowded = len(sample.columns) > max(FEW_COLUMNS, np.bincount(sample.y).min() / ROWS_A_COLUMN)
+    if not settings.stages and (additions or crowded):
+        bins = fit_bins(few)
+        if crowded:  # so many weights would learn noise
+            noise = lucky(bins, few, Card().max_luck)
+            few = few.keep(name for name in few.columns if name not in noise)
+        ranked = sorted(few.columns, key=lambda name: -bins.by_column[name].iv)
     # Where bad rows are rare they are the outliers, so the clipping stays well short of their share.
     design = Design.fit(few, LEVELS, tail=min(0.005, np.average(sample.y, weights=sample.weight) / 20))
-    ranked: list[str] = []
-    if not settings.stages and additions:
-        strength = fit_bins(few).iv
-        ranked = sorted(strength, key=lambda name: -strength[name])
     categories = [name for name in ranked if is_category(sample.X[name])]
     curves = Curves.fit(few, [name for name in ranked if name not in categories], additions)
     crosses = listed_crosses(sample, settings) if settings.crosses else proposed_crosses(sample, categories)
