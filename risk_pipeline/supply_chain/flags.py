@@ -6,26 +6,44 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
 from risk_pipeline.tables.clock import Clock
 from risk_pipeline.workflow.sections.supply_chain import SupplyChain
 
 TOPICS = ("since_listing", "listed_until")
+NEVER = np.datetime64("9999-12-31", "us")
 
 
-def is_listed(rows: pa.Table, chain: SupplyChain, role: str, clock: Clock) -> np.ndarray:
-    """Whether the role's firm stands on the list at each row's time. The rows have the joined columns."""
+def _ends(until: pa.ChunkedArray, clock: Clock) -> np.ndarray:
+    if until.null_count < len(until) and not pa.types.is_timestamp(until.type):
+        raise UserError("supply_chain.dishonest.until: this column must hold dates. Correct it.")
+    ends = clock.instants(until, "supply_chain.dishonest.until").to_numpy(zero_copy_only=False)
+    return np.where(np.isnat(ends), NEVER, ends)
+
+
+def outlasting(listings: pa.Table, firm: str, until: str, clock: Clock) -> pd.DataFrame:
+    """The listings that still stand when a later one of their firm has ended. Of one date, the last line holds."""
+    spans = {"firm": as_text(listings[firm]), "start": listings[TIME], "end": _ends(listings[until], clock)}
+    found = pa.table(spans).to_pandas().dropna().drop_duplicates(["firm", "start"], keep="last")
+    found = found.sort_values("start", ascending=False)
+    return found[found["end"] > found.groupby("firm")["end"].cummin()]
+
+
+def within(spans: pd.DataFrame, firms: pa.ChunkedArray, time: np.ndarray) -> np.ndarray:
+    """Whether each firm has one of the `outlasting` listings at its time."""
+    met = pd.DataFrame({"firm": as_text(firms).to_pandas(), "time": time}).reset_index().merge(spans)
+    return np.isin(np.arange(len(time)), met["index"][(met["start"] <= met["time"]) & (met["time"] < met["end"])])
+
+
+def by_latest_listing(rows: pa.Table, chain: SupplyChain, role: str, clock: Clock) -> np.ndarray:
+    """Whether the listing that was joined to each row stands at its time."""
     since, until = map(chain.facts(role).get, TOPICS)
     if not since:
         return np.zeros(len(rows), bool)
     listed = rows[since].is_valid().to_numpy()
-    if until and rows[until].null_count < len(rows):
-        if not pa.types.is_timestamp(rows[until].type):
-            raise UserError("supply_chain.dishonest.until: this column must hold dates. Correct it.")
-        ends = clock.instants(rows[until], until).to_numpy(zero_copy_only=False)
-        listed = listed & ~(ends <= rows[TIME].to_numpy())
-    return listed
+    return listed & (rows[TIME].to_numpy() < _ends(rows[until], clock)) if until else listed
 
 
 def levels(band: pd.Categorical, listed: np.ndarray) -> dict[str, Any]:

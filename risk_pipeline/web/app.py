@@ -10,9 +10,6 @@ from starlette.exceptions import HTTPException
 
 from risk_pipeline import __version__
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.chains.assessment import assess
-from risk_pipeline.pipeline.chains.desk import Desk
-from risk_pipeline.pipeline.chains.questions import Question
 from risk_pipeline.web import api, pages
 from risk_pipeline.web.access import Access, Guard
 from risk_pipeline.web.rendering import render
@@ -23,7 +20,6 @@ def create_app(project: Path, name: str, file: Path, access: Access) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere, so only the description is served.
     app = FastAPI(title=f"risk-pipeline: {name}", version=__version__, docs_url=None, redoc_url=None)
     app.state.latest = Latest(project, name, file)
-    _warm_up(app.state.latest())
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     app.include_router(api.router)
     app.include_router(pages.router)
@@ -31,11 +27,6 @@ def create_app(project: Path, name: str, file: Path, access: Access) -> FastAPI:
     for kind in (UserError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _problem)
     return app
-
-
-def _warm_up(desk: Desk) -> None:
-    """So that the first officer does not wait for the history engine to load."""
-    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(desk.details)), in_full=True)
 
 
 async def _problem(request: Request, error: Exception) -> Response:

@@ -8,11 +8,20 @@ from fastapi import Depends, HTTPException, Query, Request
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline.chains import snapshot
+from risk_pipeline.pipeline.chains.assessment import assess
 from risk_pipeline.pipeline.chains.desk import Desk, Filter
+from risk_pipeline.pipeline.chains.questions import Question
 from risk_pipeline.supply_chain.indicators import Language
 from risk_pipeline.workflow.sections.supply_chain import Role
 
 Kind = Literal["declarations", "chains", "firms"]
+
+
+def _opened(project: Path, name: str, file: Path) -> Desk:
+    """With a first assessment made, which loads the history engine and all that the night must not change under it."""
+    desk = Desk(project, name, file)
+    assess(desk, Question(dict.fromkeys(desk.roles, "0"), "0", details=dict.fromkeys(desk.details)), in_full=True)
+    return desk
 
 
 class Latest:
@@ -20,12 +29,12 @@ class Latest:
 
     def __init__(self, project: Path, name: str, file: Path) -> None:
         self._source, self._lock = (project, name, file), threading.Lock()
-        self._desk = Desk(*self._source)
+        self._desk = _opened(*self._source)
 
     def __call__(self) -> Desk:
         with self._lock:
             if snapshot.current(self._desk.session.store) != self._desk.record:
-                self._desk = Desk(*self._source)
+                self._desk = _opened(*self._source)
             return self._desk
 
 

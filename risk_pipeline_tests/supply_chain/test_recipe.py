@@ -112,6 +112,17 @@ def test_a_listing_sets_the_level_from_its_date_and_leaves_the_probability(inspe
     assert after["probability"].equals(found["probability"])
 
 
+def test_a_listing_stands_though_a_later_one_has_ended(inspected, changeable, made):
+    rows, owner = made["declarations"], trade.largest_owner(made)
+    dates = {"Listed": ["2024-10-01", "2024-10-01", "2024-10-10"], "Until": [None, "2024-12-01", "2024-10-20"]}
+    listings = pd.DataFrame(dates).apply(pd.to_datetime).assign(**{"Firm ID": owner})  # the second line ends the first
+    changeable.write(pd.concat([made["dishonest"], listings]), "dishonest.csv").rescore()
+    stands = (rows["Importer ID"] == owner) & rows["Date"].between("2024-10-01", "2024-11-30")
+    assert (scores(changeable)["listed"] == scores(inspected)["listed"] | stands.to_numpy()).all()
+    answer = trade.client(changeable).post("/api/assess", json={"owners": owner, "date": "2024-11-30"}).json()
+    assert answer["firms"][0]["listed"]
+
+
 def test_a_firm_is_flagged_though_it_has_not_declared_since(changeable, made):
     idle = ranking(changeable, "firms").query("not listed").nsmallest(1, "last").iloc[0]
     assert idle["last"] < pd.Timestamp("2024-12-01")

@@ -12,7 +12,7 @@ from risk_pipeline.features.plans import Feature, Plan
 from risk_pipeline.models.bundle import Bundle
 from risk_pipeline.names import ADDED, TIME
 from risk_pipeline.pipeline.chains import questions
-from risk_pipeline.pipeline.chains.columns import beside_the_score, known_indicators, sources_of, worded
+from risk_pipeline.pipeline.chains.columns import is_listed, known_indicators, sources_of, worded
 from risk_pipeline.pipeline.chains.desk import Desk
 from risk_pipeline.pipeline.chains.indexed import NOBODY, hash_column, hashed
 from risk_pipeline.pipeline.chains.questions import Question
@@ -60,16 +60,17 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
         for id in set(each) - {None}
     }
     facts = {role: workflow.supply_chain.facts(role) for role in desk.roles}
+    listed = {role: is_listed(session, rows, role) for role in desk.roles}
     return Assessed(
         when=pd.Timestamp(session.clock.local(np.array([when]))[0]),
         ids=ids,
         commodity=code,
         known=known,
         names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
-        listed={role: flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in desk.roles},
+        listed=listed,
         features=table,
         typed=typed,
-        scores=scored.assign(**beside_the_score(session, rows, scored["band"].array)),
+        scores=scored.assign(**flags.levels(scored["band"].array, np.any([*listed.values()], axis=0))),
         bundle=bundle,
         model_version=desk.record["model_version"],
         reasons=reasons,

@@ -12,6 +12,7 @@ from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.layout import Layout
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.store import WHOLE
 from risk_pipeline.supply_chain import flags
 from risk_pipeline.supply_chain.indicators import Indicator, indicators
 from risk_pipeline.workflow.chains import roles
@@ -67,7 +68,24 @@ def _further(session: Session, columns: set[str]) -> list[str]:
 def flags_read(session: Session) -> list[str]:
     facts = [session.workflow.supply_chain.facts(role) for role in roles(session.workflow)]
     columns = [each[topic] for each in facts for topic in flags.TOPICS if topic in each]
-    return [*columns, TIME] if columns else []
+    return [*columns, *roles(session.workflow).values(), TIME] if columns else []
+
+
+def is_listed(session: Session, rows: pa.Table, role: str) -> np.ndarray:
+    """Whether the role's firm stands on the dishonest list at each row's time. The rows have `flags_read`."""
+    workflow, settings = session.workflow, session.workflow.supply_chain.dishonest
+    listed = flags.by_latest_listing(rows, workflow.supply_chain, role, session.clock)
+    if not settings or not settings.until or role not in settings.roles:
+        return listed
+
+    def outlasting() -> pd.DataFrame:
+        number = [join.name for join in workflow.join].index(f"{role}_listing") + 1
+        listings = session.staging.read(session.manifest.tables[f"join_{number}"], WHOLE, session.clock.zone)
+        return flags.outlasting(listings, settings.firm, str(settings.until), session.clock)
+
+    if len(spans := session.remember("outlasting listings", outlasting)):
+        return listed | flags.within(spans, rows[roles(workflow)[role]], rows[TIME].to_numpy())
+    return listed
 
 
 def worded(session: Session, reasons: Reasons) -> Reasons:
@@ -81,5 +99,5 @@ def beside_the_score(session: Session, rows: pa.Table, band: pd.Categorical) -> 
     workflow = session.workflow
     if workflow.recipe != "supply_chain":
         return {}
-    listed = [flags.is_listed(rows, workflow.supply_chain, role, session.clock) for role in roles(workflow)]
+    listed = [is_listed(session, rows, role) for role in roles(workflow)]
     return flags.levels(band, np.any(listed, axis=0))

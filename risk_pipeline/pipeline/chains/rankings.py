@@ -10,7 +10,7 @@ import pyarrow as pa
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.chains.columns import flags_read, worded
+from risk_pipeline.pipeline.chains.columns import flags_read, is_listed, worded
 from risk_pipeline.pipeline.chains.firm_rows import FirmRows
 from risk_pipeline.pipeline.reading.manifest import MAIN
 from risk_pipeline.pipeline.rows import ROWS
@@ -87,7 +87,7 @@ def _declarations(session: Session) -> pd.DataFrame:
             columns = {name: scores[name] for name in workflow.id} | {n: rows[c] for n, c in shown.items()}
             columns |= dict(zip(scores.column_names, scores.columns, strict=True))
             for role in roles(workflow) if workflow.supply_chain.dishonest else ():
-                columns[f"{role}_listed"] = flags.is_listed(rows, workflow.supply_chain, role, session.clock)
+                columns[f"{role}_listed"] = is_listed(session, rows, role)
             columns |= {
                 "_month": np.full(len(rows), session.months.index(month)),
                 "_position": np.arange(len(rows)),
@@ -115,7 +115,7 @@ def standing(session: Session, role: str, ids: pd.Series) -> tuple[pd.Series | N
                 rows = rows.append_column(f"{join.name}_{name}", values)
     named = chain.facts(role).get("name")
     names = rows[named].cast(pa.string()).to_pandas() if named else None
-    return names, flags.is_listed(rows, chain, role, session.clock)
+    return names, is_listed(session, rows, role)
 
 
 def _with_levels(session: Session, who: pd.DataFrame, rolled: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
