@@ -21,6 +21,7 @@ class Origin(Stored):
     inputs: tuple[str, ...] = ()  # the columns that it is made from
     entity: str | None = None
     words: str = ""  # its meaning for a reader, such as "payments of the card in 7 days"
+    raises_risk: bool = False  # more of it can never mean less risk
 
     @property
     def is_history(self) -> bool:

@@ -85,7 +85,8 @@ class Feature:
             of = self.of.name if isinstance(self.of, Entity) else self.of
             words = (OF_VALUES if of else OF_ROWS | OF_LABELS)[self.statistic].format(entity=entity, of=of)
         words = f"{words} {self._when}{', against the usual' * bool(self.usual_in)}"
-        return Origin("label_history" if of_labels else "history", self.inputs, self.entity.name, words)
+        counts_bad = self.statistic in ("bad", "bad_rate") or isinstance(self.of, Feature)
+        return Origin("label_history" if of_labels else "history", self.inputs, self.entity.name, words, counts_bad)
 
     @property
     def _when(self) -> str:

@@ -12,15 +12,14 @@ from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.models.blend import Mixture
-from risk_pipeline.models.shared.boosting import Binned, Trees
+from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, Trees
 from risk_pipeline.workflow.steps.boosting import XGBoost
 
 __all__ = ["Binned", "Trees", "fit", "train"]
 
 FOLDS = 5
 FEW_ROWS = 20_000  # below this, one held-out fifth is too noisy to stop or calibrate on
-ENOUGH_TO_JUDGE = 200  # rows of each class
-ENOUGH_FOR_DEEP = 3_000
+ENOUGH_FOR_DEEP = 3_000  # rows of each class
 DEEP = 10
 
 

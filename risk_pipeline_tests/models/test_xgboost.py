@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 from risk_pipeline.core import cluster, stored
-from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
@@ -165,3 +167,12 @@ def test_sweeping_many_rows_gives_xgboosts_own_bits(depth, monkeypatch):
     assert model.probability(sample.X).tolist() == walked.tolist()
     assert model.probability(sample.X[:1]).tolist() == walked[:1].tolist()
     np.testing.assert_allclose(walked, model._loaded.inplace_predict(boosting._values(sample.X)), rtol=1e-5)
+
+
+def test_a_known_bad_rate_never_lowers_the_risk():
+    frame, y, _ = rows()
+    sample = Sample.of(frame, y)
+    rising = replace(sample, origins=sample.origins | {"noise": Origin("label_history", raises_risk=True)})
+    along = sample.X.iloc[[0] * 50].assign(noise=np.linspace(-3, 3, 50))
+    free, bound = (np.diff(xgboost.train(each, QUICK, 40).probability(along)) for each in (sample, rising))
+    assert free.min() < 0 <= bound.min()

@@ -21,6 +21,7 @@ from risk_pipeline.workflow.steps.boosting import XGBoost
 if TYPE_CHECKING:
     import xgboost
 
+ENOUGH_TO_JUDGE = 200  # rows of each class
 EDGE_ROWS = 15_000  # of each class, to place bin edges
 SWEEP_FROM = 100_000  # rows; below it, XGBoost is done before Numba has loaded
 
@@ -72,11 +73,14 @@ class Trees(Model):
 
 def parameters(sample: Sample, settings: XGBoost) -> dict[str, Any]:
     """The settings under XGBoost's names, with the defaults that depend on the sample filled in."""
-    return {
+    has_evidence = sample.time is not None and np.bincount(sample.y, minlength=2).min() >= ENOUGH_TO_JUDGE
+    rising = tuple(int(sample.origins[name].raises_risk) for name in sample.columns)
+    return ({"monotone_constraints": rising} if any(rising) else {}) | {
         "objective": "binary:logistic",
         "eval_metric": settings.stop_on,
         # Over time, the fine patterns that deep trees find do not last.
         "max_depth": settings.depth or (5 if sample.time is None else 4),
+        "gamma": 5 * int(has_evidence) if settings.min_gain is None else settings.min_gain,
         "eta": settings.rate or (0.1 if len(sample) > 50_000 else 0.05),
         "subsample": settings.row_share,
         "colsample_bytree": settings.column_share or (0.3 if len(sample.columns) > 100 else 0.5),

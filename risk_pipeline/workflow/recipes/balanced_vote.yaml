@@ -23,7 +23,7 @@ published:
       calibrate_members: false
       members:
         xgboost:
-          settings: {depth: 10, rate: 0.01, trees: 100, row_share: 1, column_share: 1, l2: 1}
+          settings: {depth: 10, rate: 0.01, trees: 100, row_share: 1, column_share: 1, l2: 1, min_gain: 0}
         adaboost:
           settings: {variant: discrete, depth: 20, rate: 0.05, trees: 80}
         naive_bayes:

@@ -19,6 +19,7 @@ published:
       row_share: 0.8
       column_share: 0.4
       min_leaf_weight: 1
+      min_gain: 0
       l2: 1
       patience: 200
       stop_on: auc

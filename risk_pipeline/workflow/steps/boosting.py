@@ -24,6 +24,9 @@ class XGBoost(ModelSettings):
     """The share of columns that each tree sees. By default 0.5, or 0.3 past 100 columns."""
     min_leaf_weight: NonNegativeFloat = 1
     """The least sum of p × (1 - p) over a leaf's rows."""
+    min_gain: NonNegativeFloat | None = None
+    """The least gain that earns a split, in units of chi-square. By default 0, or 5 with `time` and 200 rows of
+    each class."""
     l2: NonNegativeFloat = 5
     """The penalty on the squares of leaf values."""
     bins: int = Field(128, ge=2, le=4096)
