@@ -81,4 +81,7 @@ def materialize(
     if session.failure:
         raise session.failure
     if not result.success:
-        raise RuntimeError("\n".join(str(event.event_specific_data) for event in result.all_events if event.is_failure))
+        errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events if event.is_failure]
+        if any(error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__ for error in errors):
+            raise KeyboardInterrupt  # Dagster caught the signal, to record the run
+        raise RuntimeError("\n".join(error.to_string() for error in errors if error))

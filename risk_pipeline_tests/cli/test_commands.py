@@ -132,3 +132,12 @@ def test_the_head_start_compiles_what_a_large_run_needs(tmp_path):
 
     Project(tmp_path, payments(20_000))
     assert builds("risk_pipeline.cli.head_start") == builds("risk_pipeline", "run") != set()
+
+
+def test_a_run_that_is_told_to_stop_says_so_in_a_word(tmp_path):
+    Project(tmp_path, payments(), models={"xgboost": {"trees": 1_000_000, "patience": 0}})
+    arguments = [sys.executable, "-m", "risk_pipeline", "run"]
+    with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        next(line for line in run.stdout if "number of trees" in line)
+        run.terminate()
+        assert run.stdout.read().strip() == "Aborted!" and run.wait() == 1
