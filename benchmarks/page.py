@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from risk_pipeline.web.access import Access
 from risk_pipeline.web.app import create_app
 from risk_pipeline.workflow.load import load
 
-SIZES, REPEATS = (100_000, 1_000_000), 9
+SIZES, REPEATS = (100_000, 1_000_000), 15
 EXAMPLE = Path(__file__).parents[1] / "workflows" / "supply_chain.yaml"
 NOT_FOR_THE_PAGE = ("monitoring", "monitoring_page", "review_queue")
 
@@ -57,8 +58,9 @@ def build(project: Path, rows: int) -> Path:
     return file
 
 
-def requests(project: Path, file: Path) -> dict[str, Callable[[], Any]]:
-    client = TestClient(create_app(project, "trade", file, Access()), base_url="http://localhost")
+def requests(project: Path, running: ExitStack) -> dict[str, Callable[[], Any]]:
+    app = create_app(project, "trade", build(project, int(project.name)), Access())
+    client = running.enter_context(TestClient(app, base_url="http://localhost"))  # keeps its threads, as a server does
     rows = pd.read_parquet(project / "declarations.parquet")
 
     def largest(column: str, count: int = 1, skip: int = 0) -> str:
@@ -73,6 +75,7 @@ def requests(project: Path, file: Path) -> dict[str, Callable[[], Any]]:
     heavy, usual = asked(largest("Courier ID")), asked(largest("Courier ID", skip=9))
     form = {key.removesuffix("s") if key != "overseas" else key: value for key, value in heavy.items()}
     form = {key: value for key, value in form.items() if key != "detail"} | {f"d.{k}": v for k, v in details.items()}
+    assert len(client.post("/api/assess", json=heavy).json()["chains"]) == 100
     share = rows["Courier ID"].value_counts(normalize=True)
     print(f"operators' shares of rows: largest {share.iloc[0]:.0%}, tenth {share.iloc[9]:.0%}", file=sys.stderr)
 
@@ -103,8 +106,8 @@ def milliseconds(request: Callable[[], Any]) -> tuple[float, float]:
     return 1000 * (time.perf_counter() - started), 1000 * (time.process_time() - spent)
 
 
-def main(folder: Path) -> None:
-    small, large = (requests(folder / str(rows), build(folder / str(rows), rows)) for rows in SIZES)
+def main(folder: Path, running: ExitStack) -> None:
+    small, large = (requests(folder / str(rows), running) for rows in SIZES)
     print(f"{'median, ms':<40}{SIZES[0]:>10,}{SIZES[1]:>11,}{'ratio':>7}{'CPU: 100k':>12}{'1M':>6}")
     for name in small:
         pairs = [(*milliseconds(small[name]), *milliseconds(large[name])) for _ in range(REPEATS)]
@@ -113,5 +116,5 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch).resolve())
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
+        main(Path(sys.argv[1] if sys.argv[1:] else scratch).resolve(), running)

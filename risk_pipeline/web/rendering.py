@@ -60,7 +60,7 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters |= {each.__name__: each for each in (number, signed, percent, value_of)}
-    templates.globals["address"] = address
+    templates.globals |= {"address": address, "cached": functools.cache}
     return templates
 
 

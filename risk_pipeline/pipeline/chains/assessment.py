@@ -57,7 +57,8 @@ def assess(desk: Desk, question: Question, in_full: bool = False) -> Assessed:
     known = {
         (entity, id): desk.knows(entity, id)
         for entity, each in (ids | {"commodity": [code]}).items()
-        for id in set(each) - {None}
+        for id in set(each)
+        if id is not None
     }
     facts = {role: workflow.supply_chain.facts(role) for role in desk.roles}
     listed = {role: is_listed(session, rows, role) for role in desk.roles}

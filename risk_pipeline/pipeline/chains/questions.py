@@ -150,7 +150,8 @@ def _beside(rows: pa.Table, columns: dict[str, Any]) -> pa.Table:
 
 def _firm_facts(desk: Desk, rows: pa.Table) -> dict[str, pa.ChunkedArray]:
     """What the firm tables say. A join takes as long for a few rows as for many, so the roles share one."""
-    workflow, tables, found = desk.workflow, defaultdict(dict), {}
+    workflow, found = desk.workflow, {}
+    tables: dict[str, dict[str, str]] = defaultdict(dict)
     for joined, join in desk.firm_joins.items():
         role, _, table = str(join.name).partition("_")
         tables[table][role] = joined
