@@ -40,7 +40,9 @@ def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str, clock
     order = np.lexsort((their_time, their_codes[kept]))
     other, their_codes, their_time = other.take(kept[order]), their_codes[kept[order]], their_time[order]
     if not join.as_of and not join.aggregate:
-        _refuse_repeats(other, their_codes, their_key, name)
+        _refuse_repeats(
+            other.select([*their_key, *join.columns]) if join.columns else other, their_codes, their_key, name
+        )
 
     our_time = rows[TIME].to_numpy() if join.as_of else np.zeros(len(rows), "datetime64[us]")
     # A summary takes earlier rows only, since a row of the same instant, or day, may be this one's own outcome.
@@ -65,7 +67,7 @@ def _refuse_repeats(other: pa.Table, codes: np.ndarray, key: list[str], name: st
     if (clashes := np.flatnonzero(repeated(key_codes(distinct)))).size:
         raise UserError(
             f"The joined table {name} has different rows for {shown(distinct, clashes[0])}. "
-            "Give the join `as_of: COLUMN` to take the latest, or `aggregate: true` to summarise them."
+            "Keep one of them. Or give a `join` `as_of: COLUMN` for the latest, or `aggregate: true` for a summary."
         )
 
 

@@ -93,3 +93,10 @@ def test_a_likely_slip_is_pointed_out(original, tmp_path, settings, text):
     project = Project(tmp_path, payments(), **settings).write(pd.DataFrame({"card": ["0007"], "x": 1}), "cards.csv")
     assert text in warnings(project.run())
     assert not warnings(original)
+
+
+def test_a_column_that_was_always_empty_may_hold_text_in_new_rows(tmp_path):
+    rows = payments().assign(remark=None)
+    project = Project(tmp_path, rows).run()
+    scores = project.score(rows.tail(3).assign(remark="called back"))
+    assert scores["probability"].tolist() == project.table("scores")["probability"].tail(3).tolist()

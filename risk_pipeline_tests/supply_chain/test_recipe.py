@@ -112,6 +112,16 @@ def test_a_listing_sets_the_level_from_its_date_and_leaves_the_probability(inspe
     assert after["probability"].equals(found["probability"])
 
 
+def test_undated_first_states_and_repeated_inspections_change_nothing(inspected, changeable, made):
+    register, inspections = made["register"], made["inspections"]
+    changeable.write(
+        register.assign(Changed=register["Changed"].mask(lambda c: c == register["Registered"])), "register.csv"
+    )
+    twice = pd.concat([inspections.assign(Officer="a"), inspections.head(3).assign(Officer="b")])
+    changeable.write(twice, "inspections.csv").rescore()
+    assert scores(changeable)["score"].equals(scores(inspected)["score"])
+
+
 def test_a_listing_stands_though_a_later_one_has_ended(inspected, changeable, made):
     rows, owner = made["declarations"], trade.largest_owner(made)
     dates = {"Listed": ["2024-10-01", "2024-10-01", "2024-10-10"], "Until": [None, "2024-12-01", "2024-10-20"]}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import ADDED, TIME, fold, suggestion
@@ -34,6 +35,7 @@ class Input:
     unused: list[str] = field(default_factory=list)  # ignored columns that nothing reads, which may hold anything
     our_key: list[str] = field(default_factory=list)  # the main table's side of `key`
     aliases: dict[str, str] = field(default_factory=dict)  # our names for its columns, in any of its joins
+    time_else: str | None = None  # the column that stands in where `time` is empty
 
     @property
     def origin(self) -> str:
@@ -41,7 +43,7 @@ class Input:
 
     @property
     def reading(self) -> str:
-        return signature(self.origin, self.clock, self.codes)
+        return signature(self.origin, self.clock, self.codes, *filter(None, [self.time_else]))
 
     def pieces(self, project: Path) -> list[Piece]:
         by_month = self.time if self.role == MAIN and not self.clock.seconds_since else None
@@ -78,6 +80,9 @@ class Input:
             table = table.append_column("row", pa.array(np.arange(len(table))))
         if self.time:
             instants = self.clock.instants(table[self.time], f"{where}: column '{self.time}'")
+            if self.time_else in table.column_names:
+                others = self.clock.instants(table[self.time_else], f"{where}: column '{self.time_else}'")
+                instants = pc.coalesce(instants, others)
             table = table.append_column(TIME, instants)
         return table
 
@@ -123,6 +128,9 @@ def inputs(workflow: Workflow) -> dict[str, Input]:
 
     for number, join in enumerate(workflow.join, 1):
         add(f"join_{number}", join.table, join.key, join.their_key or join.key, join.as_of, "join")
+        if (register := workflow.supply_chain.firm_register) and join.table == register.table:
+            # A firm's first state often has no date of change.
+            found[f"join_{number}"] = replace(found[f"join_{number}"], time_else=register.registered)
     if reports := workflow.label.reports:
         add(REPORTS, reports.table, workflow.id, reports.key or workflow.id, reports.time, "label.reports")
     joined = [side for side in found.values() if side.our_key]

@@ -64,7 +64,8 @@ def _whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table
                 f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
             )
     texts = [field.name for field in table.schema if field.type == pa.string() and field.name in types]
-    types |= {column: "string" for column in texts if column in workflow.id or column in main.unused}
+    always_empty = types.keys() - session.manifest.main.kinds.keys()
+    types |= {column: "string" for column in texts if column in {*workflow.id, *main.unused, *always_empty}}
     joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
     given = with_types(table, joined, where, session.clock.zone) if joined else None
     rows = with_types(table, types, where, session.clock.zone)

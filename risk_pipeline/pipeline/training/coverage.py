@@ -1,5 +1,6 @@
 """What the data held: rows read and set aside, labels by month, and the split."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Part
+from risk_pipeline.names import TIME
 from risk_pipeline.pipeline.rows import ROWS, accounts
 from risk_pipeline.pipeline.session import Session
 from risk_pipeline.pipeline.training.chosen import Chosen
@@ -89,16 +91,24 @@ def _short_history(session: Session, train: Chosen) -> float | None:
 def _likely_slips(session: Session) -> Iterator[str]:
     workflow, manifest, zone = session.workflow, session.manifest, session.clock.zone
     label = workflow.label
-    if label.column in session.layout.schema.names and (label.bad or label.good or label.grades):
+    of_rows = label.column in session.layout.schema.names and not workflow.supply_chain.firm_list
+    if of_rows and (label.bad or label.good or label.grades):
         values = pa.concat_tables(ROWS.read(session, month, [str(label.column)]) for month in session.months)
         if unseen := never_seen(values[0], label):
             yield f"No row's label is {' or '.join(map(repr, unseen))}. Check the spelling under `label`."
-    for role, side in session.inputs.items():
-        if side.our_key and len(session.sides[role]) and set(side.our_key) <= set(manifest.main.columns):
-            theirs = session.sides[role].select(side.key)
-            ours = (session.staging.read(manifest.main, month, zone, side.our_key) for month in manifest.main.months)
+    our_keys = defaultdict(list)  # a table that is joined for several roles need meet only one
+    sides = {side.origin: side for side in session.inputs.values() if side.our_key}
+    for side in session.inputs.values():
+        our_keys[side.origin].append(side.our_key)
+    for origin, side in sides.items():
+        table, main = session.sides[side.role], manifest.main
+        if len(table) and all(set(key) <= set(main.columns) for key in our_keys[origin]):
+            theirs = table.select(side.key)
+            ours = (session.staging.read(main, month, zone, key) for key in our_keys[origin] for month in main.months)
             if not any(among(*map(row_hashes, comparable(each, theirs))).any() for each in ours):
                 yield f"No row meets the table {side.name}, whose keys look like {shown(theirs, 0)}. Check the key."
+        if side.time and (undated := table[TIME].null_count):
+            yield f"{undated:,} rows of {side.name} have no '{side.time}', so they never count. Fill it in."
 
 
 def _on_the_gap(session: Session) -> Iterator[str]:
