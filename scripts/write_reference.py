@@ -12,8 +12,8 @@ INTRODUCTION = """# Reference of keys
 
 A project is a folder with `workflows/NAME.yaml`, and paths are relative to it. Only `recipe`, `table` and `label`
 are always needed. The recipe lays its own defaults over those listed here, and the file lays its keys over the
-recipe's: mappings merge, and lists replace. Durations read `30d`, `12h` or `15min`. Ranges read `FIRST..LAST`, with both
-ends included. One value may stand for a list of one. Column names match in any letter case, with spaces, `-` or `_`.
+recipe's: mappings merge, and lists replace. Durations read `30d`, `12h` or `15min`. Ranges read `FIRST..LAST`,
+both ends included. One value may stand for a list of one. Column names match in any case, with spaces, `-` or `_`.
 
 `risk-pipeline init` writes `workflow.schema.json`, with which editors complete and check these keys.
 """

@@ -48,7 +48,7 @@ def _headline(metrics: Record) -> list[tuple[str, str, str]]:
     ]
     if accuracy := metrics.get("grade_accuracy"):
         tiles.append(("Grade accuracy", words(accuracy.value, ".1%"), between(accuracy, ".1%")))
-    elif saved := metrics.get("review_queue"):
+    elif (saved := metrics.get("review_queue")) and saved["share_of_clients"] < 0.25:  # or any order would do
         remark = f"reviewing {saved['share_of_clients']:.1%} of each day's clients"
         tiles.append(("Bad amount caught", words(saved["share_of_bad_amount"], ".1%"), remark))
     else:

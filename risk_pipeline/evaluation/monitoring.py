@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import together
-from risk_pipeline.core.scale import logit
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.evaluation.alarms import Rules
 from risk_pipeline.evaluation.bands import observed
@@ -63,7 +62,7 @@ def watch(
     known = ~np.isnan(y)
     labelled, estimated_auc, score, *columns = together(
         lambda: Ranking(y[known], probability[known], weight[known], None if cluster is None else cluster[known]),
-        lambda: _estimated_auc(probability, weight),
+        lambda: reference.estimated_auc(probability, weight),
         lambda: rules.move(reference.score, probability),
         *(partial(rules.column, name, X[name]) for name in reference.columns),
     )
@@ -98,13 +97,6 @@ def watch(
     history = {r["column"]: r["shares"].tolist() for r in columns if reference.columns[r["column"]].kind == "history"}
     bands = _bands(pd.Categorical(band), weight, known, labelled)
     return Watched(plain(figures), table, bands, list(filter(None, alarms)), reference.key, history)
-
-
-def _estimated_auc(probability: np.ndarray, weight: np.ndarray) -> float:
-    """The AUC to expect if probabilities are true: each row counts as partly bad and partly good."""
-    step = ((logit(probability) + 28) * 200).astype(np.int64)
-    good, bad = np.bincount(step, weight * (1 - probability)), np.bincount(step, weight * probability)
-    return ratio((bad * (good.cumsum() - good / 2)).sum(), bad.sum() * good.sum())
 
 
 def _bands(band: pd.Categorical, weight: np.ndarray, known: np.ndarray, labelled: Ranking) -> pd.DataFrame:

@@ -14,14 +14,15 @@ def lucky(bins: Bins, sample: Sample, most: float) -> dict[str, str]:
 
     Benjamini and Hochberg's rule is lenient where most columns are real, and strict where few are.
     """
-    from scipy.stats import chi2, false_discovery_control
+    from scipy.special import chdtrc  # scipy.stats takes longer to import than a card to fit
 
     if len(bins.columns) < 2:
         return {}
     statistics, degrees = np.array([_test(column) for column in bins.by_column.values()]).T
-    p_values = chi2.sf(statistics * evidence_per_row(sample.y, frequencies(sample.weight)), degrees.clip(1))
-    failed = false_discovery_control(p_values) > most
-    failed[p_values.argmin()] = False  # a model needs one column
+    p_values = chdtrc(degrees.clip(1), statistics.clip(0) * evidence_per_row(sample.y, frequencies(sample.weight)))
+    rising = np.sort(p_values)
+    passing = rising[rising <= most * np.arange(1, len(rising) + 1) / len(rising)]
+    failed = p_values > passing.max(initial=rising[0])  # a model needs one column
     return {
         name: f"its bins may be luck: p-value of {p:.2g} among {len(p_values)} columns"
         for name, p, goes in zip(bins.columns, p_values, failed, strict=True)

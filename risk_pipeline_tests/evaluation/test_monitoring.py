@@ -147,3 +147,11 @@ def test_surprise_is_cautious(rows):
     random, shares = np.random.default_rng(0), np.array([0.6, 0.3, 0.05, 0.04, 0.009, 0.001])
     draws = zip(random.multinomial(2000, shares, 2000), random.multinomial(rows, shares, 2000), strict=True)
     assert np.mean([surprise(a / 2000, 2000, b / rows, rows) > np.log(100) for a, b in draws]) < 0.01
+
+
+def test_the_estimate_allows_for_a_model_that_was_too_sure_in_the_test():
+    tested, later = generated(1, 40_000), generated(2, 40_000)
+    test = Sample.of(tested[["x0"]], tested["luck"] < risk(tested))
+    too_sure = [expit(3 * frame["x0"].to_numpy() - 4) for frame in (tested, later)]
+    estimate = reference(test, ["x0"], test, too_sure[0]).estimated_auc(too_sure[1], np.ones(len(later)))
+    assert estimate == pytest.approx(auc(later["luck"] < risk(later), too_sure[1]), abs=0.015)

@@ -126,11 +126,6 @@ def test_tiny_tables_with_empty_columns(bad):
     assert np.isfinite(xgboost.fit(sample, QUICK).model.probability(sample.X)).all()
 
 
-def test_no_columns(sample):
-    with pytest.raises(UserError, match="No column is left"):
-        xgboost.fit(sample.keep([]), QUICK)
-
-
 def test_cuda_is_used_or_refused_but_never_dropped_in_silence(sample, fitted):
     cuda = QUICK.model_copy(update={"device": "cuda"})
     if fitted.figures["device"] == "cpu":

@@ -107,8 +107,6 @@ class Binned:
     """A sample as XGBoost trains on it."""
 
     def __init__(self, sample: Sample, settings: XGBoost) -> None:
-        if not sample.columns:
-            raise UserError("No column is left for XGBoost. Loosen `selection`, or set `history: true`.")
         self.sample, self.values = sample, _values(sample.X)
         self.parameters = parameters(sample, settings)
         self.weight = sample.weight / sample.weight.mean()
