@@ -67,9 +67,7 @@ def _superseded(staging: Staging, main: StagedTable, table: Input, keep_latest: 
     columns = [*table.key, TIME, *([keep_latest] if keep_latest else [])]
     parts = [staging.read(main, month, table.clock.zone, columns) for month in months]
     hashes = [row_hashes(part.select(table.key)) for part in parts]
-    once_a_month = np.concatenate([np.unique(each) for each in hashes])
-    shared = once_a_month[repeated(once_a_month)]
-    masks = [among(each, shared) for each in hashes]
+    masks = np.split(repeated(np.concatenate(hashes)), np.cumsum([len(each) for each in hashes])[:-1])
     rows = pa.concat_tables(part.filter(mask) for part, mask in zip(parts, masks, strict=True))
     month = np.repeat(months, [mask.sum() for mask in masks])
     keep, _ = unique_rows(rows, table.key, keep_latest, main.name)
