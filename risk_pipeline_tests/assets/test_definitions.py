@@ -14,7 +14,7 @@ GRAPH = {
     "columns_leaks": ["columns_usable"],
     "columns_time_consistency": ["columns_leaks"],
     "model_xgboost": ["columns_time_consistency"],
-    "evaluation": ["columns_time_consistency", "model_xgboost"],
+    "evaluation": ["model_xgboost"],
     "label_delay_cost": ["evaluation"],
     "scores": ["evaluation", "features"],
     "monitoring": ["scores"],

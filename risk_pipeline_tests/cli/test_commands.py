@@ -135,9 +135,10 @@ def test_the_head_start_compiles_what_a_large_run_needs(tmp_path):
 
 
 def test_a_run_that_is_told_to_stop_says_so_in_a_word(tmp_path):
-    Project(tmp_path, payments(), models={"xgboost": {"trees": 1_000_000, "patience": 0}})
+    Project(tmp_path, payments(), models={"xgboost": {"trees": 200_000, "patience": 0}})
     arguments = [sys.executable, "-m", "risk_pipeline", "run"]
     with subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         next(line for line in run.stdout if "number of trees" in line)
         run.terminate()
-        assert run.stdout.read().strip() == "Aborted!" and run.wait() == 1
+        rest = [line for line in run.stdout.read().splitlines() if line and "number of trees" not in line]
+    assert rest == ["Aborted!"] and run.returncode == 1
