@@ -125,9 +125,9 @@ def competition(count):
 
 
 def timed(work, *arguments):
-    """The best of three runs, or of fewer where they are slow."""
+    """The best of five runs, or of fewer where they are slow."""
     seconds = []
-    while len(seconds) < 3 and sum(seconds) < 6:
+    while len(seconds) < 5 and sum(seconds) < 6:
         start = time.perf_counter()
         result = work(*arguments)
         seconds.append(time.perf_counter() - start)

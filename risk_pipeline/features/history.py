@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.features import columns
@@ -108,8 +109,9 @@ class _Past:
         by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
         orders = _each(lambda key: KeyOrder(key_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
         count = len(is_wanted[wanted])
-        block = np.empty((len(self.plan.features), count), np.float32)  # one large allocation is the cheapest
-        result = dict(zip(self.plan.features, block, strict=True))
+        # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.
+        block = np.frombuffer(pa.allocate_buffer(4 * len(self.plan.features) * count), np.float32)
+        result = dict(zip(self.plan.features, np.split(block, len(self.plan.features)), strict=True))
 
         def fill_in_key_order(key: tuple[str, ...], piece: tuple[int, int]) -> None:
             timeline = Timeline(orders[key], *piece)

@@ -85,9 +85,11 @@ class Timeline:
     def arranged(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A column in key order, with ties by value so that their order is of no account; and own values."""
         values = column.take(self.order)
-        own = values[self._wanted].copy()
         rows, group = self._ties
-        if len(rows) and len(rows) > LONG_TIES * group[-1]:  # as with dates and large firms
+        if not len(rows):
+            return values, values[self._wanted]
+        own = values[self._wanted].copy()
+        if len(rows) > LONG_TIES * group[-1]:  # as with dates and large firms
             firsts, lasts = rows[np.diff(group, prepend=0) != 0], rows[np.diff(group, append=0) != 0]
             for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
                 values[first : last + 1].sort()
