@@ -1,6 +1,7 @@
 """How time and memory grow.
 
 python benchmarks/scale.py handbook [COPIES]    copies of the handbook with distinct ids; 1 and 10 by default
+python benchmarks/scale.py competition          the competition's template on 1.1M generated rows, with 20 trees
 python benchmarks/scale.py [RECIPE...]          ten times the rows, columns, months and entities of a generated table,
                                                 and one key that owns half of all rows
 """
@@ -13,12 +14,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
-from harness import OUTSIDE, SHARED, Cost, command
+from harness import CHECKOUT, OUTSIDE, SHARED, Cost, command, measured
 
 RECIPES = ["fraud", "scorecard", "supply_chain", "staged_logistic", "balanced_vote", "iterative"]
 BASE = {"rows": 5000, "columns": 8, "months": 4, "entities": 2, "busiest": 0.0}
 GROWN = {"rows": 50_000, "columns": 80, "months": 40, "entities": 20, "busiest": 0.5}
 ROLES = ["owner", "commodity", "declarant", "operator", "overseas"]
+WRITE_KAGGLES_FILES = """
+import pyarrow, pyarrow.csv
+from risk_pipeline.samples.payments_wide import generate
+for name, rows in zip(("transaction", "identity"), generate(1_100_000).values()):
+    for part, half in (("train", rows[: len(rows) // 2]), ("test", rows[len(rows) // 2 :])):
+        pyarrow.csv.write_csv(pyarrow.Table.from_pandas(half, preserve_index=False), f"{part}_{name}.csv")
+"""
 
 
 def handbook(folder: Path, copies: int) -> Cost:
@@ -30,6 +38,16 @@ def handbook(folder: Path, copies: int) -> Cost:
         for copy in range(copies):
             moved = {key: rows[key] + copy * 10**7 for key in ("TRANSACTION_ID", "CUSTOMER_ID", "TERMINAL_ID")}
             rows.assign(**moved).to_parquet(raw / f"{path.stem}_{copy}.parquet")
+    return command(folder, "run")
+
+
+def competition(folder: Path) -> Cost:
+    (raw := folder / "data/raw/ieee_cis").mkdir(parents=True)
+    measured(raw, [sys.executable, "-c", WRITE_KAGGLES_FILES])  # apart, or its memory would count as the run's
+    workflow = yaml.safe_load((CHECKOUT / "workflows/templates/ieee_cis_competition.yaml").read_text())
+    for model in workflow["models"].values():
+        model["trees"] = 20
+    (folder / "workflows/competition.yaml").write_text(yaml.safe_dump(workflow, sort_keys=False))
     return command(folder, "run")
 
 
@@ -65,6 +83,10 @@ def in_new_project(work, *arguments, **options) -> Cost:
 
 
 def main(names: list[str]) -> None:
+    if names == ["competition"]:
+        cost = in_new_project(competition)
+        print(f"{cost.output}{cost.seconds:.0f} s, {cost.gibibytes:.2f} GiB")
+        return
     if names[:1] == ["handbook"]:
         for copies in map(int, names[1:] or (1, 10)):
             cost = in_new_project(handbook, copies)
