@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from risk_pipeline.core import stored
 from risk_pipeline.core.outcomes import Fitted, Part, Selection
@@ -51,6 +52,12 @@ class Fitting:
     @property
     def typing(self) -> Typing:
         return self._prepared[1]
+
+    def release(self) -> None:
+        """Make room for another fit. The rows are read again when a step next asks for them."""
+        vars(self).pop("_prepared", None)
+        self._outcomes = {name: each for name, each in self._outcomes.items() if not name.startswith("after.")}
+        pa.default_memory_pool().release_unused()
 
     def selection(self, name: str) -> Selection:
         settings = self.workflow.selection[name]

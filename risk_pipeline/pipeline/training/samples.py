@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import Scale
@@ -34,6 +35,7 @@ def as_sample(session: Session, rows: Chosen, typing: Typing | None = None) -> t
     client = key_codes(table.select(next(iter(workflow.entities.values())))) if workflow.entities else None
     frame = to_frame(table)
     del table
+    pa.default_memory_pool().release_unused()  # or Arrow keeps the pages that the fit needs
     if not typing:
         fitted = encodings.fit(frame, workflow, list(layout.origins))
         allowed = {name: o for name, o in fitted.origins.items() if not layout.off_limits.intersection(o.inputs)}

@@ -34,6 +34,7 @@ def _compared(session: Session, title: str, baseline: str, variants: dict[str, W
     test = split(session).test
     bundle = training(session).bundle(session.workflow.model)
     own = bundle.predict(to_frame(test.read(session, None, session.layout.context)))
+    training(session).release()
     predictions = {baseline: own} | {
         name: _predictions_under(session, variants[name]) for name in tracked(variants, title)
     }
