@@ -108,6 +108,7 @@ class _Past:
         is_wanted[wanted] = True
         by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
         orders = _each(lambda key: KeyOrder(key_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
+        places = {key: order.places[wanted] for key, order in orders.items()}
         count = len(is_wanted[wanted])
         # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.
         block = np.frombuffer(pa.allocate_buffer(4 * len(self.plan.features) * count), np.float32)
@@ -125,9 +126,9 @@ class _Past:
                     result[feature][timeline.places] = values
 
         def put_in_row_order(feature: Feature) -> None:
-            values, order = result[feature], orders[feature.entity.key]
-            values[order.nobody] = np.nan
-            values.copy().take(order.places[wanted], out=values, mode="wrap")  # copying brings them into the cache
+            values, key = result[feature], feature.entity.key
+            values[orders[key].nobody] = np.nan
+            values.copy().take(places[key], out=values, mode="wrap")  # copying brings them into the cache
 
         in_threads(lambda job: fill_in_key_order(*job), [(key, each) for key in by_key for each in orders[key].pieces])
         in_threads(put_in_row_order, result)

@@ -19,11 +19,6 @@ MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio"}
 Statistics = dict[str, np.ndarray]
 
 
-def _run(loop: Callable[..., None], compile: bool, *arrays: Any) -> np.ndarray:
-    (compiled(loop) if compile else loop)(*arrays)
-    return arrays[-1]
-
-
 class KeyOrder:
     """Rows sorted by a key's codes and then time, and cut between codes into pieces that fit the cache."""
 
@@ -33,10 +28,14 @@ class KeyOrder:
         wanted = self.sizes if is_wanted.all() else np.bincount(codes[is_wanted], minlength=len(self.sizes))
         self.starts = np.column_stack([np.append(each, 0).cumsum() for each in (self.sizes, wanted)])
         self.order = np.empty_like(codes)
-        self.places = _run(loops.by_key, compile, codes, is_wanted, self.starts, self.order, np.empty_like(codes))
+        self.places = self.run(loops.by_key, codes, is_wanted, self.starts, self.order, np.empty_like(codes))
         self.nobody = slice(0, wanted[0])
         cuts = np.searchsorted(self.starts[1:, 0], np.arange(self.sizes[0], len(codes), PIECE_ROWS), "right")
         self.pieces = list(pairwise([*np.unique(cuts).tolist(), len(self.sizes)]))
+
+    def run(self, loop: Callable[..., None], *arrays: Any) -> np.ndarray:
+        (compiled(loop) if self.compile else loop)(*arrays)
+        return arrays[-1]
 
 
 class Timeline:
@@ -46,7 +45,7 @@ class Timeline:
     """
 
     def __init__(self, rows: KeyOrder, first_code: int, end_code: int) -> None:
-        self._compile = rows.compile
+        self._run = rows.run
         self._lows: dict[timedelta | None, np.ndarray] = {}
         within, self.places = map(slice, rows.starts[first_code], rows.starts[end_code])
         self.order = rows.order[within]
@@ -58,9 +57,6 @@ class Timeline:
         self._wanted = slice(None) if wants_all else np.flatnonzero(rows.is_wanted.take(self.order))
         self.at = np.arange(len(self.order))[self._wanted]
         self.now, self._first = self.time[self._wanted], self.key[self._wanted]
-
-    def _run(self, loop: Callable[..., None], *arrays: Any) -> np.ndarray:
-        return _run(loop, self._compile, *arrays)
 
     def _first_within(self, length: int) -> np.ndarray:
         return self._run(loops.first_within, self._padded, self._first, self.now, length, np.empty_like(self.at))

@@ -22,8 +22,12 @@ from risk_pipeline.pipeline.session import Session
 
 def sources(request: Request) -> Result:
     session = request.session
-    with loading_compiler() if session.workflow.entities else nullcontext():
-        session.remember("refreshed", lambda: refresh(session, request.accept))
+
+    def read() -> None:
+        with loading_compiler() if session.workflow.entities else nullcontext():
+            refresh(session, request.accept)
+
+    session.remember("refreshed", read)
     if request.never_trains:
         versions.scoring(session)  # before any feature is rewritten out of step with the model
     tables = session.manifest.tables.values()

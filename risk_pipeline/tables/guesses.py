@@ -114,7 +114,7 @@ def _flag(name: str, counts: dict[str, int], evidence: int) -> LabelGuess | None
     if not yes or not no or others > 1:
         return None
     yeses, noes = (sum(counts[value] for value in side) for side in (yes, no))
-    said = _senses(name) if len(_senses(name)) == 1 else None
+    said = senses if len(senses := _senses(name)) == 1 else None
     yes_is_bad = said == {"bad"} if said else yeses <= 2 * noes
     bad, good = (yes, no) if yes_is_bad else (no, yes)
     sure = not others and bool(said or yeses <= noes)

@@ -38,7 +38,8 @@ def sources_of(session: Session, columns: list[str]) -> set[str]:
     """These columns, with all that an assessment derives them from."""
 
     def without_asked() -> Layout:
-        made_from = {name: inputs for name, inputs in session.layout.made_from.items() if name not in _asked(session)}
+        asked = _asked(session)
+        made_from = {name: inputs for name, inputs in session.layout.made_from.items() if name not in asked}
         return replace(session.layout, made_from=made_from)
 
     return session.remember("layout as asked", without_asked).sources_of(columns)
@@ -47,7 +48,8 @@ def sources_of(session: Session, columns: list[str]) -> set[str]:
 def detail_columns(session: Session) -> dict[str, bool]:
     """A declaration's columns that bear on its score beside firms, goods and date. True for price and route."""
     layout, workflow, reads = session.layout, session.workflow, versions.scoring(session)[""].bundle.reads
-    reads = [name for name in reads if name not in _asked(session)]
+    asked = _asked(session)
+    reads = [name for name in reads if name not in asked]
     inputs = [column for name in reads if name in layout.origins for column in layout.origins[name].inputs]
     read = sources_of(session, [*reads, *inputs])
     if read & layout.copy_of.keys():
@@ -62,7 +64,8 @@ def route_columns(session: Session) -> list[str]:
 
 
 def _further(session: Session, columns: set[str]) -> list[str]:
-    return [name for name in session.manifest.main.types if name in columns - _asked(session)]
+    further = columns - _asked(session)
+    return [name for name in session.manifest.main.types if name in further]
 
 
 def flags_read(session: Session) -> list[str]:

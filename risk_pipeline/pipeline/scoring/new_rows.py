@@ -65,7 +65,7 @@ def _whole_rows(session: Session, table: pa.Table, where: str) -> tuple[pa.Table
             )
     texts = [field.name for field in table.schema if field.type == pa.string() and field.name in types]
     always_empty = types.keys() - session.manifest.main.kinds.keys()
-    types |= {column: "string" for column in texts if column in {*workflow.id, *main.unused, *always_empty}}
+    types |= dict.fromkeys({*workflow.id, *main.unused, *always_empty}.intersection(texts), "string")
     joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
     given = with_types(table, joined, where, session.clock.zone) if joined else None
     rows = with_types(table, types, where, session.clock.zone)
@@ -115,10 +115,11 @@ def _with_past(session: Session, rows: pa.Table, has_labels: bool) -> pa.Table:
     ]
     if not months:
         return rows.select(reads)
+    new_keys = to_frame(rows.select(plan.reads))
 
     def related(some: list[str]) -> pa.Table:
         stored = pa.concat_tables(ROWS.read(session, month, [*reads, *_identity(session)]) for month in some)
-        return stored.filter(history.related(plan, *(to_frame(each.select(plan.reads)) for each in (stored, rows))))
+        return stored.filter(history.related(plan, to_frame(stored.select(plan.reads)), new_keys))
 
     # A link can lead from one month to another.
     past = pa.concat_tables(in_threads(related, [months] if plan.links else [[month] for month in months]))
