@@ -9,7 +9,7 @@ from risk_pipeline.core.stored import Stored
 
 
 @dataclass(frozen=True)
-class Table(Stored):
+class Table(Stored, tag="table"):
     title: str
     frame: pd.DataFrame  # the index is not shown
     note: str = ""
@@ -17,7 +17,7 @@ class Table(Stored):
 
 
 @dataclass(frozen=True)
-class Chart(Stored):
+class Chart(Stored, tag="chart"):
     """Columns `y` against column `x`; the column names label the axes and the legend.
 
     `bins` draws y[0] as bars and y[1] as a line on its own axis. In a `heat` map `x` names the rows and `y`
@@ -38,7 +38,7 @@ class Chart(Stored):
 
 
 @dataclass(frozen=True)
-class Note(Stored):
+class Note(Stored, tag="note"):
     """A sentence. A warning also reaches the command's output and the top of the report."""
 
     text: str

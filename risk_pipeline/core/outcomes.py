@@ -51,7 +51,7 @@ class Transform(Stored):
 
 
 @dataclass(frozen=True)
-class Selection(Stored):
+class Selection(Stored, tag="selection"):
     """The result of `select(sample, settings)`."""
 
     verdicts: pd.DataFrame  # a row for every column: column, the step's figures, kept, reason
@@ -76,7 +76,7 @@ class Selection(Stored):
 
 
 @dataclass(frozen=True)
-class Part(Stored):
+class Part(Stored, tag="part"):
     """The result of `fit_part(name, sample, settings, earlier)`: bins, balanced sets, a member, a stage."""
 
     state: Any = None  # anything storable, for later parts and the model
@@ -85,7 +85,7 @@ class Part(Stored):
 
 
 @dataclass(frozen=True)
-class Fitted(Stored):
+class Fitted(Stored, tag="fitted"):
     """The result of `fit(sample, settings, earlier)`."""
 
     model: Model

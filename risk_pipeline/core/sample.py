@@ -14,7 +14,7 @@ from risk_pipeline.core.types import Types
 
 
 @dataclass(frozen=True)
-class Origin(Stored):
+class Origin(Stored, tag="origin"):
     """Where a column comes from."""
 
     kind: Literal["own", "derived", "calendar", "encoding", "history", "label_history"] = "own"

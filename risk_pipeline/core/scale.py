@@ -18,7 +18,7 @@ def expit(log_odds: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Scale(Stored):
+class Scale(Stored, tag="scale"):
     base: float = 650
     odds: float = 20  # good rows for each bad one at `base` points
     double: float = 20

@@ -1,29 +1,40 @@
 """Saving fitted objects as a zip of JSON, NumPy and Parquet, so that loading runs no code from the file."""
 
 import dataclasses
+import functools
 import importlib
 import io
 import json
 import re
 import zipfile
-from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core.migrations import tag_of_format_1
 from risk_pipeline.errors import UserError
 
-FORMAT = 1
-PACKAGE = "risk_pipeline."
+FORMAT = 2
+PACKAGE = Path(__file__).parents[1]
+CLASSES: dict[str, type["Stored"]] = {}  # by tag
 
 
 class Stored:
     """Marks a dataclass that `dumps` may save.
 
     Fields hold JSON scalars, lists, tuples, dicts, bytes, NumPy arrays, data frames or other `Stored`
-    objects. The module, class and field names are the stored format: a new field needs a default.
+    objects. The tag and the field names are the stored format, so a class may move or change its name, and a new
+    field needs a default. A subclass states its tag as in `class Card(Model, tag="card")`.
     """
+
+    tag: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        cls.tag = tag
+        if tag and CLASSES.setdefault(tag, cls).__qualname__ != cls.__qualname__:
+            raise TypeError(f"{cls.__qualname__} takes the tag '{tag}' of {CLASSES[tag].__qualname__}")
 
 
 def dumps(value: Any) -> bytes:
@@ -69,10 +80,9 @@ def _flatten(value: Any, archive: zipfile.ZipFile) -> Any:
             return {"array": _attach(archive, buffer.getvalue())}
         case pd.DataFrame():
             return {"frame": _attach(archive, value.to_parquet())}
-        case Stored() if dataclasses.is_dataclass(value):
-            kind = type(value)
+        case Stored() if value.tag and dataclasses.is_dataclass(value):
             fields = {f.name: _flatten(getattr(value, f.name), archive) for f in dataclasses.fields(value)}
-            return {"class": f"{kind.__module__.removeprefix(PACKAGE)}:{kind.__name__}", "fields": fields}
+            return {"tag": value.tag, "fields": fields}
     raise TypeError(f"cannot store a {type(value).__name__}")
 
 
@@ -91,15 +101,25 @@ def _rebuild(node: Any, archive: zipfile.ZipFile) -> Any:
         case {"frame": name}:
             return pd.read_parquet(io.BytesIO(archive.read(name)))
         case {"class": path, "fields": fields}:
-            return _stored_class(path)(**{name: _rebuild(item, archive) for name, item in fields.items()})
+            return _rebuild({"tag": tag_of_format_1(path), "fields": fields}, archive)
+        case {"tag": tag, "fields": fields}:
+            return _stored_class(tag)(**{name: _rebuild(item, archive) for name, item in fields.items()})
     return node
 
 
-def _stored_class(path: str) -> type:
-    if re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*:\w+", path):
-        module, name = path.split(":")
-        with suppress(ModuleNotFoundError):
-            kind = getattr(importlib.import_module(PACKAGE + module), name, None)
-            if isinstance(kind, type) and issubclass(kind, Stored):
-                return kind
-    raise UserError(f"it names '{path}', which is not part of a model. Restore it from a backup.")
+def _stored_class(tag: str) -> type:
+    """Only the module that declares the tag is imported, since importing every kind of model takes seconds."""
+    if tag not in CLASSES and (module := _declared_tags().get(tag)):
+        importlib.import_module(module)
+    if tag not in CLASSES:
+        raise UserError(f"it names '{tag}', which is not part of a model. Restore it from a backup.")
+    return CLASSES[tag]
+
+
+@functools.cache
+def _declared_tags() -> dict[str, str]:
+    return {
+        tag.decode(): ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        for path in PACKAGE.rglob("*.py")
+        for tag in re.findall(rb', tag="(\w+)"\):', path.read_bytes())
+    }

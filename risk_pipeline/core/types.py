@@ -61,7 +61,7 @@ def _numbers(column: pd.Series) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Types(Stored):
+class Types(Stored, tag="types"):
     levels: dict[str, list[str] | None]  # None for a column of numbers
 
     @classmethod

@@ -29,7 +29,7 @@ def psi_of_shares(expected: np.ndarray, actual: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class Histogram(Stored):
+class Histogram(Stored, tag="histogram"):
     """A column's bins, and the share of rows in each.
 
     Numbers are cut at quantiles; categories get a bin for each common level and one for the rare ones. The

@@ -13,7 +13,7 @@ __all__ = ["Evidence", "Judgement", "Predictions", "judge"]
 
 
 @dataclass(frozen=True)
-class Judgement(Stored):
+class Judgement(Stored, tag="judgement"):
     metrics: dict[str, Any]  # JSON values
     headline: list[tuple[str, str, str]]  # label, value, and an interval or remark
     sections: dict[str, list[Exhibit]]

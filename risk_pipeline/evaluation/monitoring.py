@@ -28,7 +28,7 @@ COLUMN_FIGURES = ["column", "psi", "missing", "new_categories", "alarm"]
 
 
 @dataclass(frozen=True)
-class Watched(Stored):
+class Watched(Stored, tag="watched"):
     figures: dict[str, Any]  # JSON values
     columns: pd.DataFrame  # COLUMN_FIGURES
     bands: pd.DataFrame  # band, share, labelled, predicted, bad_rate

@@ -17,14 +17,14 @@ from risk_pipeline.evaluation.metrics import effective_rows, ratio, standard_err
 
 
 @dataclass(frozen=True)
-class Baseline(Stored):
+class Baseline(Stored, tag="baseline"):
     histogram: Histogram
     rows: float  # effective ones
     kind: Literal["steady", "history", "calendar"] = "steady"
 
 
 @dataclass(frozen=True)
-class Reference(Stored):
+class Reference(Stored, tag="reference"):
     columns: dict[str, Baseline]
     score: Baseline  # of the test rows, since a model is surer of the rows that it was trained on
     auc: float

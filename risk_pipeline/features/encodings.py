@@ -18,7 +18,7 @@ from risk_pipeline.workflow.schema import Workflow
 
 
 @dataclass(frozen=True)
-class Encodings(Stored):
+class Encodings(Stored, tag="encodings"):
     origins: dict[str, Origin] = field(default_factory=dict)
     shares: dict[str, pd.DataFrame] = field(default_factory=dict)  # value and share, for each frequency
 

@@ -24,7 +24,7 @@ GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5)
 
 
 @dataclass(frozen=True)
-class DiscreteVotes(Model):
+class DiscreteVotes(Model, tag="discrete_votes"):
     columns: list[str]
     design: Design
     trees: Trees

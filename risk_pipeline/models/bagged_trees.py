@@ -24,7 +24,7 @@ EXCESS = 0.025  # there are trees enough when endlessly many would remove only t
 
 
 @dataclass(frozen=True)
-class Forest(learner.Learner):
+class Forest(learner.Learner, tag="forest"):
     inputs: TreeInputs
     trees: Trees
 

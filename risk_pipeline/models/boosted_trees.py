@@ -24,7 +24,7 @@ GAIN = 0.002  # the least share of the loss that counts as one
 
 
 @dataclass(frozen=True)
-class Boosted(learner.Learner):
+class Boosted(learner.Learner, tag="boosted"):
     inputs: TreeInputs
     trees: Trees
     start: np.ndarray  # the classes' log shares

@@ -21,7 +21,7 @@ BANDS = {"very low": 0.4, "low": 0.7, "medium": 0.9, "high": 0.98, "very high": 
 
 
 @dataclass(frozen=True)
-class Bundle(Stored):
+class Bundle(Stored, tag="bundle"):
     types: Types  # of the columns that the transforms and the model read
     origins: dict[str, Origin]
     encodings: Encodings

@@ -22,7 +22,7 @@ PURE_ROWS = 20  # a smaller cluster of one class is no finding
 
 
 @dataclass(frozen=True)
-class Clusters(learner.Learner):
+class Clusters(learner.Learner, tag="clusters"):
     design: Design
     centres: np.ndarray
     mix: np.ndarray  # clusters × classes

@@ -18,7 +18,7 @@ LEAST_SMOOTHING = 1e-9  # a column may be constant in one class
 
 
 @dataclass(frozen=True)
-class Normals(Model):
+class Normals(Model, tag="normals"):
     columns: list[str]
     design: Design
     prior: float  # the log-odds of bad before any column is seen

@@ -24,7 +24,7 @@ NEVER = -50.0  # the score of a class that the fit never saw
 
 
 @dataclass(frozen=True)
-class Layers(Stored):
+class Layers(Stored, tag="layers"):
     hidden: np.ndarray
     hidden_bias: np.ndarray
     output: np.ndarray
@@ -45,7 +45,7 @@ class Layers(Stored):
 
 
 @dataclass(frozen=True)
-class Networks(learner.Learner):
+class Networks(learner.Learner, tag="networks"):
     design: Design
     folds: list[Layers]
 

@@ -27,7 +27,7 @@ SHOWN = 25
 
 
 @dataclass(frozen=True)
-class Stage(Stored):
+class Stage(Stored, tag="stage"):
     """The trials of the last stage that was kept, on which the next one builds."""
 
     kept: list[int]  # the stages in it, after stage 0

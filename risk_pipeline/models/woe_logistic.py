@@ -20,7 +20,7 @@ from risk_pipeline.workflow.steps.iterative import Method, RegressionOptions
 
 
 @dataclass(frozen=True)
-class Step(Stored):
+class Step(Stored, tag="step"):
     """The probability of one class or a worse one."""
 
     bins: Bins
@@ -31,7 +31,7 @@ class Step(Stored):
 
 
 @dataclass(frozen=True)
-class Ladder(learner.Learner):
+class Ladder(learner.Learner, tag="ladder"):
     steps: list[Step | float]  # a number where all training rows lie on one side
 
     def shares(self, X: pd.DataFrame) -> np.ndarray:

@@ -14,9 +14,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from risk_pipeline.core.stored import FORMAT
 from risk_pipeline.errors import UserError
 
-FORMAT = 1
 STAMP = b"risk_pipeline"
 WHOLE = "all"  # the one partition of a workflow without time
 

@@ -40,7 +40,7 @@ def _quoted(level: str) -> str:
 
 
 @dataclass(frozen=True)
-class Cuts(Stored):
+class Cuts(Stored, tag="cuts"):
     """A column's bins, in order: intervals, special values, missing; or groups, other, missing."""
 
     edges: list[float] = field(default_factory=list)  # a value on an edge is in the upper bin
@@ -100,7 +100,7 @@ class Cuts(Stored):
 
 
 @dataclass(frozen=True)
-class ColumnBins(Stored):
+class ColumnBins(Stored, tag="column_bins"):
     cuts: Cuts
     good: np.ndarray  # the weight of training rows, by bin
     bad: np.ndarray
@@ -134,7 +134,7 @@ class ColumnBins(Stored):
 
 
 @dataclass(frozen=True)
-class Bins(Stored):
+class Bins(Stored, tag="bins"):
     """The bins of several columns. Methods take typed columns, by name."""
 
     by_column: dict[str, ColumnBins]

@@ -18,7 +18,7 @@ BLOCK_ROWS = 1 << 17  # a column's block stays in the processor's cache while it
 
 
 @dataclass(frozen=True)
-class Card(Model):
+class Card(Model, tag="card"):
     columns: list[str]
     bins: Bins
     bin_points: dict[str, np.ndarray]

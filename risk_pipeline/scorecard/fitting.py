@@ -33,7 +33,7 @@ WIDE = 200  # columns
 
 
 @dataclass(frozen=True)
-class Chosen(Stored):
+class Chosen(Stored, tag="chosen"):
     selection: Selection
     model: Logistic  # on the kept columns' WOE, at the true bad rate
 

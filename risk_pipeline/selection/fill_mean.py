@@ -12,7 +12,7 @@ from risk_pipeline.workflow.steps.cleaning import FillMean
 
 
 @dataclass(frozen=True)
-class Means(Transform):
+class Means(Transform, tag="means"):
     columns: list[str]
     means: list[float]
 

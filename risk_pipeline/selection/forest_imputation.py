@@ -25,7 +25,7 @@ MOST_INPUTS = 20  # to one forest, or the work would grow with the square of the
 
 
 @dataclass(frozen=True)
-class Filler(Stored):
+class Filler(Stored, tag="filler"):
     """The forest predicts a level's chance, or a number's rank, so that outliers do not steer it."""
 
     inputs: TreeInputs
@@ -44,7 +44,7 @@ class Filler(Stored):
 
 
 @dataclass(frozen=True)
-class Imputer(Transform):
+class Imputer(Transform, tag="imputer"):
     columns: list[str]
     fillers: dict[str, Filler]
 

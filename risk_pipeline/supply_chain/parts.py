@@ -28,7 +28,7 @@ def place_of(column: str, origin: Origin, plan: Plan) -> str:
 
 
 @dataclass(frozen=True)
-class ChainCard(Card):
+class ChainCard(Card, tag="chain_card"):
     places: dict[str, str]  # by column
 
     def details(self, X: pd.DataFrame) -> dict[str, Any]:

@@ -39,3 +39,12 @@ def test_loading_builds_nothing_but_stored_classes(name):
 def test_loading_unpickles_nothing():
     with pytest.raises(ValueError, match="pickle"):
         stored.loads(archive({"array": "0"}, **{"0": pickle.dumps([1])}))
+
+
+def test_a_class_is_stored_under_its_tag_and_two_cannot_share_one():
+    with zipfile.ZipFile(io.BytesIO(stored.dumps(Table("t", pd.DataFrame())))) as zipped:
+        assert json.loads(zipped.read("index.json"))["value"]["tag"] == "table"
+    with pytest.raises(TypeError, match="takes the tag 'table'"):
+
+        class Other(stored.Stored, tag="table"):
+            pass

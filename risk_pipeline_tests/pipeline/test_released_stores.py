@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
+from click.testing import CliRunner
 
 from risk_pipeline.api import Scorer
+from risk_pipeline.cli import main
+from risk_pipeline.core.stored import FORMAT
 from risk_pipeline.pipeline.scoring.explanation import explanation
-from risk_pipeline.pipeline.store import FORMAT
 from risk_pipeline_tests.projects import Project, payments
 
 STORES = Path(__file__).parent / "stores"
@@ -46,8 +49,26 @@ def test_a_released_store_opens_and_scores_as_it_did(archive, tmp_path):
     assert len(pd.read_sql("select * from pay_scores", f"sqlite:///{project.store / 'results.sqlite'}")) == len(rows)
 
 
-def test_todays_format_has_its_store():
-    assert (STORES / f"format_{FORMAT}.zip").exists()
+@pytest.mark.parametrize("archive", sorted(STORES.glob("*.tar.xz")), ids=lambda path: path.name.partition(".")[0])
+def test_a_released_store_of_each_example_rescores_as_it_did(archive, tmp_path, monkeypatch):
+    """Each holds a shipped example on fewer generated rows, with its pages left out."""
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    [store] = (tmp_path / "data" / "store").iterdir()
+    before, log = pd.read_parquet(store / "scores"), pd.read_parquet(store / "log")
+    table = yaml.safe_load((tmp_path / "workflows" / f"{store.name}.yaml").read_text())["table"]
+    rows, id = pd.read_parquet(tmp_path / table), before.columns[0]
+    scored = Scorer(store.name, tmp_path).score(rows).set_index(id)
+    np.testing.assert_allclose(scored.loc[before[id], "probability"], before["probability"], rtol=1e-9)
+
+    shutil.rmtree(store / "scores")
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(main, ["rescore", store.name], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    kept = [name for name in before if not name.startswith("reason_")]  # their wording may improve
+    after = pd.read_parquet(store / "scores")
+    pd.testing.assert_frame_equal(after[kept], before[kept], rtol=1e-9)
+    assert after.filter(like="reason_").notna().equals(before.filter(like="reason_").notna())
+    assert len(pd.read_parquet(store / "log")) == len(log)
 
 
 if __name__ == "__main__":

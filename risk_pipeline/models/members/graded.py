@@ -33,7 +33,7 @@ def reference_row(sample: Sample) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
-class Graded(Model):
+class Graded(Model, tag="graded"):
     """A learner as a model. The probability of bad is the sum of the bad classes' probabilities."""
 
     columns: list[str]

@@ -20,7 +20,7 @@ class Learner(Stored):
 
 
 @dataclass(frozen=True)
-class Member(Stored):
+class Member(Stored, tag="member"):
     """The result of a member's `learn(sample, options)`."""
 
     learner: Learner

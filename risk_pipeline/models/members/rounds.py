@@ -18,13 +18,13 @@ FIRST_ONLY = "logistic"  # later rounds repeat the other members, and combine th
 
 
 @dataclass(frozen=True)
-class Round(Stored):
+class Round(Stored, tag="round"):
     learners: dict[str, Learner]  # those fitted in this round
     weights: dict[str, float]
 
 
 @dataclass(frozen=True)
-class Rounds(Learner):
+class Rounds(Learner, tag="rounds"):
     rounds: list[Round]
 
     def shares(self, X: pd.DataFrame) -> np.ndarray:

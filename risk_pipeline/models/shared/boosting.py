@@ -27,7 +27,7 @@ SWEEP_FROM = 100_000  # rows; below it, XGBoost is done before Numba has loaded
 
 
 @dataclass(frozen=True)
-class Trees(Model):
+class Trees(Model, tag="xgboost_trees"):
     columns: list[str]
     booster: bytes  # XGBoost's own UBJSON, cut at the best round
 

@@ -12,7 +12,7 @@ FLATTEST = 0.05
 
 
 @dataclass(frozen=True)
-class Calibration(Stored):
+class Calibration(Stored, tag="calibration"):
     intercept: float
     slope: float
 

@@ -16,7 +16,7 @@ KNOTS = 65  # quantiles that describe a column for `normal`
 
 
 @dataclass(frozen=True)
-class Block(Stored):
+class Block(Stored, tag="block"):
     """One column's outputs: its number, unless it is a category or constant, and then its flags."""
 
     column: str
@@ -46,7 +46,7 @@ class Block(Stored):
 
 
 @dataclass(frozen=True)
-class Design(Stored):
+class Design(Stored, tag="design"):
     blocks: list[Block]
     centre: np.ndarray
     scale: np.ndarray

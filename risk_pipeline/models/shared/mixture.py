@@ -11,7 +11,7 @@ from risk_pipeline.models.shared.calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Mixture(Model):
+class Mixture(Model, tag="mixture"):
     """The weighted mean of the members' probabilities, each through its calibration if it has one."""
 
     columns: list[str]

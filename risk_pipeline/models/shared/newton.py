@@ -14,7 +14,7 @@ TOLERANCE = 1e-10  # of the gain that one more step promises, against the loss
 
 
 @dataclass(frozen=True)
-class Logistic(Stored):
+class Logistic(Stored, tag="logistic"):
     intercept: float
     coefficients: np.ndarray
     covariance: np.ndarray  # the intercept first; zero for a coefficient that its sign holds at 0

@@ -15,7 +15,7 @@ LARGEST = float(np.finfo(np.float32).max) / 1e9  # scikit-learn sums a column in
 
 
 @dataclass(frozen=True)
-class TreeInputs(Stored):
+class TreeInputs(Stored, tag="tree_inputs"):
     """Numbers stay as they are, gaps too. A category's levels are put in the order of a target's mean."""
 
     columns: list[str]

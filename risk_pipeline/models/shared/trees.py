@@ -35,7 +35,7 @@ def _add_leaves(
 
 
 @dataclass(frozen=True)
-class Trees(Stored):
+class Trees(Stored, tag="trees"):
     """A weighted sum of trees. The nodes of all trees share one set of arrays."""
 
     roots: np.ndarray

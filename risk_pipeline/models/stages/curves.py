@@ -17,7 +17,7 @@ RAMP_HEIGHT = 0.25
 
 
 @dataclass(frozen=True)
-class Quantiles(Stored):
+class Quantiles(Stored, tag="quantiles"):
     knots: np.ndarray
     ranks: np.ndarray
     special: np.ndarray
@@ -49,7 +49,7 @@ class Quantiles(Stored):
 
 
 @dataclass(frozen=True)
-class Curve(Stored):
+class Curve(Stored, tag="curve"):
     name: str
     kind: str
     columns: list[str]
@@ -72,7 +72,7 @@ class Curve(Stored):
 
 
 @dataclass(frozen=True)
-class Curves(Stored):
+class Curves(Stored, tag="curves"):
     quantiles: dict[str, Quantiles]
     curves: list[Curve]
 

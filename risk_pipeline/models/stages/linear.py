@@ -18,7 +18,7 @@ BLOCK = 50_000  # rows whose terms are in memory at once
 
 
 @dataclass(frozen=True)
-class Terms(Stored):
+class Terms(Stored, tag="terms"):
     design: Design
     curves: Curves
     crosses: list[list[str]]
@@ -42,7 +42,7 @@ class Terms(Stored):
 
 
 @dataclass(frozen=True)
-class Linear(Model):
+class Linear(Model, tag="linear"):
     columns: list[str]
     terms: Terms
     intercept: float  # as fitted

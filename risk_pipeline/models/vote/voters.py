@@ -14,7 +14,7 @@ from risk_pipeline.models.shared.mixture import Mixture
 
 
 @dataclass(frozen=True)
-class Voter(Stored):
+class Voter(Stored, tag="voter"):
     name: str
     model: Model
     weight: float
@@ -24,7 +24,7 @@ class Voter(Stored):
 
 
 @dataclass(frozen=True)
-class Vote(Model):
+class Vote(Model, tag="vote"):
     """The weighted mean of the voters' probabilities, which take bad and good rows as equally common."""
 
     voters: list[Voter]
