@@ -6,7 +6,6 @@ python benchmarks/balanced_vote.py lending_club --splits 4 --published
 """
 
 import argparse
-import importlib
 import itertools
 import time
 
@@ -20,7 +19,7 @@ from xgboost import XGBClassifier
 from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import Types
-from risk_pipeline.models import balanced_vote
+from risk_pipeline.recipes.balanced_vote import balanced_vote
 from risk_pipeline.workflow.load import parse
 
 LEAKS = ["id", "issue_d", "total_rec_late_fee", "last_pymnt_amnt", "last_pymnt_amnt.1"]
@@ -44,7 +43,7 @@ def table(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 def recipe(sample: Sample, published: bool) -> Fitted:
     workflow = parse(f"{{recipe: balanced_vote, table: x, label: y, published: {published}}}")
     for step in workflow.selection.values():
-        sample = sample.keep(importlib.import_module(f"risk_pipeline.selection.{step.kind}").select(sample, step).kept)
+        sample = sample.keep(step.code.select(sample, step).kept)
     settings, parts = workflow.models["vote"], {}
     for name in settings.parts():
         parts[name] = balanced_vote.fit_part(name, sample, settings, parts)

@@ -13,9 +13,10 @@ from xgboost import XGBClassifier
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.models import iterative
+from risk_pipeline.recipes.iterative import iterative
+from risk_pipeline.recipes.iterative.iterative_settings import Iterative
 from risk_pipeline.selection import forest_imputation
-from risk_pipeline.workflow.steps.iterative import ForestImputation, Iterative
+from risk_pipeline.selection.forest_imputation_settings import ForestImputation
 
 SPECIAL_VALUES = {"heloc": [-7, -8, -9]}
 

@@ -27,7 +27,7 @@ ROWS = 12_000
 # Runs are forked from a server that has done the imports, so that kills land in the work and not before it.
 PRELOAD = [
     "risk_pipeline.assets.launch",
-    "risk_pipeline.tables.publish",
+    "risk_pipeline.publishing.sql_tables",
     "xgboost",
     "numba",
     "matplotlib.figure",

@@ -39,7 +39,7 @@ def ours(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, list[str]]:
     from risk_pipeline.core.sample import Sample
     from risk_pipeline.core.scale import expit
     from risk_pipeline.core.types import Types
-    from risk_pipeline.evaluation.monitoring import reference, watch
+    from risk_pipeline.monitoring.watching import reference, watch
     from risk_pipeline.workflow.sections.evaluation import Monitoring
 
     luck = np.random.default_rng(2).random(len(before))

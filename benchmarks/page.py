@@ -19,12 +19,13 @@ import pandas as pd
 import yaml
 from fastapi.testclient import TestClient
 
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.node import Request
-from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.run import running as locked
 from risk_pipeline.samples.declarations import generate
-from risk_pipeline.web.access import Access
-from risk_pipeline.web.app import create_app
+from risk_pipeline.server.access import Access
+from risk_pipeline.server.app import create_app
 from risk_pipeline.workflow.load import load
 
 SIZES, REPEATS = (100_000, 1_000_000), 15
@@ -32,7 +33,7 @@ EXAMPLE = Path(__file__).parents[1] / "workflows" / "supply_chain.yaml"
 NOT_FOR_THE_PAGE = ("monitoring", "monitoring_page", "review_queue")
 
 
-def build(project: Path, rows: int) -> Path:
+def build(project: Path, rows: int) -> Workspace:
     file = project / "workflows" / "trade.yaml"
     if not file.exists():
         file.parent.mkdir(parents=True)
@@ -48,18 +49,18 @@ def build(project: Path, rows: int) -> Path:
         settings |= {"table": "declarations.parquet", "months": "2024-11..2024-12"}
         settings |= {"split": {"max_rows": 20_000}, "models": {"challenger": False}}
         file.write_text(yaml.safe_dump(settings, sort_keys=False))
-    with Session(project, "trade", load(file)).locked() as session:
-        for node in graph(session.workflow):
+    with locked(workspace := Workspace.at(project, "trade", load(file))) as run:
+        for node in graph(workspace.workflow):
             if node.runs != "on request" and node.name not in NOT_FOR_THE_PAGE:
                 started = time.perf_counter()
-                node.make(Request(session, session.months))
+                node.make(Request(run, workspace.months))
                 print(f"{node.name} {time.perf_counter() - started:.1f} s", end=", ", file=sys.stderr)
     print(file=sys.stderr)
-    return file
+    return workspace
 
 
 def requests(project: Path, running: ExitStack) -> dict[str, Callable[[], Any]]:
-    app = create_app(project, "trade", build(project, int(project.name)), Access())
+    app = create_app(build(project, int(project.name)), Access())
     client = running.enter_context(TestClient(app, base_url="http://localhost"))  # keeps its threads, as a server does
     rows = pd.read_parquet(project / "declarations.parquet")
 

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from risk_pipeline.tables.publish import Publisher
-from risk_pipeline.workflow.sections.sources import Publish
+from risk_pipeline.publishing.sql_tables import Publisher
+from risk_pipeline.workflow.sections.publish import Publish
 
 
 def generated(rows):

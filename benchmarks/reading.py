@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet
 
-from risk_pipeline.tables.sources import Hints, read_file
+from risk_pipeline.inputs.pieces import Hints, read_file
 
 
 def generated(rows):

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.selection.shared.rough_set import Search, dependency_of
+from risk_pipeline.recipes.balanced_vote.rough_set import Search, dependency_of
 
 ROWS, COLUMNS, POPULATION = 30_000, 50, 60
 GENERATIONS = int(sys.argv[1]) if sys.argv[1:] else 50

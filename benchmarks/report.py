@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from risk_pipeline.core.exhibits import Chart, Table
+from risk_pipeline.core.report_blocks import Chart, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import Scale, expit, logit
-from risk_pipeline.evaluation.judge import Evidence, Predictions, judge
+from risk_pipeline.evaluation.results import Evidence, Predictions, judge
 from risk_pipeline.reports.page import render
 from risk_pipeline.workflow.load import parse
 

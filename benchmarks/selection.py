@@ -12,15 +12,13 @@ from xgboost import XGBClassifier
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
-from risk_pipeline.features import client_keys
+from risk_pipeline.draft import key_search as client_keys
 from risk_pipeline.selection import permutation_importance, recursive_elimination, time_consistency
-from risk_pipeline.selection.shared import judge
-from risk_pipeline.workflow.steps.column_sets import (
-    PermutationImportance,
-    RecursiveElimination,
-    TimeConsistency,
-    Trees,
-)
+from risk_pipeline.selection.permutation_importance_settings import PermutationImportance
+from risk_pipeline.selection.recursive_elimination_settings import RecursiveElimination
+from risk_pipeline.selection.shared import tree_trials as judge
+from risk_pipeline.selection.shared.options import Trees
+from risk_pipeline.selection.time_consistency_settings import TimeConsistency
 
 IEEE_CIS = Path(__file__).resolve().parents[2] / "shared" / "data" / "ieee_cis"
 SIGNALS = 10

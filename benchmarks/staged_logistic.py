@@ -14,10 +14,10 @@ import pandas as pd
 
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.models import staged_logistic
-from risk_pipeline.models.stages.fitting import Balance, fit_linear
-from risk_pipeline.models.stages.hashing import hashed
-from risk_pipeline.workflow.steps.staged import StagedLogistic
+from risk_pipeline.recipes.staged_logistic import staged_logistic
+from risk_pipeline.recipes.staged_logistic.hashing import hashed
+from risk_pipeline.recipes.staged_logistic.stage_fit import Balance, fit_linear
+from risk_pipeline.recipes.staged_logistic.staged_logistic_settings import StagedLogistic
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 STAGES = [["amount_log", "amount_square"], ["hour"], ["v1_v2", "v3_v4", "v1_square"]]

@@ -7,10 +7,11 @@ import pandas as pd
 import yaml
 
 from risk_pipeline.api import Scorer
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.night import note_finished, stale_months
 from risk_pipeline.pipeline.node import Request
-from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.run import running
 from risk_pipeline.workflow.load import load, merged
 
 WORKFLOW = {
@@ -86,32 +87,44 @@ class Project:
         rows.to_csv(self.raw(name), index=False) if name.endswith("csv") else rows.to_parquet(self.raw(name))
         return self
 
-    def session(self):
-        return Session(self.folder, "pay", load(self.folder / "workflows" / "pay.yaml"))
+    def snapshot(self):
+        return self.workspace().accepted()
 
-    def _make(self, session, months, wanted, **options):
+    def running(self):
+        return running(self.workspace())
+
+    def stale_months(self):
+        with self.running() as run:
+            return stale_months(run)
+
+    def workspace(self):
+        return Workspace.at(self.folder, "pay", load(self.folder / "workflows" / "pay.yaml"))
+
+    def _make(self, run, months, wanted, **options):
         self.results = {}
-        for node in filter(wanted, graph(session.workflow)):
-            self.results[node.name] = node.make(Request(session, months if node.monthly else session.months, **options))
-            note_finished(session, node.name)
+        for node in filter(wanted, graph(run.workspace.workflow)):
+            self.results[node.name] = node.make(
+                Request(run, months if node.monthly else run.workspace.months, **options)
+            )
+            note_finished(run.workspace, node.name)
         return self
 
     def run(self, *names, **options):
         """The whole graph, or these assets."""
-        with self.session().locked() as session:
+        with self.running() as run:
             return self._make(
-                session,
-                session.months,
+                run,
+                run.workspace.months,
                 lambda n: n.name in names if names else n.runs != "on request",
                 **options,
             )
 
     def rescore(self, months=None, **options):
         """Returns the months whose scores were rewritten."""
-        with self.session().locked() as session:
-            if not (months := months or stale_months(session)):
+        with self.running() as run:
+            if not (months := months or stale_months(run)):
                 return []
-            self._make(session, months, lambda node: node.runs == "nightly", never_trains=True, **options)
+            self._make(run, months, lambda node: node.runs == "nightly", never_trains=True, **options)
         return [month for month, figures in self.results["scores"].months.items() if figures["rewritten"]]
 
     def table(self, name):

@@ -7,8 +7,8 @@ import yaml
 from fastapi.testclient import TestClient
 
 from risk_pipeline.samples.declarations import generate
-from risk_pipeline.web.access import Access
-from risk_pipeline.web.app import create_app
+from risk_pipeline.server.access import Access
+from risk_pipeline.server.app import create_app
 from risk_pipeline_tests.projects import Project
 
 COLUMNS = {"declarant": "Declarant ID", "owner": "Importer ID", "operator": "Courier ID", "overseas": "Seller ID"}
@@ -52,7 +52,7 @@ def ranking(project, kind):
 
 
 def app(project, access=None):
-    return create_app(project.folder, "pay", project.folder / "workflows" / "pay.yaml", access or Access())
+    return create_app(project.workspace(), access or Access())
 
 
 def client(project, access=None):

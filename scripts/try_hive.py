@@ -21,12 +21,12 @@ from pyhive import hive
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import Types
 from risk_pipeline.features import derive
+from risk_pipeline.inputs.pieces import Hints, pieces
 from risk_pipeline.scorecard.binning import fit_bins
-from risk_pipeline.scorecard.fitting import fit_card
+from risk_pipeline.scorecard.card_fitting import fit_card
+from risk_pipeline.scorecard.card_settings import Card
 from risk_pipeline.scorecard.sql import card_query
-from risk_pipeline.tables.sources import Hints, pieces
 from risk_pipeline.workflow.sections.sources import Source
-from risk_pipeline.workflow.steps.card import Card
 
 HOST = "127.0.0.1"
 TOWNS = ["北京", "O'Brien", "a\\b", "École", "50%"]

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from risk_pipeline.workflow.json_schema import json_schema, schema_text
-from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, kinds
+from risk_pipeline.workflow.registry import kinds
+from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
 
 ROOT = Path(__file__).parents[1]
 INTRODUCTION = """# Reference of keys

@@ -6,45 +6,46 @@ from typing import Any
 import dagster as dg
 import numpy as np
 
-from risk_pipeline.assets.nodes import ONLY_STALE, asset, dagster_name, session_key
+from risk_pipeline.assets.nodes import ONLY_STALE, asset, dagster_name, run_key
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline import versions
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.night import stale_months
-from risk_pipeline.pipeline.session import Session
+from risk_pipeline.pipeline.run import Run, running
+from risk_pipeline.scoring import versions
 
 
-def range_tags(session: Session, months: list[str]) -> dict[str, str]:
+def range_tags(workspace: Workspace, months: list[str]) -> dict[str, str]:
     ends = {"dagster/asset_partition_range_start": months[0], "dagster/asset_partition_range_end": months[-1]}
-    return ends if session.workflow.time else {}
+    return ends if workspace.workflow.time else {}
 
 
-def _partitions(session: Session) -> dg.PartitionsDefinition | None:
-    if not session.workflow.months:
+def _partitions(workspace: Workspace) -> dg.PartitionsDefinition | None:
+    if not workspace.workflow.months:
         return None
-    after_last = np.datetime64(session.months[-1]) + 1
+    after_last = np.datetime64(workspace.months[-1]) + 1
     months_ahead = int((after_last - np.datetime64("today", "M")).astype(int))
-    is_open = session.workflow.months.last is None
+    is_open = workspace.workflow.months.last is None
     return dg.MonthlyPartitionsDefinition(
-        session.months[0],
+        workspace.months[0],
         None if is_open else str(after_last),
         fmt="%Y-%m",
-        timezone=session.clock.zone,
+        timezone=workspace.clock.zone,
         # Dagster lists finished months only, and this many more.
         end_offset=1 if is_open else max(months_ahead + 1, 1),
     )
 
 
-def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[Any] = ()) -> dg.Definitions:
-    """Each run and tick gets a new session, since an open range of months grows while Dagster is up."""
-    session = new_session()
-    name, nodes, partitions = dagster_name(session.name), graph(session.workflow), _partitions(session)
-    assets = {node.name: asset(session.name, node, partitions, () if node.after else upstream) for node in nodes}
+def workflow_definitions(new_workspace: Callable[[], Workspace], upstream: Sequence[Any] = ()) -> dg.Definitions:
+    """Each run and tick gets a new workspace, since an open range of months grows while Dagster is up."""
+    workspace = new_workspace()
+    name, nodes, partitions = dagster_name(workspace.name), graph(workspace.workflow), _partitions(workspace)
+    assets = {node.name: asset(workspace.name, node, partitions, () if node.after else upstream) for node in nodes}
 
     @dg.resource(description="The workflow's store, locked so that runs take turns.")
-    def store() -> Iterator[Session]:
-        with new_session().locked() as locked:
-            yield locked
+    def store() -> Iterator[Run]:
+        with running(new_workspace()) as run:
+            yield run
 
     def job(suffix: str, description: str, *runs: str) -> Any:
         # In one process the steps share their imports and their training rows.
@@ -63,17 +64,17 @@ def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[
     @dg.schedule(
         name=f"{name}_nightly",
         job=rescore,
-        cron_schedule=session.workflow.schedule,
-        execution_timezone=session.clock.zone,
+        cron_schedule=workspace.workflow.schedule,
+        execution_timezone=workspace.clock.zone,
         description="Rescores the months that changed inputs affect, and does nothing when there are none.",
     )
     def nightly() -> dg.RunRequest | dg.SkipReason:
-        tonight = new_session()
+        tonight = new_workspace()
         if not versions.versions(tonight):
             return dg.SkipReason("There is no model yet.")
         try:
-            with tonight.locked(wait=False):
-                months = stale_months(tonight)
+            with running(tonight, wait=False) as run:
+                months = stale_months(run)
         except UserError:
             months = tonight.months  # this run waits its turn, and then passes over what is up to date
         if not months:
@@ -83,8 +84,8 @@ def workflow_definitions(new_session: Callable[[], Session], upstream: Sequence[
     return dg.Definitions(
         assets=list(assets.values()),
         jobs=[whole, rescore],
-        schedules=[nightly] if session.workflow.runs_nightly else [],
-        resources={session_key(session.name): store},
+        schedules=[nightly] if workspace.workflow.runs_nightly else [],
+        resources={run_key(workspace.name): store},
     )
 
 

@@ -21,8 +21,8 @@ def values(figures: dict[str, Any]) -> dict[str, Any]:
 
 def metadata(result: Result, look_ahead: str | None) -> dict[str, Any]:
     shown = {"summary": result.summary + " (look-ahead)" * bool(look_ahead)} | values(result.figures)
-    if result.exhibits:
-        shown["details"] = dg.MetadataValue.md(markdown(result.exhibits, look_ahead))
+    if result.blocks:
+        shown["details"] = dg.MetadataValue.md(markdown(result.blocks, look_ahead))
     if result.schema:
         columns = [dg.TableColumn(name, kind, words or None) for name, (kind, words) in result.schema.items()]
         shown["dagster/column_schema"] = dg.TableSchema(columns)

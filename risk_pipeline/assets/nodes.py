@@ -14,10 +14,11 @@ from risk_pipeline.assets.metadata import metadata, values
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.pipeline.night import note_finished
 from risk_pipeline.pipeline.node import Check, Node, Request, Result
-from risk_pipeline.pipeline.session import Session
-from risk_pipeline.pipeline.training.report import look_ahead, write_study
+from risk_pipeline.pipeline.run import Run
+from risk_pipeline.pipeline.training_steps import write_study
 from risk_pipeline.pipeline.webhook import notify
 from risk_pipeline.progress import log
+from risk_pipeline.training.report import look_ahead
 
 ONLY_STALE = "risk_pipeline/only_stale"  # without this tag, a run makes its months again
 ACCEPT = "risk_pipeline/accept"
@@ -29,7 +30,7 @@ def dagster_name(name: str) -> str:
     return plain if name.isascii() else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def session_key(workflow: str) -> str:
+def run_key(workflow: str) -> str:
     return f"risk_pipeline_{dagster_name(workflow)}"
 
 
@@ -54,15 +55,15 @@ def asset(
         ],
         # One run for any range of months, and so one training for one click.
         backfill_policy=dg.BackfillPolicy.single_run(),
-        required_resource_keys={session_key(workflow)},
+        required_resource_keys={run_key(workflow)},
     )
     def materialize(
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
-        session: Session = getattr(context.resources, session_key(workflow))
-        months = list(context.partition_keys) if node.monthly else session.months
+        run: Run = getattr(context.resources, run_key(workflow))
+        months = list(context.partition_keys) if node.monthly else run.workspace.months
         only_stale, accept = (context.run.tags.get(tag) == "true" for tag in (ONLY_STALE, ACCEPT))
-        request = Request(session, months, only_stale, context.job_name == f"{group}_rescore", accept)
+        request = Request(run, months, only_stale, context.job_name == f"{group}_rescore", accept)
         try:
             with _logging_to(context):
                 result = _made(node, request)
@@ -73,28 +74,28 @@ def asset(
         for month, figures in result.months.items():
             context.add_asset_metadata(values(figures), asset_key=key, partition_key=month if node.monthly else None)
         verdicts = [_verdict(check, result.problems.get(check.name)) for check in node.checks]
-        yield dg.MaterializeResult(metadata=metadata(result, look_ahead(session)), check_results=verdicts)
+        yield dg.MaterializeResult(metadata=metadata(result, look_ahead(run.workspace)), check_results=verdicts)
 
     return materialize
 
 
 def _made(node: Node, request: Request) -> Result:
-    session, start = request.session, time.monotonic()
+    workspace, start = request.run.workspace, time.monotonic()
     log.debug("%s", node.name, extra={"started": node.name})
     try:
         try:
             result = node.make(request)
             if node.runs == "on request":
-                write_study(session, node, result)
-            note_finished(session, node.name)
+                write_study(workspace, node, result)
+            note_finished(workspace, node.name)
         except OSError as error:
             raise UserError(
-                f"The store {session.store.root} could not be used: {error}. Mend that and run again."
+                f"The store {workspace.store.root} could not be used: {error}. Mend that and run again."
             ) from error
     except Exception as error:
-        session.failure = error
+        request.run.failure = error
         told = str(error) if isinstance(error, UserError) else f"an unexpected {type(error).__name__}"
-        notify(session, node.name, error.check if isinstance(error, CheckFailed) else None, told)
+        notify(workspace, node.name, error.check if isinstance(error, CheckFailed) else None, told)
         raise
     log.info(
         "%s",
@@ -102,7 +103,7 @@ def _made(node: Node, request: Request) -> Result:
         extra={"finished": node.name, "result": result, "seconds": time.monotonic() - start},
     )
     for check, problem in result.problems.items():
-        notify(session, node.name, check, problem)
+        notify(workspace, node.name, check, problem)
     return result
 
 

@@ -9,9 +9,9 @@ import dagster as dg
 
 from risk_pipeline.assets.jobs import broken_definitions, workflow_definitions
 from risk_pipeline.assets.nodes import dagster_name
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
-from risk_pipeline.pipeline.session import Session
 from risk_pipeline.workflow.load import load, workflow_files
 
 
@@ -32,7 +32,7 @@ def project_definitions(
         try:
             if group in parts:
                 raise UserError(f"Two workflow files are both called {group} in Dagster. Rename one.")
-            parts[group] = workflow_definitions(partial(Session, folder, name, load(path)), upstream.get(name, ()))
+            parts[group] = workflow_definitions(partial(Workspace.at, folder, name, load(path)), upstream.get(name, ()))
         except (UserError, dg.DagsterInvalidDefinitionError) as error:
             parts[group] = broken_definitions(name, UserError(str(error)))
     return dg.Definitions.merge(dg.Definitions(), *parts.values())

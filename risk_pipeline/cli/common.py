@@ -1,9 +1,8 @@
 """What the commands share: finding workflows, and errors without tracebacks."""
 
-import importlib
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,8 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 
 if TYPE_CHECKING:
-    from risk_pipeline.pipeline.session import Session
+    from risk_pipeline.dataset.snapshot import Workspace
+    from risk_pipeline.pipeline.run import Run
     from risk_pipeline.workflow.schema import Workflow
 
 NO_TELEMETRY = "telemetry:\n  enabled: false\n"
@@ -68,23 +68,21 @@ def workflows(names: tuple[str, ...]) -> dict[str, "Workflow"]:
     return found
 
 
-def open_session(name: str, read_only: bool = False) -> "Session":
+def open_workspace(name: str) -> "Workspace":
     [(name, workflow)] = workflows((name,)).items()
-    from risk_pipeline.pipeline.session import Session
+    from risk_pipeline.dataset.snapshot import Workspace
 
-    session = Session(Path.cwd(), name, workflow)
-    session.read_only = read_only
-    return session
+    return Workspace.at(Path.cwd(), name, workflow)
 
 
-def import_xgboost_alone() -> None:
-    """XGBoost imports scikit-learn, which takes a second, for wrappers that the commands never use."""
-    if click.get_current_context().obj == "own process" and "sklearn" not in sys.modules:
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("xgboost")
-        finally:
-            del sys.modules["sklearn"]
+@contextmanager
+def shown_run(workspace: "Workspace") -> Iterator["Run"]:
+    """A run whose progress goes to the terminal."""
+    from risk_pipeline.cli.display import progress
+    from risk_pipeline.pipeline.run import running
+
+    with progress(workspace.name), running(workspace) as run:
+        yield run
 
 
 def dagster_home() -> Path:

@@ -49,7 +49,7 @@ class _Progress(logging.Handler):
 
     def _finished(self, step: str, seconds: float, result: Any) -> None:
         console.print(Text.assemble(f"  {step:<28}", (f"{seconds:6.1f} s  ", "dim"), result.summary))
-        warnings = [exhibit.text for exhibit in result.exhibits if getattr(exhibit, "warning", False)]
+        warnings = [block.text for block in result.blocks if getattr(block, "warning", False)]
         for problem in result.problems.values():
             lines = problem.splitlines()
             warnings += lines[:MOST_LINES] + [f"… and {len(lines) - MOST_LINES} more"] * (len(lines) > MOST_LINES)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from risk_pipeline.cli.common import dagster_home, open_session
+from risk_pipeline.cli.common import dagster_home, open_workspace, shown_run
 
 
 @click.command()
@@ -13,20 +13,20 @@ from risk_pipeline.cli.common import dagster_home, open_session
 @click.argument("version", type=int, required=False)
 def models(name: str, version: int | None) -> None:
     """List the model versions, or show one's settings, inputs and libraries in full."""
-    session = open_session(name)
+    workspace = open_workspace(name)
     from risk_pipeline.cli.display import console, print_table
-    from risk_pipeline.pipeline import versions
-    from risk_pipeline.pipeline.store import signature
+    from risk_pipeline.scoring import versions
+    from risk_pipeline.store.folder import signature
 
     if version is not None:
-        click.echo(json.dumps(versions.numbered(session, version, "VERSION").record, indent=1, ensure_ascii=False))
+        click.echo(json.dumps(versions.numbered(workspace, version, "VERSION").record, indent=1, ensure_ascii=False))
         return
-    pinned = session.workflow.model_version
-    scoring, rows = pinned or versions.chosen(session).number, []
-    for record in (each.record for each in versions.versions(session)):
+    pinned = workspace.workflow.model_version
+    scoring, rows = pinned or versions.chosen(workspace).number, []
+    for record in (each.record for each in versions.versions(workspace)):
         notes = {
             "pinned" if pinned else "scores": record["version"] == scoring,
-            "challenger": record["version"] == session.workflow.challenger_version,
+            "challenger": record["version"] == workspace.workflow.challenger_version,
             "clearly worse": not record["passed"],
             f"refit of {record['refit_of']}, whose figures these are": record["refit_of"],
         }
@@ -61,7 +61,7 @@ def models(name: str, version: int | None) -> None:
         rows,
     )
     console.print(
-        f"\nEqual marks mean equal contents. `risk-pipeline models {session.name} VERSION` shows them in full."
+        f"\nEqual marks mean equal contents. `risk-pipeline models {workspace.name} VERSION` shows them in full."
     )
 
 
@@ -73,17 +73,17 @@ def erase(name: str, file: Path) -> None:
 
     FILE lists them, under a header that names the columns that identify a person.
     """
-    session = open_session(name)
+    workspace = open_workspace(name)
     from risk_pipeline.assets.launch import materialize
-    from risk_pipeline.cli.display import console, progress
-    from risk_pipeline.pipeline import versions
-    from risk_pipeline.pipeline.scoring import erasure
+    from risk_pipeline.cli.display import console
+    from risk_pipeline.pipeline import erasure
+    from risk_pipeline.scoring import versions
 
-    versions.chosen(session)
-    with progress(session.name), session.locked():
-        versions.scoring(session)
-        count = erasure.erase(session, file)
-        materialize(session, dagster_home(), "rescore", session.months)
+    versions.chosen(workspace)
+    with shown_run(workspace) as run:
+        versions.scoring(run.snapshot)
+        count = erasure.erase(run, file)
+        materialize(run, dagster_home(), "rescore", workspace.months)
     console.print(
         f"  {count:,} rows were erased. Your input files, and models that were trained on them, are unchanged."
     )
@@ -93,11 +93,11 @@ def erase(name: str, file: Path) -> None:
 @click.argument("name")
 def keys(name: str) -> None:
     """Propose client keys: columns whose groups recur and share a label, in the training rows."""
-    session = open_session(name)
-    from risk_pipeline.cli.display import console, print_table, progress
-    from risk_pipeline.pipeline.training.client_keys import proposals
+    workspace = open_workspace(name)
+    from risk_pipeline.cli.display import console, print_table
+    from risk_pipeline.draft.key_proposals import proposals
 
-    with progress(session.name), session.locked():
-        table, lines = proposals(session)
+    with shown_run(workspace) as run:
+        table, lines = proposals(run.read_inputs())
     print_table(list(table.columns), table.itertuples(index=False))
-    console.print(f"\nTo use the first, add this to workflows/{session.name}.yaml:\n\n{lines}")
+    console.print(f"\nTo use the first, add this to workflows/{workspace.name}.yaml:\n\n{lines}")

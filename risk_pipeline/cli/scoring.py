@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from risk_pipeline.cli.common import import_xgboost_alone, open_session, reading_options
+from risk_pipeline.cli.common import open_workspace, reading_options
 from risk_pipeline.errors import UserError
 
 
@@ -21,16 +21,17 @@ from risk_pipeline.errors import UserError
 @reading_options
 def score(name: str, file: Path, out: Path, **reading: Any) -> None:
     """Score new rows with the current model and the stored history."""
-    session = open_session(name, read_only=True)
-    from risk_pipeline.pipeline.scoring.new_rows import score_file
-    from risk_pipeline.tables.export import check_format, write_table
-    from risk_pipeline.tables.keys import to_frame
+    workspace = open_workspace(name)
+    from risk_pipeline.core.keys import to_frame
+    from risk_pipeline.publishing.files import check_format, write_table
+    from risk_pipeline.scoring.route import ready_to_score, score_file
 
-    import_xgboost_alone()
     check_format(out)
     if out.exists() and out.samefile(file):
         raise UserError(f"--out would overwrite {file}. Name another file.")
-    scores, set_aside = score_file(session, file, {key: value for key, value in reading.items() if value is not None})
+    scores, set_aside = score_file(
+        ready_to_score(workspace), file, {key: value for key, value in reading.items() if value is not None}
+    )
     write_table(to_frame(scores), out)
     aside = "".join(f"; {count:,} set aside: {reason}" for reason, count in set_aside.items())
     click.echo(f"{len(scores):,} row{'s' * (len(scores) != 1)} scored{aside}. The scores are in {out}.")
@@ -42,12 +43,12 @@ def score(name: str, file: Path, out: Path, **reading: Any) -> None:
 @click.option("--top", default=10, type=click.IntRange(1), show_default=True, help="How many columns to show.")
 def explain(name: str, id: tuple[str, ...], top: int) -> None:
     """Show why a row got its score, and every score that it was issued."""
-    session = open_session(name, read_only=True)
+    workspace = open_workspace(name)
     from risk_pipeline.cli.display import console, print_table
-    from risk_pipeline.pipeline.scoring.explanation import explanation
+    from risk_pipeline.scoring.explanation import explanation
+    from risk_pipeline.scoring.route import ready_to_score
 
-    import_xgboost_alone()
-    found = explanation(session, list(id))
+    found = explanation(ready_to_score(workspace), list(id))
     console.print(found.summary)
     for title, frame in (
         (found.caption, found.columns.head(top)),

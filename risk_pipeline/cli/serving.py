@@ -1,10 +1,8 @@
 """The command that serves the officer's page."""
 
-from pathlib import Path
-
 import click
 
-from risk_pipeline.cli.common import workflows
+from risk_pipeline.cli.common import open_workspace, workflows
 from risk_pipeline.errors import UserError
 
 
@@ -14,24 +12,24 @@ from risk_pipeline.errors import UserError
 @click.option("--port", default=8000, type=click.IntRange(1, 65535), show_default=True, help="The port.")
 @click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="A name under which it is reached.")
 def serve(name: str | None, host: str, port: int, hosts: tuple[str, ...]) -> None:
-    """Serve the officer's page and JSON API of a supply-chain workflow.
+    """Serve a workflow's pages and JSON API.
 
     Beyond this machine it needs RISK_PIPELINE_PASSWORD or RISK_PIPELINE_TOKEN in the environment.
     """
-    from risk_pipeline.web.access import MOST_BYTES, Access
-    from risk_pipeline.workflow.load import workflow_files
+    from risk_pipeline.server.access import MOST_BYTES, Access
+    from risk_pipeline.workflow.registry import RECIPES
 
     access = Access.for_listening(host, hosts)
     found = workflows((name,) if name else ())
-    names = [each for each, workflow in found.items() if name or workflow.recipe == "supply_chain"]
+    names = [each for each, workflow in found.items() if name or (RECIPES / workflow.recipe / "serving.py").exists()]
     if len(names) != 1:
         choice = f"Name one of {', '.join(names)}." if names else "There is none here."
-        raise UserError(f"The page is for one workflow with the recipe `supply_chain`. {choice}")
+        raise UserError(f"The page is for one workflow whose recipe has one. {choice}")
     import uvicorn
 
-    from risk_pipeline.web.app import create_app
+    from risk_pipeline.server.app import create_app
 
-    app = create_app(Path.cwd(), names[0], workflow_files(Path.cwd())[names[0]], access)
+    app = create_app(open_workspace(names[0]), access)
     click.echo(f"Serving {names[0]} at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl+C stops it)")
     # Addresses name the firms that officers look into, so they are not logged.
     uvicorn.run(

@@ -37,7 +37,7 @@ def init(file: str | None, label: str | None, recipe: str | None, name: str | No
     from risk_pipeline.workflow.json_schema import schema_text
 
     if file:
-        from risk_pipeline.tables.draft import draft
+        from risk_pipeline.draft.drafting import draft
 
         name = re.sub(r"\W+", "_", name or Path(file).name.split(".")[0]).strip("_").lower() or "workflow"
         path = Path("workflows") / f"{name}.yaml"

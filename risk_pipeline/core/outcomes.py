@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Exhibit
+from risk_pipeline.core.report_blocks import ReportBlock
 from risk_pipeline.core.stored import Stored
 
 
@@ -15,6 +15,7 @@ class Model(Stored):
 
     columns: list[str]  # the columns that it reads
     calibrated = False  # True keeps the pipeline from calibrating it
+    unit = "the model's own contributions"  # what `contributions` gives, in a reader's words
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         """The probability of bad, as float64."""
@@ -55,7 +56,7 @@ class Selection(Stored, tag="selection"):
     """The result of `select(sample, settings)`."""
 
     verdicts: pd.DataFrame  # a row for every column: column, the step's figures, kept, reason
-    exhibits: list[Exhibit] = field(default_factory=list)
+    blocks: list[ReportBlock] = field(default_factory=list)
     rows: np.ndarray | None = None  # a mask of the training rows that later steps keep
     transform: Transform | None = None
     stop: str | None = None  # why the run must not go on
@@ -80,7 +81,7 @@ class Part(Stored, tag="part"):
     """The result of `fit_part(name, sample, settings, earlier)`: bins, balanced sets, a member, a stage."""
 
     state: Any = None  # anything storable, for later parts and the model
-    exhibits: list[Exhibit] = field(default_factory=list)
+    blocks: list[ReportBlock] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # JSON values, for metrics.json
 
 
@@ -92,7 +93,7 @@ class Fitted(Stored, tag="fitted"):
     # For each training row, the probability from a fit that did not see it, or NaN. The pipeline calibrates
     # the model on these (unless it is a card) and chooses the cut-off on them.
     held_out: np.ndarray | None = None
-    exhibits: list[Exhibit] = field(default_factory=list)
+    blocks: list[ReportBlock] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # JSON values, for metrics.json
     rivals: dict[str, Model] = field(default_factory=dict)  # members and baselines to judge beside it
     rivals_held_out: dict[str, np.ndarray] = field(default_factory=dict)  # like `held_out`, for their cut-offs

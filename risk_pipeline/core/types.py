@@ -94,3 +94,19 @@ def matrix(X: pd.DataFrame, dtype: type = np.float32) -> np.ndarray:
         else:
             values[:, position] = column.to_numpy()
     return values
+
+
+def twins(numbers: np.ndarray | list[float]) -> np.ndarray:
+    """Each number as a float32 column holds it.
+
+    0.7 is 0.699999988 in float32. A value that is exactly the twin of an edge or special value counts as that
+    number, so its bin does not depend on the precision in which it travelled.
+    """
+    numbers = np.asarray(numbers, dtype=np.float64)
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(np.float32)
+    rounded = np.flatnonzero(narrow != numbers)
+    too_long = rounded[narrow[rounded].astype(str).astype(np.float64) != numbers[rounded]]
+    found = narrow.astype(np.float64)
+    found[too_long] = numbers[too_long]
+    return found

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, bounded, by, share_form, table
 from risk_pipeline.evaluation.metrics import Ranking, mean, ratio, share
@@ -49,7 +49,7 @@ def calibration(evidence: Evidence) -> Finding:
     return Finding([*_level(ranking), chart], {"calibration": records, "calibration_error": error}) + _bands(evidence)
 
 
-def _level(ranking: Ranking) -> list[Exhibit]:
+def _level(ranking: Ranking) -> list[ReportBlock]:
     rate, predicted = ranking.bad_rate, mean(ranking.p, ranking.weight)
     if np.isnan(predicted):
         return []

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, between, bounded, by, fine_form, table
 from risk_pipeline.evaluation.metrics import UNKNOWN, Estimate, decision_rates, log_loss, share
@@ -28,7 +28,7 @@ def comparison(evidence: Evidence) -> Finding:
             "at_half": decision_rates(ranking.y, ranking.p >= 0.5, ranking.weight),
             "at_cutoff": decision_rates(ranking.y, ranking.p >= cutoff, ranking.weight),
         }
-    exhibits: list[Exhibit] = []
+    blocks: list[ReportBlock] = []
     if len(figures) > 1 and evidence.ranking.has_both:
         note = f"Differences are from {scorer}, which scores. Their intervals are paired, row by row."
         records = [
@@ -42,8 +42,8 @@ def comparison(evidence: Evidence) -> Finding:
             }
             for name, f in figures.items()
         ]
-        exhibits = [*_verdicts(evidence), *_charts(evidence, figures), table("Ranking", records, note)]
-    return Finding([*exhibits, _decisions(figures)], {"models": figures})
+        blocks = [*_verdicts(evidence), *_charts(evidence, figures), table("Ranking", records, note)]
+    return Finding([*blocks, _decisions(figures)], {"models": figures})
 
 
 def lead_in_words(name: str, other: str, lead: Estimate) -> str:
@@ -58,10 +58,10 @@ def lead_in_words(name: str, other: str, lead: Estimate) -> str:
     return f"{name} does not beat {other}: the difference in AUC, {difference}, is within chance."
 
 
-def _verdicts(evidence: Evidence) -> list[Exhibit]:
+def _verdicts(evidence: Evidence) -> list[ReportBlock]:
     scorer, rankings = evidence.workflow.model, evidence.rankings
     models = {name: evidence.workflow.models[name] for name in rankings if name in evidence.workflow.models}
-    notes: list[Exhibit] = []
+    notes: list[ReportBlock] = []
     trees = [name for name, model in models.items() if model.kind == "xgboost" and model.history]
     if trees and models[scorer].kind != "xgboost":
         best = max(trees, key=lambda name: rankings[name].auc)
@@ -76,7 +76,7 @@ def _verdicts(evidence: Evidence) -> list[Exhibit]:
     return notes
 
 
-def _charts(evidence: Evidence, figures: dict[str, Record]) -> list[Exhibit]:
+def _charts(evidence: Evidence, figures: dict[str, Record]) -> list[ReportBlock]:
     scorer = evidence.workflow.model
     leads = bounded("model", figures, "difference in AUC", [f["auc_difference"] for f in figures.values()])
     first = list(evidence.rankings.items())[:MOST_CURVES]
@@ -98,7 +98,7 @@ def _charts(evidence: Evidence, figures: dict[str, Record]) -> list[Exhibit]:
     ]
 
 
-def _decisions(figures: dict[str, Record]) -> Exhibit:
+def _decisions(figures: dict[str, Record]) -> ReportBlock:
     keys = ("accuracy", "f1", "miss_rate")
     records = [
         {"model": name}
@@ -133,7 +133,7 @@ def grades(evidence: Evidence) -> Finding:
         np.add.at(counts, (test.grade, guess), weight)
         frame = pd.DataFrame(counts.round(), columns=names).assign(**{"true grade": names})
         note = "Rows are the true grades, and columns the predicted ones."
-        finding.exhibits.append(Chart("Confusion", "heat", frame, "true grade", test.grades, note))
+        finding.blocks.append(Chart("Confusion", "heat", frame, "true grade", test.grades, note))
         finding.metrics["grades"] |= {"names": test.grades, "confusion": counts.tolist()}
         finding.metrics["grade_accuracy"] = by("model", records)[evidence.workflow.model]["accuracy"]
     return finding

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.evaluation.comparison import lead_in_words
 from risk_pipeline.evaluation.cutoff import cost_curve
 from risk_pipeline.evaluation.evidence import Evidence, Finding
@@ -59,7 +59,7 @@ def _approvals(evidence: Evidence) -> Finding:
     curves = {"bad rate of approved rows": steps["bad_rate_of_approved"]} | ({"cost": cost} if costs else {})
     frame = pd.DataFrame({"rows approved": steps["approved"][at]} | {k: v[at] for k, v in curves.items()})
     titles = ("Bad rate against approval rate", "Cost against approval rate")
-    charts: list[Exhibit] = [
+    charts: list[ReportBlock] = [
         Chart(title, "line", frame, "rows approved", [name], percent=list(frame)[:2])
         for title, name in zip(titles, curves, strict=False)
     ]
@@ -104,8 +104,8 @@ def _swap(evidence: Evidence, key: str, name: str, risk: np.ndarray) -> Finding:
     lead = ours.lead_over(theirs)
     note = f"Both approve the same share of rows. The AUC of {name} is {words(theirs.auc)}."
     note += "" if known.all() else f" {(~known).sum():,} rows that it does not score are left out."
-    exhibits: list[Exhibit] = [
+    blocks: list[ReportBlock] = [
         Note(lead_in_words("This model", name, lead)),
         table(f"Swap sets against {name}", records, note),
     ]
-    return Finding(exhibits, {key: {"auc": theirs.auc, "auc_lead": lead, "swap_sets": by("set", records)}})
+    return Finding(blocks, {key: {"auc": theirs.auc, "auc_lead": lead, "swap_sets": by("set", records)}})

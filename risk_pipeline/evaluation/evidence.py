@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Exhibit
+from risk_pipeline.core.report_blocks import ReportBlock
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import Ranking, clusters
@@ -72,11 +72,11 @@ class Evidence:
 
 @dataclass
 class Finding:
-    exhibits: list[Exhibit] = field(default_factory=list)
+    blocks: list[ReportBlock] = field(default_factory=list)
     metrics: dict[str, Any] = field(default_factory=dict)
 
     def __add__(self, other: "Finding") -> "Finding":
-        return Finding(self.exhibits + other.exhibits, self.metrics | other.metrics)
+        return Finding(self.blocks + other.blocks, self.metrics | other.metrics)
 
 
 def ranked(sample: Sample, probability: np.ndarray, rows: Any = slice(None)) -> Ranking:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Table
+from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.evaluation.metrics import Estimate, Ranking, mean
 
 HEADINGS = {"auc": "AUC", "ks": "KS", "gini": "Gini", "f1": "F1", "psi": "PSI", "cutoff": "cut-off"}

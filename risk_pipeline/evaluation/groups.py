@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.core.types import Types
 from risk_pipeline.evaluation.drift import Histogram
 from risk_pipeline.evaluation.evidence import Evidence, Finding
@@ -39,7 +39,7 @@ def over_time(evidence: Evidence) -> Finding:
     frame = bounded(unit, (record[unit] for record in shown), "AUC", [record["auc"] for record in shown])
     frame = frame.assign(observed=[r["bad_rate"] for r in shown], predicted=[r["predicted"] for r in shown])
     rates = ["observed", "predicted"]
-    charts: list[Exhibit] = [
+    charts: list[ReportBlock] = [
         Chart(f"AUC by {unit}", "line", frame, unit, ["AUC"], low="low", high="high"),
         Chart(f"Bad rate by {unit}", "line", frame, unit, rates, percent=rates),
     ]
@@ -57,7 +57,7 @@ def clients(evidence: Evidence) -> Finding:
 
 
 def protected(evidence: Evidence) -> Finding:
-    exhibits: list[Exhibit] = []
+    blocks: list[ReportBlock] = []
     metrics = {}
     for name in evidence.workflow.protected:
         records: list[Record] = [
@@ -70,14 +70,14 @@ def protected(evidence: Evidence) -> Finding:
         for record in large:
             if record["approved"].high < FOUR_FIFTHS * best:
                 text = f"Rows whose {name} is '{record['group']}' are approved {record['approval_ratio']:.2f}"
-                exhibits.append(Note(f"{text} times as often as the most approved group: under four fifths.", True))
+                blocks.append(Note(f"{text} times as often as the most approved group: under four fifths.", True))
         note = (
             "At the cut-off. False alarms are good rows flagged, and misses are bad rows let through."
             f" The ratio is to the most approved group of {ENOUGH_ROWS} rows or more."
         )
-        exhibits.append(table(f"By {name}", records, note))
+        blocks.append(table(f"By {name}", records, note))
         metrics[name] = by("group", records)
-    return Finding(exhibits, {"protected": metrics} if metrics else {})
+    return Finding(blocks, {"protected": metrics} if metrics else {})
 
 
 def _groups(column: pd.Series) -> Iterator[tuple[str, np.ndarray]]:

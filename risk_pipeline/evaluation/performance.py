@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.evaluation.cutoff import at_stake
 from risk_pipeline.evaluation.evidence import Evidence, Finding, ranked
 from risk_pipeline.evaluation.figures import Record, by, summary, table
@@ -24,12 +24,12 @@ def overall(ranking: Ranking) -> Record:
 
 def performance(evidence: Evidence) -> Finding:
     ranking = evidence.ranking
-    exhibits: list[Exhibit] = _curves(ranking) if ranking.has_both else []
+    blocks: list[ReportBlock] = _curves(ranking) if ranking.has_both else []
     bad, good = int(ranking.y.sum()), int((~ranking.y).sum())
     if min(bad, good) < FEW:
         advice = f"The test has {bad} bad and {good} good rows, too few to judge a model by. Widen the test."
-        exhibits.insert(0, Note(advice, warning=True))
-    return Finding(exhibits, overall(ranking)) + _periods(evidence) + _budgets(evidence) + _gains(ranking)
+        blocks.insert(0, Note(advice, warning=True))
+    return Finding(blocks, overall(ranking)) + _periods(evidence) + _budgets(evidence) + _gains(ranking)
 
 
 def _steps(ranking: Ranking) -> np.ndarray:
@@ -49,7 +49,7 @@ def roc(ranking: Ranking) -> pd.DataFrame:
     )
 
 
-def _curves(ranking: Ranking) -> list[Exhibit]:
+def _curves(ranking: Ranking) -> list[ReportBlock]:
     curve = roc(ranking)
     good, bad = (curve[name].to_numpy() for name in curve)
     rate = ranking.bad_rate.value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Note
+from risk_pipeline.core.report_blocks import Chart, Note
 from risk_pipeline.evaluation.cutoff import at_stake
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import table

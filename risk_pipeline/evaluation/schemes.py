@@ -6,9 +6,9 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
 from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.outcomes import Part
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import Ranking, mean
 from risk_pipeline.workflow.sections.validation import Validation
@@ -131,14 +131,14 @@ def summary(scheme: str, folds: list[Fold], predictions: list[np.ndarray], y: np
     pooled = _figures(y[tested], np.concatenate(predictions), weight[tested])
     frame = pd.DataFrame(by_fold + [{"fold": "all test rows", **pooled}] * (len(folds) > 1))
     frame["train_rows"] = frame["train_rows"].astype("Int64")
-    exhibits: list[Exhibit] = [
+    blocks: list[ReportBlock] = [
         Table(title, frame, percent=["bad_rate", "mean_probability"]),
         Chart(f"{title}: AUC", "intervals", frame, "fold", ["auc"], low="auc_low", high="auc_high"),
     ]
     if looks_ahead:
         text = f"{title}: it trains on labels not known when its test rows happened, so it flatters the model."
-        exhibits.append(Note(text, warning=True))
-    return Part(exhibits=exhibits, figures={"look_ahead": looks_ahead, **pooled, "folds": by_fold})
+        blocks.append(Note(text, warning=True))
+    return Part(blocks=blocks, figures={"look_ahead": looks_ahead, **pooled, "folds": by_fold})
 
 
 def _figures(y: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> dict[str, float]:

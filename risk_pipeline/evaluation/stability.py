@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart, Exhibit
+from risk_pipeline.core.report_blocks import Chart, ReportBlock
 from risk_pipeline.evaluation.drift import MISSING, NEW, Histogram, expected_of, psi_of_shares
 from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, by, table, words
@@ -29,18 +29,18 @@ def column_records(evidence: Evidence) -> list[Record]:
 
 
 def columns(records: list[Record]) -> Finding:
-    exhibits: list[Exhibit] = []
+    blocks: list[ReportBlock] = []
     shown = table("Columns of the model", records, shares=SHARES)
     idle = [name for name, column in shown.frame.items() if column.isin(["", 0, np.nan]).all()]
     frame = shown.frame.drop(columns=idle)
     if "importance" in frame:
         first = frame.head(MOST_BARS)
-        exhibits.append(
+        blocks.append(
             Chart("Most important columns", "ranking", first, "column", ["importance"], percent=["importance"])
         )
     if records:
-        exhibits.append(replace(shown, frame=frame))
-    return Finding(exhibits, {"columns": by("column", records)})
+        blocks.append(replace(shown, frame=frame))
+    return Finding(blocks, {"columns": by("column", records)})
 
 
 def stability(evidence: Evidence, records: list[Record]) -> Finding:

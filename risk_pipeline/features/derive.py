@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold, suggestion
 
-# Functions whose value does not follow from the row: clocks, random numbers and the session's state.
+# Functions whose value does not follow from the row: clocks, random numbers and the connection's state.
 IMPURE = re.compile(
     r"(get_)?current_\w+|now|today|ago|local_?time(stamp)?|transaction_timestamp|txid_current|random|setseed"
     r"|uuid(v\d)?|gen_random_uuid|nextval|currval|setval|getenv|getvariable|error|stats|write_log|sleep_ms"

@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.core.keys import group_codes
 from risk_pipeline.core.sample import Origin
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
-from risk_pipeline.features.keys import key_codes
 from risk_pipeline.workflow.schema import Workflow
 
 
@@ -61,7 +61,7 @@ def _values(frame: pd.DataFrame, inputs: Sequence[str]) -> tuple[np.ndarray, pd.
     """Each row's position among the distinct values, and those as text, in one letter case."""
     if absent := [name for name in inputs if name not in frame]:
         raise UserError(f"encode: column '{absent[0]}' is not among the features. Remove it from `encode`.")
-    codes, distinct = pd.factorize(key_codes(frame, inputs))
+    codes, distinct = pd.factorize(group_codes(frame, inputs))
     example = np.empty(len(distinct), dtype=np.int64)
     example[codes] = np.arange(len(codes))
     parts = [pc.fill_null(as_text(pa.array(frame[name].iloc[example])), "") for name in inputs]

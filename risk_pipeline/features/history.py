@@ -15,17 +15,27 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.features import columns
-from risk_pipeline.features.keys import key_codes
+from risk_pipeline.core.keys import group_codes
+from risk_pipeline.features import arrays
 from risk_pipeline.features.planning import plan
 from risk_pipeline.features.plans import Entity, Feature, Plan
 from risk_pipeline.features.timeline import KeyOrder, Statistics, Timeline
 from risk_pipeline.features.whole_table import Groups
 from risk_pipeline.names import TIME
 
-__all__ = ["Plan", "compute", "plan", "related"]
+__all__ = ["Plan", "compute", "plan"]
 
 COMPILE_FROM = 300_000  # rows times features; below it, plain Python is done before Numba has loaded
+
+
+_work_so_far = 0
+
+
+def is_worth_compiling(work: int) -> bool:
+    """Whether this much more work takes the process past COMPILE_FROM. Many small calls count as one large one."""
+    global _work_so_far
+    _work_so_far += work
+    return _work_so_far >= COMPILE_FROM
 
 
 def compute(
@@ -33,29 +43,11 @@ def compute(
 ) -> dict[str, np.ndarray]:
     """The plan's features for `rows[wanted]`, as float32. `rows` is in time order."""
     if compile is None:
-        compile = len(rows) * len(plan.features) >= COMPILE_FROM
+        compile = is_worth_compiling(len(rows) * len(plan.features))
     found = _whole_table([feature for feature in plan.features if feature.looks_ahead], rows, wanted)
     if past := [feature for feature in plan.features if not feature.looks_ahead]:
         found |= _Past(replace(plan, features=past), rows, compile).features(wanted)
     return {feature.name: found[feature] for feature in plan.features}
-
-
-def related(plan: Plan, past: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
-    """A mask of the past rows that can affect a new row's features."""
-    if plan.looks_ahead or not plan.features:
-        return np.full(len(past), plan.looks_ahead)
-    keys = {*map(tuple, plan.keys), *(further for _, further in plan.links)}
-    names = list({column for key in keys for column in key})
-    rows = pd.concat([past[names], new[names]], ignore_index=True)
-    codes = {key: key_codes(rows, key) for key in keys}
-
-    def sharing(key: tuple[str, ...], seeds: np.ndarray) -> np.ndarray:
-        return np.isin(codes[key], codes[key][seeds]) & (codes[key] > 0)
-
-    is_new = np.arange(len(rows)) >= len(past)
-    near = {key: sharing(key, is_new) for key in keys}
-    one_step_away = [sharing(further, near[key]) for key, further in plan.links]
-    return np.any([*near.values(), *one_step_away], axis=0)[: len(past)]
 
 
 def _grouped(features: Iterable[Feature], by: Callable[[Feature], Hashable]) -> dict[Any, list[Feature]]:
@@ -71,11 +63,11 @@ def _each(work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, An
 
 
 def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
-    return key_codes(rows, of.key if isinstance(of, Entity) else [of])
+    return group_codes(rows, of.key if isinstance(of, Entity) else [of])
 
 
 def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray) -> dict[Feature, Any]:
-    groups = _each(lambda key: Groups(key_codes(rows, key), wanted), (each.entity.key for each in features))
+    groups = _each(lambda key: Groups(group_codes(rows, key), wanted), (each.entity.key for each in features))
     jobs = _grouped(features, lambda feature: (feature.entity.key, feature.of, feature.statistic == "distinct"))
 
     def statistics(job: tuple[tuple[str, ...], str | None, bool]) -> Statistics:
@@ -84,7 +76,7 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
             return groups[key].of_rows()
         if is_distinct:
             return {"distinct": groups[key].distinct(_codes(rows, of))}
-        return groups[key].of_values(columns.numbers(rows[of], ranked=True), {f.statistic for f in jobs[job]})
+        return groups[key].of_values(arrays.numbers(rows[of], ranked=True), {f.statistic for f in jobs[job]})
 
     return {f: found[f.statistic] for job, found in _each(statistics, jobs).items() for f in jobs[job]}
 
@@ -92,8 +84,8 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
 class _Past:
     def __init__(self, plan: Plan, rows: pd.DataFrame, compile: bool) -> None:
         self.plan, self.rows, self.compile = plan, rows, compile
-        self.time = columns.microseconds(rows[TIME])
-        self.verdicts = columns.verdicts(rows) if any(each.reads_labels for each in plan.features) else []
+        self.time = arrays.microseconds(rows[TIME])
+        self.verdicts = arrays.verdicts(rows) if any(each.reads_labels for each in plan.features) else []
         self.inputs = _each(self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
 
     def _input(self, use: tuple[Any, bool]) -> np.ndarray:
@@ -101,13 +93,13 @@ class _Past:
         if isinstance(of, Feature):
             [values] = compute(replace(self.plan, features=[of]), self.rows, compile=self.compile).values()
             return values.astype(np.float64)
-        return _codes(self.rows, of) if is_distinct else columns.numbers(self.rows[of], ranked=False)
+        return _codes(self.rows, of) if is_distinct else arrays.numbers(self.rows[of], ranked=False)
 
     def features(self, wanted: slice | np.ndarray) -> dict[Feature, np.ndarray]:
         is_wanted = np.zeros(len(self.rows), bool)
         is_wanted[wanted] = True
         by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
-        orders = _each(lambda key: KeyOrder(key_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
+        orders = _each(lambda key: KeyOrder(group_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
         places = {key: order.places[wanted] for key, order in orders.items()}
         count = len(is_wanted[wanted])
         # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.

@@ -170,14 +170,14 @@ def known_labels(
         while first < low[query]:
             if label[first] >= 0 and seen_from[first] <= before:
                 known -= 1
-                bad -= label[first]
+                bad -= int(label[first])
             first += 1
         while key[arrived] < own_key or seen_from[arrivals[arrived]] <= now:
             row = arrivals[arrived]
             arrived += 1
             if row >= first and label[row] >= 0:
                 known += 1
-                bad += label[row]
+                bad += int(label[row])
                 if label[row] == 1 and row > last_bad:
                     last_bad = row
                 if label[row] == 0 and row > last_good:

@@ -112,10 +112,6 @@ class Plan:
         return list(dict.fromkeys(column for feature in self.features for column in feature.inputs))
 
     @property
-    def keys(self) -> list[list[str]]:
-        return [list(key) for key in dict.fromkeys(feature.entity.key for feature in self.features)]
-
-    @property
     def links(self) -> set[tuple[tuple[str, ...], tuple[str, ...]]]:
         """Each key that summarises a feature of another key, with that other."""
         return {(f.entity.key, f.of.entity.key) for f in self.features if isinstance(f.of, Feature)}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from risk_pipeline.core.compiled import compiled
+from risk_pipeline.core.keys import dense
 from risk_pipeline.features import loops
-from risk_pipeline.features.keys import dense
 
 MICROSECOND = timedelta(microseconds=1)
 PIECE_ROWS = 2**15

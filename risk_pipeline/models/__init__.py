@@ -1,4 +1,1 @@
-"""One file a kind of model, named as in workflow files.
-
-`shared` has what several kinds use. `members`, `stages` and `vote` have the parts of the three larger kinds.
-"""
+"""The kinds of model that any recipe may use, each beside its settings."""

@@ -11,13 +11,13 @@ from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
+from risk_pipeline.models.adaboost_settings import AdaBoost
 from risk_pipeline.models.shared.boosting import Binned
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.models.shared.tuning import held_out
+from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
-from risk_pipeline.workflow.steps.boosting import XGBoost
-from risk_pipeline.workflow.steps.vote import AdaBoost
 
 # Small leaves would chase the few rows whose weights have grown large.
 GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5)

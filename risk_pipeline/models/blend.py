@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Table
 from risk_pipeline.core.outcomes import Fitted
+from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc, brier
+from risk_pipeline.models.blend_settings import Blend
 from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.models.shared.mixture import Mixture
-from risk_pipeline.workflow.steps.combining import Blend
 
 
 def fit(sample: Sample, settings: Blend, earlier: Mapping[str, Any]) -> Fitted:

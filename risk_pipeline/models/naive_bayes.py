@@ -10,9 +10,9 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
+from risk_pipeline.models.naive_bayes_settings import NaiveBayes
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.tuning import held_out
-from risk_pipeline.workflow.steps.vote import NaiveBayes
 
 LEAST_SMOOTHING = 1e-9  # a column may be constant in one class
 

@@ -10,13 +10,13 @@ import optuna
 import pandas as pd
 from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
 
-from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Fitted
+from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation import metrics
 from risk_pipeline.models import xgboost
+from risk_pipeline.models.search_settings import Search
 from risk_pipeline.progress import tracked
-from risk_pipeline.workflow.steps.combining import Search
 
 SPACE: dict[str, BaseDistribution] = {
     "depth": IntDistribution(2, 12),
@@ -54,9 +54,9 @@ def fit(sample: Sample, settings: Search, earlier: Mapping[str, Any] | None = No
         {"trial": number, f"held-out {settings.stop_on}": value, **changes}
         for number, (changes, value) in enumerate(tried)
     )
-    exhibits: list[Exhibit] = [Table("Settings tried", table, f"Trial 0 is as given. Trial {best} is used.")]
+    blocks: list[ReportBlock] = [Table("Settings tried", table, f"Trial 0 is as given. Trial {best} is used.")]
     if len(tried) < settings.trials:
         text = f"The search ran out of `seconds`. Set `trials: {len(tried)}` and more time to repeat it exactly."
-        exhibits.append(Note(text, warning=True))
+        blocks.append(Note(text, warning=True))
     figures = {"trials": len(tried), "best_trial": best, "best_settings": tried[best][0]}
-    return replace(fitted, exhibits=exhibits + fitted.exhibits, figures=fitted.figures | figures)
+    return replace(fitted, blocks=blocks + fitted.blocks, figures=fitted.figures | figures)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core import cluster
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Fitted
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.models.blend import Mixture
 from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, Trees
-from risk_pipeline.workflow.steps.boosting import XGBoost
+from risk_pipeline.models.xgboost_settings import XGBoost
 
 __all__ = ["Binned", "Trees", "fit", "train"]
 
@@ -35,7 +35,7 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
     return Fitted(
         Mixture.of([shallow.model, deep.model], np.ones(2)),
         (shallow.held_out + deep.held_out) / 2,
-        shallow.exhibits + deep.exhibits,
+        shallow.blocks + deep.blocks,
         shallow.figures | {"deep": deep.figures},
     )
 
@@ -55,20 +55,20 @@ def _stopped(data: Binned, settings: XGBoost) -> Fitted:
     model = data.grow(rounds) if settings.refit else data.trees(boosters[0])
     measure = f"held-out {settings.stop_on}"
     curve = pd.DataFrame({"trees": np.arange(1, len(losses) + 1), measure: losses})
-    exhibits: list[Exhibit] = [
+    blocks: list[ReportBlock] = [
         Chart(
             f"Early stopping at depth {chosen['max_depth']}", "line", curve, "trees", [measure], f"{rounds} are kept."
         )
     ]
     if settings.patience and rounds == settings.trees:
-        exhibits.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
+        blocks.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
     figures = {
         "trees": rounds,
         "depth": chosen["max_depth"],
         "rate": chosen["eta"],
         "device": chosen["device"],
     }
-    return Fitted(model, held_out, exhibits, figures)
+    return Fitted(model, held_out, blocks, figures)
 
 
 def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> Trees:

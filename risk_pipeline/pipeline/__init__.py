@@ -1,1 +1,1 @@
-"""The stages of a workflow, which read and write its store. They know paths, but not Dagster."""
+"""A workflow's graph and the run that makes it, without Dagster."""

@@ -1,13 +1,13 @@
 """A workflow's assets, in an order in which they can run."""
 
 import graphlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from risk_pipeline.pipeline import nightly_steps as nightly
-from risk_pipeline.pipeline.chains import steps as chains
+from risk_pipeline.pipeline import training_steps as training
 from risk_pipeline.pipeline.node import Check, Node
-from risk_pipeline.pipeline.training import steps as training
+from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.step import StepSettings
 
@@ -17,6 +17,12 @@ ROW_COUNT = Check("no_row_vanishes", "Rows read equal rows kept plus rows set as
 
 def graph(workflow: Workflow) -> list[Node]:
     return [*_inputs(workflow), *_training(workflow), *_results(workflow)]
+
+
+@overridable("graph_steps")
+def recipe_nodes(workflow: Workflow) -> Iterable[Node]:
+    """A recipe's own assets, which come after the scores."""
+    return ()
 
 
 def _described(settings: StepSettings) -> str:
@@ -179,13 +185,13 @@ def _results(workflow: Workflow) -> Iterator[Node]:
             nightly.submission,
             "nightly",
         )
-    chain_nodes = list(chains.nodes(workflow))
-    yield from chain_nodes
+    added = list(recipe_nodes(workflow))
+    yield from added
     if workflow.publish:
         yield Node(
             "published",
             "The results as SQL tables, replaced all or nothing.",
-            ["scores", *(node.name for node in chain_nodes if node.name.startswith("ranked_"))],
+            ["scores", *(node.name for node in added)],
             nightly.published,
             "nightly",
         )

@@ -6,31 +6,27 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from risk_pipeline.core.compiled import loading_compiler
-from risk_pipeline.core.exhibits import Note, Table
+from risk_pipeline.core.report_blocks import Note, Table
+from risk_pipeline.dataset.feature_months import FEATURES
+from risk_pipeline.dataset.monthly import Monthly, Stamp
+from risk_pipeline.dataset.row_months import ROWS
+from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import CheckFailed
-from risk_pipeline.pipeline import versions
-from risk_pipeline.pipeline.features import FEATURES
-from risk_pipeline.pipeline.monthly import Monthly, Stamp
+from risk_pipeline.monitoring.monitored_months import MONITORING, write_page
+from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.node import Request, Result
-from risk_pipeline.pipeline.reading.sources import refresh
-from risk_pipeline.pipeline.rows import ROWS
-from risk_pipeline.pipeline.scoring import outputs
-from risk_pipeline.pipeline.scoring.monitoring import MONITORING, write_page
-from risk_pipeline.pipeline.scoring.scores import SCORES
-from risk_pipeline.pipeline.session import Session
+from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.score_months import SCORES
 
 
 def sources(request: Request) -> Result:
-    session = request.session
-
-    def read() -> None:
-        with loading_compiler() if session.workflow.entities else nullcontext():
-            refresh(session, request.accept)
-
-    session.remember("refreshed", read)
+    if not request.run.has_read_inputs:
+        with loading_compiler() if request.run.workspace.workflow.entities else nullcontext():
+            request.run.read_inputs(request.accept)
+    snapshot = request.snapshot
     if request.never_trains:
-        versions.scoring(session)  # before any feature is rewritten out of step with the model
-    tables = session.manifest.tables.values()
+        versions.scoring(snapshot)  # before any feature is rewritten out of step with the model
+    tables = snapshot.manifest.tables.values()
     pieces = [
         (
             table.name,
@@ -43,43 +39,43 @@ def sources(request: Request) -> Result:
         for piece in table.pieces
     ]
     listing = Table("Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"]))
-    rows = sum(piece.rows for piece in session.manifest.main.pieces)
+    rows = sum(piece.rows for piece in snapshot.manifest.main.pieces)
     result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
-    main, last = session.manifest.main, session.months[-1]
+    main, last = snapshot.manifest.main, snapshot.months[-1]
     if later := sum(main.rows(month) for month in main.months if month > last):
-        advice = f"Write `months: {session.months[0]}..` to score up to today."
-        result.exhibits.append(
+        advice = f"Write `months: {snapshot.months[0]}..` to score up to today."
+        result.blocks.append(
             Note(
                 f"{later:,} rows come after {last}, the last of `months`, and are not scored. {advice}",
                 warning=True,
             )
         )
-    if (as_of := session.workflow.label.as_of) and request.never_trains and main.months[-1:] > [f"{as_of:%Y-%m}"]:
+    if (as_of := snapshot.workflow.label.as_of) and request.never_trains and main.months[-1:] > [f"{as_of:%Y-%m}"]:
         text = "Rows now come after `label.as_of`, so their history sees no newer label. Move it on, or remove it."
-        result.exhibits.append(Note(text, warning=True))
+        result.blocks.append(Note(text, warning=True))
     return result
 
 
 def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
-    session = request.session
-    stamps = table.ensure_all(session, request.months, force=not request.only_stale)
+    snapshot = request.snapshot
+    stamps = table.ensure_all(snapshot, request.months, force=not request.only_stale)
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
     which = written[0] if len(written) == 1 else f"{len(written)} months"
-    done = "up to date" if not written else f"wrote {which}" if session.workflow.time else "written"
-    schema = pq.read_schema(session.store.month_file(table.name, request.months[-1]))
-    origins = session.layout.origins
+    done = "up to date" if not written else f"wrote {which}" if snapshot.workflow.time else "written"
+    schema = pq.read_schema(snapshot.store.month_file(table.name, request.months[-1]))
+    origins = snapshot.layout.origins
     result = Result(
         f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
         months={
             month: {
-                "dagster/partition_row_count" if session.workflow.time else "dagster/row_count": stamp["rows"],
+                "dagster/partition_row_count" if snapshot.workflow.time else "dagster/row_count": stamp["rows"],
                 "rewritten": month in written,
             }
             | {name: stamp[name] for name in shown if name in stamp}
             for month, stamp in stamps.items()
         },
         schema={f.name: (str(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
-        path=session.store / table.name,
+        path=snapshot.store / table.name,
     )
     return result, stamps
 
@@ -91,19 +87,19 @@ def _expect_rows(month: str, found: int, expected: int) -> None:
         )
 
 
-def _stored_rows(session: Session, table: Monthly, month: str) -> int:
-    return pq.read_metadata(session.store.month_file(table.name, month)).num_rows
+def _stored_rows(snapshot: Snapshot, table: Monthly, month: str) -> int:
+    return pq.read_metadata(snapshot.store.month_file(table.name, month)).num_rows
 
 
 def rows(request: Request) -> Result:
-    session = request.session
     sources(request)  # a backfill of rows alone must also see corrected files
+    snapshot = request.snapshot
     result, stamps = _months(request, ROWS, ("good", "bad", "set_aside"))
     for month, stamp in stamps.items():
         _expect_rows(
             month,
-            _stored_rows(session, ROWS, month) + sum(stamp["set_aside"].values()),
-            session.manifest.main.rows(month),
+            _stored_rows(snapshot, ROWS, month) + sum(stamp["set_aside"].values()),
+            snapshot.manifest.main.rows(month),
         )
     return result
 
@@ -113,12 +109,12 @@ def features(request: Request) -> Result:
 
 
 def scores(request: Request) -> Result:
-    session = request.session
-    version = versions.scoring(session)[""]
+    snapshot = request.snapshot
+    version = versions.scoring(snapshot)[""]
     result, stamps = _months(request, SCORES, ("model_version", "flagged"))
     for month in stamps:
-        _expect_rows(month, _stored_rows(session, SCORES, month), ROWS.ensure(session, month)["rows"])
-    versions.show_chosen(session)
+        _expect_rows(month, _stored_rows(snapshot, SCORES, month), ROWS.ensure(snapshot, month)["rows"])
+    versions.show_chosen(snapshot)
     result.summary += f", by version {version.number}"
     return result
 
@@ -132,28 +128,28 @@ def monitoring(request: Request) -> Result:
     result.summary = f"{len(alarms) or 'no'} new alarm{'s' * (len(alarms) != 1)}"
     if alarms:
         result.problems["no_drift"] = "\n".join(alarms)
-        result.exhibits = [Note(alarm) for alarm in alarms]
+        result.blocks = [Note(alarm) for alarm in alarms]
     return result
 
 
 def monitoring_page(request: Request) -> Result:
-    return Result("written", exhibits=write_page(request.session), path=request.session.store / "monitoring.html")
+    return Result("written", blocks=write_page(request.snapshot), path=request.snapshot.store / "monitoring.html")
 
 
 def _listed(frame: pd.DataFrame, request: Request, file: str) -> Result:
     figures = {"dagster/row_count": len(frame)}
-    return Result(f"{len(frame):,} lines", figures, path=request.session.store / file)
+    return Result(f"{len(frame):,} lines", figures, path=request.snapshot.store / file)
 
 
 def review_queue(request: Request) -> Result:
-    return _listed(outputs.write_queue(request.session), request, "queue.csv")
+    return _listed(outputs.write_queue(request.snapshot), request, "queue.csv")
 
 
 def submission(request: Request) -> Result:
-    return _listed(outputs.write_submission(request.session), request, "submission.csv")
+    return _listed(outputs.write_submission(request.snapshot), request, "submission.csv")
 
 
 def published(request: Request) -> Result:
-    tables = outputs.publish(request.session, outputs.publications(request.session))
+    tables = outputs.publish(request.snapshot, outputs.publications(request.snapshot))
     summary = f"{tables['rows written'].sum():,} rows written to {tables['database'][0]}"
     return Result(summary, {"dagster/row_count": int(tables["rows"].sum())}, [Table("Tables", tables)])

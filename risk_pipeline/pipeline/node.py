@@ -5,24 +5,29 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from risk_pipeline.core.exhibits import Exhibit
-from risk_pipeline.pipeline.session import Session
+from risk_pipeline.core.report_blocks import ReportBlock
+from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.pipeline.run import Run
 
 
 @dataclass(frozen=True)
 class Request:
-    session: Session
+    run: Run
     months: list[str]
     only_stale: bool = True  # otherwise the months are made again, whatever their stamps say
     never_trains: bool = False
     accept: bool = False  # take the inputs even if they look broken
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.run.snapshot
 
 
 @dataclass
 class Result:
     summary: str
     figures: dict[str, Any] = field(default_factory=dict)
-    exhibits: list[Exhibit] = field(default_factory=list)
+    blocks: list[ReportBlock] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by check; the other checks passed
     months: dict[str, dict[str, Any]] = field(default_factory=dict)  # each month's own figures
     schema: dict[str, tuple[str, str]] = field(default_factory=dict)  # each column's type and meaning

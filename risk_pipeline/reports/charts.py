@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.reports.canvas import FAINT, INK, Canvas, tick_labels
 from risk_pipeline.reports.text import cells, is_number
 

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from risk_pipeline.core.exhibits import Chart
+from risk_pipeline.core.report_blocks import Chart
 
 if TYPE_CHECKING:
     from risk_pipeline.reports.canvas import Canvas

@@ -1,27 +1,27 @@
-"""Exhibits as Markdown, for Dagster's UI."""
+"""Report blocks as Markdown, for Dagster's UI."""
 
 import re
 from collections.abc import Iterable
 
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note, Table
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.reports.images import image, legible
 from risk_pipeline.reports.text import is_number, rows
 
 MOST_ROWS, MOST_CHARTS = 40, 12
 
 
-def markdown(exhibits: Iterable[Exhibit], look_ahead: str | None = None) -> str:
-    blocks, charts = [f"> **Look-ahead.** {_plain(look_ahead)}"] if look_ahead else [], 0
-    for exhibit in exhibits:
-        if isinstance(exhibit, Note):
-            blocks.append("> **Warning.** " * exhibit.warning + _plain(exhibit.text))
-        elif isinstance(exhibit, Table):
-            blocks += [f"#### {_plain(exhibit.title)}", _table(exhibit), _plain(exhibit.note)]
+def markdown(blocks: Iterable[ReportBlock], look_ahead: str | None = None) -> str:
+    paragraphs, charts = [f"> **Look-ahead.** {_plain(look_ahead)}"] if look_ahead else [], 0
+    for block in blocks:
+        if isinstance(block, Note):
+            paragraphs.append("> **Warning.** " * block.warning + _plain(block.text))
+        elif isinstance(block, Table):
+            paragraphs += [f"#### {_plain(block.title)}", _table(block), _plain(block.note)]
         elif (charts := charts + 1) <= MOST_CHARTS:
-            blocks += _chart(legible(exhibit))
+            paragraphs += _chart(legible(block))
     if charts > MOST_CHARTS:
-        blocks.append(f"The report has {charts - MOST_CHARTS} more charts.")
-    return "\n\n".join(filter(None, blocks))
+        paragraphs.append(f"The report has {charts - MOST_CHARTS} more charts.")
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _plain(text: object) -> str:

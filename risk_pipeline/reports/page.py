@@ -1,4 +1,4 @@
-"""Exhibits as one self-contained HTML page, which needs no script and no network."""
+"""Report blocks as one self-contained HTML page, which needs no script and no network."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from risk_pipeline.core.exhibits import Exhibit, Note, Table
+from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
 from risk_pipeline.reports.images import image, legible
 from risk_pipeline.reports.text import is_number, rows
 
@@ -19,19 +19,19 @@ def render(
     title: str,
     subtitle: str,
     headline: Sequence[tuple[str, str, str]],
-    sections: dict[str, list[Exhibit]],
+    sections: dict[str, list[ReportBlock]],
     warnings: list[str],
     look_ahead: str | None = None,
 ) -> str:
     """`headline` holds a label, a value and a remark for each tile. `look_ahead` marks every figure."""
-    below = [exhibit for exhibits in sections.values() for exhibit in exhibits][1:]  # the first is at the top
-    noted = [exhibit.text for exhibit in below if isinstance(exhibit, Note) and exhibit.warning]
+    below = [block for blocks in sections.values() for block in blocks][1:]  # the first is at the top
+    noted = [block.text for block in below if isinstance(block, Note) and block.warning]
     unsaid = [text for text in noted if not any(text in warning for warning in warnings)]
     return _template().render(
         title=title,
         subtitle=subtitle,
         headline=headline,
-        sections={name: _runs(exhibits) for name, exhibits in sections.items() if exhibits},
+        sections={name: _runs(blocks) for name, blocks in sections.items() if blocks},
         warnings=list(dict.fromkeys(warnings + unsaid)),
         look_ahead=look_ahead,
     )
@@ -43,10 +43,10 @@ def _template() -> jinja2.Template:
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
 
 
-def _runs(exhibits: list[Exhibit]) -> list[tuple[str, list[Any]]]:
+def _runs(blocks: list[ReportBlock]) -> list[tuple[str, list[Any]]]:
     """Neighbours of one type together, so that charts share a grid."""
-    runs = groupby(exhibits, lambda exhibit: type(exhibit).__name__)
-    return [(kind, [_shown(exhibit) for exhibit in run]) for kind, run in runs]
+    runs = groupby(blocks, lambda block: type(block).__name__)
+    return [(kind, [_shown(block) for block in run]) for kind, run in runs]
 
 
 def _header(table: Table) -> list[tuple[str, str]]:
@@ -58,16 +58,16 @@ def _header(table: Table) -> list[tuple[str, str]]:
     return header[1:]
 
 
-def _shown(exhibit: Exhibit) -> Any:
-    if isinstance(exhibit, Note):
-        return exhibit
-    if isinstance(exhibit, Table):
-        body = rows(exhibit, MOST_ROWS)
-        return vars(exhibit) | {
-            "header": _header(exhibit),
+def _shown(block: ReportBlock) -> Any:
+    if isinstance(block, Note):
+        return block
+    if isinstance(block, Table):
+        body = rows(block, MOST_ROWS)
+        return vars(block) | {
+            "header": _header(block),
             "rows": body,
-            "total": len(exhibit.frame),
+            "total": len(block.frame),
             "fold": FOLD_TO if len(body) > FOLD_PAST else None,
         }
-    chart = legible(exhibit)
+    chart = legible(block)
     return vars(chart) | {"image": image(chart)}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Table
+from risk_pipeline.core.report_blocks import Table
 
 ABSENT = "–"
 CAPITALS = ("woe", "iv", "auc", "psi")

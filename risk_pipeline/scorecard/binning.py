@@ -11,10 +11,10 @@ from risk_pipeline.core.types import is_category, level_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 from risk_pipeline.scorecard.bins import Bins, ColumnBins, Cuts, written
+from risk_pipeline.scorecard.card_settings import Binning, Override
 from risk_pipeline.scorecard.cells import Numbers, shrunk_rates
 from risk_pipeline.scorecard.optimal import optimal_cuts
 from risk_pipeline.scorecard.tree import tree_cuts
-from risk_pipeline.workflow.steps.card import Binning, Override
 
 DEFAULTS, NO_OVERRIDE = Binning(), Override()
 ROWS_IN_A_BIN = 50  # enough for a bin to fall under 5% of the rows

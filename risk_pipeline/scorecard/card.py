@@ -1,89 +1,81 @@
-"""The fitted card. Its whole points are the one route to its score and probability."""
+"""The scorecard as a step: its bins and column sets are parts, each fitted once."""
 
-import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.outcomes import Model
-from risk_pipeline.core.scale import Scale
-from risk_pipeline.models.shared.newton import Logistic
+from risk_pipeline.core.outcomes import Fitted, Part
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
+from risk_pipeline.core.sample import Sample
+from risk_pipeline.errors import UserError
+from risk_pipeline.reports.text import for_page
+from risk_pipeline.scorecard import card_settings as step
+from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.bins import Bins
+from risk_pipeline.scorecard.card_fitting import filtered, pointed, stepwise
+from risk_pipeline.scorecard.fitted_card import Card
+from risk_pipeline.scorecard.validator_evidence import AS_SET, SHARES, bin_charts, held_out, override_costs
 
-BASE = "(base points)"
-TABLE_COLUMNS = ["column", "bin", "rows", "share", "good", "bad", "bad_rate", "woe", "iv", "points"]
-BLOCK_ROWS = 1 << 17  # a column's block stays in the processor's cache while it meets every edge
+__all__ = ["Card", "fit", "fit_part"]
+RANKED = 30
 
 
-@dataclass(frozen=True)
-class Card(Model, tag="card"):
-    columns: list[str]
-    bins: Bins
-    bin_points: dict[str, np.ndarray]
-    base_points: int
-    scale: Scale
-    regression: Logistic  # what the points were rounded from; it never scores
+def fit_part(name: str, sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Part:
+    if name == "bins":
+        return _bins_part(fit_bins(sample, settings.bins))
+    bins: Bins = earlier["bins"].state
+    if name == "filtered":
+        selection = filtered(sample, bins, settings)
+        table = Table("The card's filters", for_page(selection.verdicts))
+        return Part(selection, [table], {"columns": len(selection.kept)})
+    chosen = stepwise(sample, bins.keep(earlier["filtered"].state.kept), settings)
+    table = Table("Columns after the stepwise search", for_page(chosen.selection.verdicts))
+    return Part(chosen, [*chosen.selection.blocks, table], {"columns": len(chosen.selection.kept)})
 
-    def column_points(self, X: pd.DataFrame) -> np.ndarray:
-        """Rows by `columns`: each value's points. With `base_points`, a row's sum is its score."""
-        points = np.empty((len(X), len(self.columns)), dtype=np.int64, order="F")
-        for position, name in enumerate(self.columns):
-            points[:, position] = self._points_of(X[name], name)
-        return points
 
-    def points(self, X: pd.DataFrame) -> np.ndarray:
-        total = np.full(len(X), self.base_points, dtype=np.int64)
-        columns = {name: X[name] for name in self.columns}
+def fit(sample: Sample, settings: step.Card, earlier: dict[str, Any]) -> Fitted:
+    """Parts that `earlier` lacks are fitted here."""
+    earlier = dict(earlier)
+    for name in step.Card.parts(settings):
+        earlier[name] = earlier.get(name) or fit_part(name, sample, settings, earlier)
+    bins = earlier["bins"].state
+    card = pointed(sample, bins, earlier["stepwise"].state)
+    if not card.columns:
+        raise UserError(
+            f"No column is good enough for the card: the best IV is {max(bins.iv.values(), default=0):.3f}. "
+            "Add columns or rows, lower `min_iv`, or name a column under `force_in`."
+        )
+    predictions = held_out(sample, settings)
+    scale = card.scale
+    rule = (
+        f"A score is the base points plus those of one bin in each column. {scale.base:g} points mean "
+        f"{scale.odds:g} good rows for each bad one, and {scale.double:g} more make a row twice as "
+        f"{'safe' if scale.higher_is == 'safer' else 'risky'} in odds."
+    )
+    caveat = "The log-odds of bad on WOE, so all are negative. The errors take the bins as given."
+    blocks: list[ReportBlock] = [
+        *_warnings(card, sample, settings),
+        Table("The card", for_page(card.table(sample.fills)), rule, SHARES),
+        Table("Coefficients", for_page(card.coefficients()), caveat),
+        *([override_costs(sample, bins, settings, predictions)] if len(predictions) > 1 else []),
+        *bin_charts(card),
+    ]
+    figures = {"columns": len(card.columns), "base_points": card.base_points, "iv": card.bins.iv}
+    return Fitted(card, predictions[AS_SET], blocks, figures)
 
-        def add(first: int) -> None:
-            rows = slice(first, first + BLOCK_ROWS)
-            for name, column in columns.items():
-                total[rows] += self._points_of(column.iloc[rows], name)
 
-        in_threads(add, range(0, len(X), BLOCK_ROWS))
-        return total
+def _bins_part(bins: Bins) -> Part:
+    rows = [(name, each.iv, each.cuts.regular, each.trend) for name, each in bins.by_column.items()]
+    summary = pd.DataFrame(rows, columns=["column", "iv", "bins", "trend"])
+    summary = summary.sort_values("iv", ascending=False, kind="stable", ignore_index=True)
+    ranking = Chart("Information value", "ranking", for_page(summary.head(RANKED)), "column", ["IV"])
+    return Part(bins, [ranking, Table("Bins of every column", for_page(bins.table()), percent=SHARES)])
 
-    def probability(self, X: pd.DataFrame) -> np.ndarray:
-        return self.scale.probability(self.points(X))
 
-    def contributions(self, X: pd.DataFrame) -> np.ndarray:
-        """Points lost against each column's safest bin."""
-        safest = np.max if self.scale.higher_is == "safer" else np.min
-        best = np.array([safest(self.bin_points[name]) for name in self.columns])
-        return np.abs(self.column_points(X) - best).astype(np.float64)
-
-    def importances(self) -> dict[str, float]:
-        """The mean distance of a training row's points from the column's mean."""
-        spreads = {}
-        for name, column in self.bins.by_column.items():
-            points, rows = self.bin_points[name], column.good + column.bad
-            spreads[name] = float(np.average(np.abs(points - np.average(points, weights=rows)), weights=rows))
-        return spreads
-
-    def table(self, fills: dict[str, float] | None = None) -> pd.DataFrame:
-        """The printed card: the base points, then a row for each bin.
-
-        Where an earlier step `fills` a column's gaps, its missing bin shows what such a row really gets.
-        """
-        tables = [pd.DataFrame({"column": [BASE], "bin": ["Every row"], "points": [self.base_points]})]
-        for name, bins in self.bins.by_column.items():
-            table = bins.table().assign(column=name, points=self.bin_points[name])
-            if fills and name in fills:
-                [home] = bins.cuts.index(pd.Series([fills[name]]))
-                for figure in ("woe", "points"):
-                    table.loc[bins.cuts.missing, figure] = table.at[home, figure]
-            tables.append(table)
-        return pd.concat(tables, ignore_index=True).reindex(columns=TABLE_COLUMNS)
-
-    def coefficients(self) -> pd.DataFrame:
-        """The regression of the log-odds of bad on WOE, with Wald tests."""
-        values, errors = self.regression.parameters, self.regression.errors
-        z = values / np.where(errors > 0, errors, np.nan)
-        tests = {"standard_error": errors, "z": z, "p_value": [math.erfc(abs(each) / 2**0.5) for each in z]}
-        iv = [np.nan, *self.bins.iv.values()]
-        return pd.DataFrame({"column": ["(intercept)", *self.columns], "coefficient": values, **tests, "iv": iv})
-
-    def _points_of(self, column: pd.Series, name: str) -> np.ndarray:
-        return self.bin_points[name].take(self.bins.by_column[name].cuts.index(column), mode="clip")
+def _warnings(card: Card, sample: Sample, settings: step.Card) -> list[Note]:
+    idle = [name for name in settings.force_in if not np.any(card.bin_points[name])]
+    absent = [name for name in settings.bins.columns if name not in sample.X]
+    texts = [f"'{name}' is forced in, but adds nothing of the right sign: it has no points." for name in idle]
+    texts += [f"The bins set for '{name}' are unused, as it does not reach the card." for name in absent]
+    return [Note(text, warning=True) for text in texts]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from risk_pipeline.core.compiled import compiled
-from risk_pipeline.scorecard.bins import twins
+from risk_pipeline.core.types import twins
 
 # Steps of 1 and 5 times a power of ten, from the width of a window down.
 POWERS = np.array([1, 0, 0, -1, -1])

@@ -15,11 +15,11 @@ from risk_pipeline.core.scale import Scale
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
+from risk_pipeline.scorecard import card_settings as step
 from risk_pipeline.scorecard.binning import DEFAULTS, fit_bins
-from risk_pipeline.scorecard.fitting import fit_card
+from risk_pipeline.scorecard.card_fitting import fit_card
 from risk_pipeline.workflow.mentions import mentions
 from risk_pipeline.workflow.sections.scores import Points
-from risk_pipeline.workflow.steps import card as step
 from risk_pipeline.workflow.values import Section
 
 CARD, SCALE = step.Card(), Scale()

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from sqlglot.errors import SqlglotError
 
 from risk_pipeline.core.outcomes import Transform
+from risk_pipeline.inputs.kinds import Kind
 from risk_pipeline.progress import log
-from risk_pipeline.scorecard.card import Card
+from risk_pipeline.publishing.files import csv_bytes
+from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scorecard.sql import DIALECTS, card_query
 from risk_pipeline.scorecard.workbook import workbook
-from risk_pipeline.tables.export import csv_bytes
-from risk_pipeline.tables.kinds import Kind
 
 
 def files(

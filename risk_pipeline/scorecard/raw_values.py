@@ -2,9 +2,9 @@
 
 from sqlglot import exp
 
+from risk_pipeline.inputs.cells import GAPS, GAPS_AMONG_NUMBERS, doubtful_gaps
+from risk_pipeline.inputs.kinds import Kind
 from risk_pipeline.scorecard.expressions import Node, as_double, as_text, built, call, exact_text
-from risk_pipeline.tables.cells import GAPS, GAPS_AMONG_NUMBERS, doubtful_gaps
-from risk_pipeline.tables.kinds import Kind
 
 SPACE_PATTERNS = {"mysql": "^[[:space:]]+|[[:space:]]+$", "hive": r"(?U)^\s+|\s+$"}
 TEXT_TYPES = {"sqlite": "text", "duckdb": "VARCHAR"}  # these load a file without being told its types

@@ -8,9 +8,9 @@ import sqlglot
 from sqlglot import exp
 
 from risk_pipeline.core.types import level_key
+from risk_pipeline.inputs.kinds import Kind
 from risk_pipeline.names import fold
 from risk_pipeline.scorecard.bins import Cuts
-from risk_pipeline.scorecard.card import Card
 from risk_pipeline.scorecard.expressions import (
     Node,
     as_double,
@@ -21,8 +21,8 @@ from risk_pipeline.scorecard.expressions import (
     number,
     translated,
 )
+from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scorecard.raw_values import read_number, read_text, trimmed
-from risk_pipeline.tables.kinds import Kind
 
 DIALECTS = {
     "sqlite": "sqlite",

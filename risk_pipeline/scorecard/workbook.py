@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xlsxwriter
 
-from risk_pipeline.scorecard.card import Card
+from risk_pipeline.scorecard.fitted_card import Card
 
 FORMATS = {
     **dict.fromkeys(["rows", "good", "bad"], "#,##0"),

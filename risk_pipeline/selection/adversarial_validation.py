@@ -3,15 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Exhibit, Note, Table
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Ranking, clusters
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.adversarial_validation_settings import AdversarialValidation
 from risk_pipeline.selection.shared.histograms import row_weights
-from risk_pipeline.selection.shared.judge import Judge
+from risk_pipeline.selection.shared.tree_trials import Judge
 from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
-from risk_pipeline.workflow.steps.column_sets import AdversarialValidation
 
 MIN_ROWS = 20
 
@@ -40,13 +40,13 @@ def select(sample: Sample, settings: AdversarialValidation) -> Selection:
             reasons[columns[at]] = f"tells the periods apart: {gain_share[at]:.0%} of a model of AUC {auc.value:.3f}"
             alive.remove(at)
     table = pd.DataFrame(rounds, columns=["columns", "AUC", "then dropped"])
-    exhibits: list[Exhibit] = [Table(f"Telling the {settings.against} rows from earlier ones", table)]
+    blocks: list[ReportBlock] = [Table(f"Telling the {settings.against} rows from earlier ones", table)]
     if told_apart:
         text = f"Adversarial validation reached `max_share`, and the periods still differ (AUC {auc.value:.3f})."
-        exhibits.append(Note(text, warning=True))
+        blocks.append(Note(text, warning=True))
     if settings.sees_scoring_rows:
-        exhibits.append(SAW_SCORING_ROWS)
-    return Selection.dropping(columns, reasons, {"gain_share": gain_share}, exhibits=exhibits)
+        blocks.append(SAW_SCORING_ROWS)
+    return Selection.dropping(columns, reasons, {"gain_share": gain_share}, blocks=blocks)
 
 
 def _against_latest(sample: Sample) -> Sample | None:

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import clusters, effective_rows
+from risk_pipeline.selection.client_consistency_settings import ClientConsistency
 from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights
 from risk_pipeline.selection.shared.verdicts import untested
-from risk_pipeline.workflow.steps.column_sets import ClientConsistency
 
 FOLDS = 5
 
@@ -39,4 +39,4 @@ def select(sample: Sample, settings: ClientConsistency) -> Selection:
     }
     points = found.assign(verdict=np.where(failed, "dropped", "kept")).reset_index(drop=True)
     chart = Chart("Each column alone", "scatter", points, "seen_auc", ["unseen_auc"], series="verdict")
-    return Selection.dropping(sample.columns, reasons, found.to_dict("list"), exhibits=[chart])
+    return Selection.dropping(sample.columns, reasons, found.to_dict("list"), blocks=[chart])

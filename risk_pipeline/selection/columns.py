@@ -2,8 +2,8 @@
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.selection.columns_settings import Columns
 from risk_pipeline.selection.shared.groups import matching, unmatched
-from risk_pipeline.workflow.steps.column_sets import Columns
 
 
 def select(sample: Sample, settings: Columns) -> Selection:
@@ -12,4 +12,4 @@ def select(sample: Sample, settings: Columns) -> Selection:
     reasons = {name: "not listed in `keep`" for name in matching(settings.among, columns) if name not in kept}
     reasons |= dict.fromkeys(matching(settings.drop, columns), "listed in `drop`")
     warnings = unmatched([*(settings.keep or []), *settings.among, *settings.drop], columns)
-    return Selection.dropping(columns, reasons, exhibits=warnings)
+    return Selection.dropping(columns, reasons, blocks=warnings)

@@ -9,8 +9,8 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category, matrix
+from risk_pipeline.selection.correlation_settings import Correlation
 from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights, spaced
-from risk_pipeline.workflow.steps.column_sets import Correlation
 
 MAX_ROWS = 50_000
 MIN_SHARED = 10  # rows on which both columns have values

@@ -8,8 +8,8 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.selection.shared.values import without_rows
-from risk_pipeline.workflow.steps.cleaning import Duplicates
+from risk_pipeline.selection.duplicates_settings import Duplicates
+from risk_pipeline.selection.shared.column_values import without_rows
 
 
 def select(sample: Sample, settings: Duplicates) -> Selection:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from risk_pipeline.core.outcomes import Selection, Transform
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.selection.shared.values import moments, number_columns, ordinary
-from risk_pipeline.workflow.steps.cleaning import FillMean
+from risk_pipeline.selection.fill_mean_settings import FillMean
+from risk_pipeline.selection.shared.column_values import moments, number_columns, ordinary
 
 
 @dataclass(frozen=True)

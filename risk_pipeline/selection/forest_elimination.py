@@ -7,15 +7,15 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
 from risk_pipeline.core.compiled import CORES
-from risk_pipeline.core.exhibits import Chart, Exhibit
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart, ReportBlock
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import Ranking
-from risk_pipeline.models.shared.rows import balanced, validation_masks
+from risk_pipeline.models.shared.fit_rows import balanced, validation_masks
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.forest_elimination_settings import ForestElimination
 from risk_pipeline.selection.shared.histograms import discretised, histogram, lifts, row_weights
-from risk_pipeline.workflow.steps.vote import ForestElimination
 
 # Few distinct values make trees quick, and curb impurity's taste for columns with many.
 BINS, LEVELS = 32, 20
@@ -28,12 +28,12 @@ def select(sample: Sample, settings: ForestElimination) -> Selection:
     counts = [len(columns)]
     while counts[-1] > (least := settings.count or 1):
         counts.append(max(counts[-1] - max(round(counts[-1] * settings.step), 1), least))
-    exhibits: list[Exhibit] = []
+    blocks: list[ReportBlock] = []
     if settings.count is None:
         best, aucs = _cross_validated(sample, codes, counts, settings)
         curve = pd.DataFrame({"columns": counts[: len(aucs)], "AUC": aucs})
         note = f"{counts[best]} columns are kept. Each fold ranks the columns without its own rows."
-        exhibits.append(Chart("Cross-validated AUC of the forest", "line", curve, "columns", ["AUC"], note))
+        blocks.append(Chart("Cross-validated AUC of the forest", "line", curve, "columns", ["AUC"], note))
         counts = counts[: best + 1]
     importance, among = np.zeros(len(columns)), np.zeros(len(columns), dtype=int)
     everything = np.ones(len(sample), dtype=bool)
@@ -45,7 +45,7 @@ def select(sample: Sample, settings: ForestElimination) -> Selection:
         for name, last in zip(columns, among, strict=True)
         if last > counts[-1]
     }
-    return Selection.dropping(columns, reasons, {"importance": importance}, exhibits=exhibits)
+    return Selection.dropping(columns, reasons, {"importance": importance}, blocks=blocks)
 
 
 def _cross_validated(

@@ -15,8 +15,8 @@ from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.tree_inputs import TreeInputs
 from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.forest_imputation_settings import ForestImputation
 from risk_pipeline.selection.shared.histograms import spaced
-from risk_pipeline.workflow.steps.iterative import ForestImputation
 
 TELLING = 6.63  # chi-square with one degree of freedom, at p = 0.01
 FEWEST_ROWS = 20

@@ -4,22 +4,22 @@ import numpy as np
 import pandas as pd
 import xgboost
 
-from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import logit
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.forward_selection_settings import ForwardSelection
 from risk_pipeline.selection.shared.groups import grouped, title
-from risk_pipeline.selection.shared.judge import Judge, Trial, log_losses, margins
+from risk_pipeline.selection.shared.tree_trials import Judge, Trial, log_losses, margins
 from risk_pipeline.selection.shared.verdicts import by_group
-from risk_pipeline.workflow.steps.column_sets import ForwardSelection
 
 SCOUT_TREES = 10
 BATCHES = 3  # of candidates that must fail in a row before the search ends
 
 
 def select(sample: Sample, settings: ForwardSelection) -> Selection:
-    groups, exhibits = grouped(sample.X, settings.groups)
+    groups, blocks = grouped(sample.X, settings.groups)
     judge = Judge(sample, groups, settings)
     scouting = [split.data(slice(None)) for split in judge.splits]
     chosen: list[int] = []
@@ -62,5 +62,5 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
         if group not in chosen
     }
     steps = pd.DataFrame(path, columns=["added", "loss"])
-    exhibits.append(Chart("Held-out log loss after each addition", "bar", steps, "added", ["loss"]))
-    return by_group(sample, groups, reasons, {"order": order, "loss_gain": gain}, exhibits)
+    blocks.append(Chart("Held-out log loss after each addition", "bar", steps, "added", ["loss"]))
+    return by_group(sample, groups, reasons, {"order": order, "loss_gain": gain}, blocks)

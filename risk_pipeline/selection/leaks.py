@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart, Exhibit, Note
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
+from risk_pipeline.selection.leaks_settings import Leaks
 from risk_pipeline.selection.shared.groups import matching
 from risk_pipeline.selection.shared.histograms import binned, cross_fitted_auc, row_weights, spaced
-from risk_pipeline.workflow.steps.guards import Leaks
 
 FOLDS = 5
 EVIDENCE = 20  # bad rows that a column must single out
@@ -45,10 +45,10 @@ def select(sample: Sample, settings: Leaks) -> Selection:
     }
     suspects |= giveaways
     figures = {"auc": found["auc"].to_numpy(float), "likely_leak": found.index.isin(list(suspects))}
-    exhibits: list[Exhibit] = [_warning(suspects, found["auc"])] if suspects else []
+    blocks: list[ReportBlock] = [_warning(suspects, found["auc"])] if suspects else []
     best = pd.DataFrame({"column": columns, "AUC alone": figures["auc"]}).nlargest(20, "AUC alone")
-    exhibits.append(Chart("The strongest columns alone", "ranking", best, "column", ["AUC alone"]))
-    selection = Selection.dropping(columns, {}, figures, exhibits=exhibits, stop=_stop(giveaways))
+    blocks.append(Chart("The strongest columns alone", "ranking", best, "column", ["AUC alone"]))
+    selection = Selection.dropping(columns, {}, figures, blocks=blocks, stop=_stop(giveaways))
     remarks = dict.fromkeys(accepted, "accepted") | {n: f"likely leak: {why}" for n, why in suspects.items()}
     selection.verdicts["reason"] = pd.array([remarks.get(name, "passed") for name in columns], dtype="str")
     return selection

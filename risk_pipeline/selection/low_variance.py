@@ -5,8 +5,8 @@ import numpy as np
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.selection.shared.values import level_weights, moments, ordinary
-from risk_pipeline.workflow.steps.cleaning import LowVariance
+from risk_pipeline.selection.low_variance_settings import LowVariance
+from risk_pipeline.selection.shared.column_values import level_weights, moments, ordinary
 
 
 def select(sample: Sample, settings: LowVariance) -> Selection:

@@ -4,7 +4,7 @@ import numpy as np
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.workflow.steps.cleaning import MostlyEmpty
+from risk_pipeline.selection.mostly_empty_settings import MostlyEmpty
 
 
 def select(sample: Sample, settings: MostlyEmpty) -> Selection:

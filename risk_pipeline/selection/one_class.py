@@ -5,8 +5,8 @@ import numpy as np
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.selection.shared.values import level_weights, without_rows
-from risk_pipeline.workflow.steps.cleaning import OneClass
+from risk_pipeline.selection.one_class_settings import OneClass
+from risk_pipeline.selection.shared.column_values import level_weights, without_rows
 
 
 def select(sample: Sample, settings: OneClass) -> Selection:

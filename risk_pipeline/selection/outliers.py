@@ -4,8 +4,8 @@ import numpy as np
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.selection.shared.values import moments, number_columns, ordinary, quantiles, without_rows
-from risk_pipeline.workflow.steps.cleaning import Outliers
+from risk_pipeline.selection.outliers_settings import Outliers
+from risk_pipeline.selection.shared.column_values import moments, number_columns, ordinary, quantiles, without_rows
 
 FENCE = 3  # interquartile ranges
 

@@ -7,20 +7,20 @@ import pandas as pd
 import xgboost
 
 from risk_pipeline.core.compiled import compiled, in_threads
-from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Z
+from risk_pipeline.selection.permutation_importance_settings import PermutationImportance
 from risk_pipeline.selection.shared.groups import grouped, title
-from risk_pipeline.selection.shared.judge import Judge, log_losses, margins
+from risk_pipeline.selection.shared.tree_trials import Judge, log_losses, margins
 from risk_pipeline.selection.shared.verdicts import by_group
-from risk_pipeline.workflow.steps.column_sets import PermutationImportance
 
 BLOCK_ROWS = 4096
 
 
 def select(sample: Sample, settings: PermutationImportance) -> Selection:
-    groups, exhibits = grouped(sample.X, settings.groups)
+    groups, blocks = grouped(sample.X, settings.groups)
     judge = Judge(sample, groups, settings)
     random = np.random.default_rng(sample.seed)
     rises = []
@@ -38,8 +38,8 @@ def select(sample: Sample, settings: PermutationImportance) -> Selection:
         {"column": map(title, groups), "rise": rise, "low": rise - Z * error, "high": rise + Z * error}
     ).nlargest(20, "rise")
     heading = "Rise in held-out log loss when shuffled"
-    exhibits.append(Chart(heading, "intervals", bars, "column", ["rise"], low="low", high="high"))
-    return by_group(sample, groups, reasons, {"loss_rise": rise, "standard_error": error}, exhibits)
+    blocks.append(Chart(heading, "intervals", bars, "column", ["rise"], low="low", high="high"))
+    return by_group(sample, groups, reasons, {"loss_rise": rise, "standard_error": error}, blocks)
 
 
 def loss_rises(

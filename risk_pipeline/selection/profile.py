@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart, Exhibit, Table
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.selection.correlation import associations
-from risk_pipeline.selection.shared.values import level_weights, moments, ordinary, quantiles
-from risk_pipeline.workflow.steps.cleaning import Profile
+from risk_pipeline.selection.profile_settings import Profile
+from risk_pipeline.selection.shared.column_values import level_weights, moments, ordinary, quantiles
 
 QUANTILES = {"min": 0, "1%": 0.01, "25%": 0.25, "median": 0.5, "75%": 0.75, "99%": 0.99, "max": 1}
 
@@ -21,10 +21,10 @@ def select(sample: Sample, settings: Profile) -> Selection:
     profiles = pd.DataFrame(in_threads(lambda name: _profile(sample, name), sample.columns))
     shares = [name for name in ("missing", "special", "commonest_share") if name in profiles]
     note = "Training rows. Figures of numbers leave out missing and special values."
-    exhibits: list[Exhibit] = [Table("Profile of each column", profiles, note, shares)]
+    blocks: list[ReportBlock] = [Table("Profile of each column", profiles, note, shares)]
     if len(sample.columns) > 1:
-        exhibits.append(_heat_map(sample, settings.heat_map_columns))
-    return Selection.dropping(sample.columns, {}, exhibits=exhibits)
+        blocks.append(_heat_map(sample, settings.heat_map_columns))
+    return Selection.dropping(sample.columns, {}, blocks=blocks)
 
 
 def _profile(sample: Sample, name: str) -> dict[str, Any]:

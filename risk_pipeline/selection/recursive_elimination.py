@@ -3,20 +3,20 @@
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.progress import tracked
+from risk_pipeline.selection.recursive_elimination_settings import RecursiveElimination
 from risk_pipeline.selection.shared.groups import grouped
-from risk_pipeline.selection.shared.judge import Judge
+from risk_pipeline.selection.shared.tree_trials import Judge
 from risk_pipeline.selection.shared.verdicts import by_group
-from risk_pipeline.workflow.steps.column_sets import RecursiveElimination
 
 HOPELESS = 4  # standard errors above the best loss, past which smaller sets are not tried
 
 
 def select(sample: Sample, settings: RecursiveElimination) -> Selection:
-    groups, exhibits = grouped(sample.X, settings.groups)
+    groups, blocks = grouped(sample.X, settings.groups)
     judge = Judge(sample, groups, settings)
     fewest = min(settings.count or 1, len(groups))
     alive = list(range(len(groups)))
@@ -44,5 +44,5 @@ def select(sample: Sample, settings: RecursiveElimination) -> Selection:
         for group in set(range(len(groups))) - set(kept)
     }
     path = pd.DataFrame([(len(each), judge.mean(losses)[0]) for each, losses in rounds], columns=["kept", "loss"])
-    exhibits.append(Chart("Held-out log loss by columns or groups kept", "line", path[::-1], "kept", ["loss"]))
-    return by_group(sample, groups, reasons, {"last_round": last_round, "gain_share": last_gain}, exhibits)
+    blocks.append(Chart("Held-out log loss by columns or groups kept", "line", path[::-1], "kept", ["loss"]))
+    return by_group(sample, groups, reasons, {"last_round": last_round, "gain_share": last_gain}, blocks)

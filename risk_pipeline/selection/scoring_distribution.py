@@ -3,12 +3,12 @@
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.drift import expected_of
+from risk_pipeline.selection.scoring_distribution_settings import ScoringDistribution
 from risk_pipeline.selection.shared.verdicts import SAW_SCORING_ROWS, untested
-from risk_pipeline.workflow.steps.column_sets import ScoringDistribution
 
 
 def select(sample: Sample, settings: ScoringDistribution) -> Selection:
@@ -23,4 +23,4 @@ def select(sample: Sample, settings: ScoringDistribution) -> Selection:
     }
     largest = pd.DataFrame({"column": sample.columns, "PSI": moves}).nlargest(20, "PSI")
     chart = Chart("Training against scoring rows", "ranking", largest, "column", ["PSI"])
-    return Selection.dropping(sample.columns, reasons, {"psi": moves}, exhibits=[SAW_SCORING_ROWS, chart])
+    return Selection.dropping(sample.columns, reasons, {"psi": moves}, blocks=[SAW_SCORING_ROWS, chart])

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Exhibit, Note
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Note, ReportBlock
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.drift import psi
-from risk_pipeline.workflow.steps.cleaning import Stability
+from risk_pipeline.selection.stability_settings import Stability
 
 MIN_ROWS = 300  # on fewer, chance alone gives a PSI near the usual limits
 
@@ -16,8 +16,8 @@ MIN_ROWS = 300  # on fewer, chance alone gives a PSI near the usual limits
 def select(sample: Sample, settings: Stability) -> Selection:
     shifts, reasons = unstable(sample, settings.above)
     untested = Note(f"Stability was not tested: it needs `time`, and {MIN_ROWS} rows in each third.")
-    exhibits: list[Exhibit] = [untested] if np.isnan(shifts).all() else []
-    return Selection.dropping(sample.columns, reasons, {"psi": shifts}, exhibits=exhibits)
+    blocks: list[ReportBlock] = [untested] if np.isnan(shifts).all() else []
+    return Selection.dropping(sample.columns, reasons, {"psi": shifts}, blocks=blocks)
 
 
 def unstable(sample: Sample, above: float) -> tuple[list[float], dict[str, str]]:

@@ -4,7 +4,7 @@ from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection.correlation import associations, stand_ins
 from risk_pipeline.selection.shared.groups import by_missing_pattern, matching, unmatched
-from risk_pipeline.workflow.steps.column_sets import Thinning
+from risk_pipeline.selection.thinning_settings import Thinning
 
 
 def select(sample: Sample, settings: Thinning) -> Selection:
@@ -29,4 +29,4 @@ def select(sample: Sample, settings: Thinning) -> Selection:
     found = {"block": block_of, "missing": missing, "distinct": distinct}
     figures = {figure: [values.get(name) for name in sample.columns] for figure, values in found.items()}
     warnings = unmatched(settings.columns, sample.columns)
-    return Selection.dropping(sample.columns, reasons, figures, exhibits=warnings)
+    return Selection.dropping(sample.columns, reasons, figures, blocks=warnings)

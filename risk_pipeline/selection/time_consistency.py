@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.exhibits import Chart
+from risk_pipeline.core.keys import group_codes
 from risk_pipeline.core.outcomes import Selection
+from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.features.keys import key_codes
 from risk_pipeline.selection.shared.groups import grouped, title
 from risk_pipeline.selection.shared.histograms import binned, binned_auc, histogram, lifts, mid_ranks, row_weights
 from risk_pipeline.selection.shared.verdicts import untested
-from risk_pipeline.workflow.steps.column_sets import TimeConsistency
+from risk_pipeline.selection.time_consistency_settings import TimeConsistency
 
 JOINT_CELLS = 256
 
@@ -40,7 +40,7 @@ def select(sample: Sample, settings: TimeConsistency) -> Selection:
             return early_auc, late_auc, forward
         return early_auc, late_auc, max(forward, _p_value(lifts(after), before, codes, early, sample))
 
-    groups, exhibits = grouped(sample.X, settings.groups)
+    groups, blocks = grouped(sample.X, settings.groups)
     units = [[name] for name in sample.columns] + [group for group in groups if len(group) > 1]
     found = pd.DataFrame(in_threads(judge, units), columns=["early_auc", "late_auc", "p_value"], dtype=float)
     if settings.rule == "published":
@@ -53,11 +53,11 @@ def select(sample: Sample, settings: TimeConsistency) -> Selection:
         reason = f"inconsistent over time{together}: AUC {early_auc:.3f} early, then {late_auc:.3f}"
         reasons = dict.fromkeys(units[position], reason) | reasons
     points = found.assign(verdict=np.where(failed, "dropped", "kept")).dropna(subset=["early_auc", "late_auc"])
-    exhibits.append(
+    blocks.append(
         Chart("Each column alone, learned early", "scatter", points, "early_auc", ["late_auc"], series="verdict")
     )
     figures = found[: len(sample.columns)].to_dict("list")
-    return Selection.dropping(sample.columns, reasons, figures, exhibits=exhibits)
+    return Selection.dropping(sample.columns, reasons, figures, blocks=blocks)
 
 
 def _first_and_last_month(time: np.ndarray) -> tuple[slice, slice]:
@@ -81,7 +81,7 @@ def _joint_bins(X: pd.DataFrame, group: list[str]) -> np.ndarray:
         return binned(X[group[0]])
     bins = max(2, round(JOINT_CELLS ** (1 / len(group))))
     coarse = pd.DataFrame({name: binned(X[name], bins) for name in group})
-    return key_codes(coarse.where(coarse > 0), group)
+    return group_codes(coarse.where(coarse > 0), group)
 
 
 def _p_value(scores: np.ndarray, counts: np.ndarray, codes: np.ndarray, rows: slice, sample: Sample) -> float:

@@ -9,7 +9,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
 from risk_pipeline.selection.shared.groups import matching
 from risk_pipeline.selection.shared.histograms import mid_ranks, spaced
-from risk_pipeline.workflow.steps.guards import Usable
+from risk_pipeline.selection.usable_settings import Usable
 
 EVIDENCE = 30  # fewer values than this cannot show that a column is an id
 TREND_ROWS = 2000

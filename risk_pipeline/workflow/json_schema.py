@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from risk_pipeline.workflow.schema import Workflow
-from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings, kinds
+from risk_pipeline.workflow.registry import kinds, recipes
+from risk_pipeline.workflow.schema import Workflow, workflow_class
+from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings
 from risk_pipeline.workflow.values import Section
 
 Schema = dict[str, Any]
@@ -16,7 +17,8 @@ MAY_BE_TEXT = ("Source", "Time", "Label", "ExistingScore")
 def json_schema() -> Schema:
     selections, models = kinds(SelectionSettings), kinds(ModelSettings)
     steps: list[type[StepSettings]] = [*selections.values(), *models.values()]
-    sections: list[type[Section]] = [Workflow, *steps]
+    extended = [each for each in map(workflow_class, recipes()) if each is not Workflow]
+    sections: list[type[Section]] = [Workflow, *extended, *steps]
     references, found = models_json_schema([(each, "validation") for each in sections])
     definitions = found["$defs"]
     for step in steps:
@@ -36,6 +38,8 @@ def json_schema() -> Schema:
         }
 
     schema = definitions.pop("Workflow")
+    for each in extended:
+        schema["properties"] |= definitions.pop(references[each, "validation"]["$ref"].rpartition("/")[2])["properties"]
     schema["required"].remove("model")  # the recipe names it
     forms: dict[str, Schema] = {
         "selection": {"type": "array", "items": {"anyOf": [{"enum": list(selections)}, by_name(selections)]}},

@@ -3,7 +3,6 @@
 import functools
 import re
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -11,11 +10,11 @@ from pydantic import BaseModel, ValidationError
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
-from risk_pipeline.workflow import chains
 from risk_pipeline.workflow.document import MAX_BYTES, Document
+from risk_pipeline.workflow.registry import RECIPES, kinds, recipes
 from risk_pipeline.workflow.rules import conflicts
-from risk_pipeline.workflow.schema import Recipe, Workflow
-from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings, kinds
+from risk_pipeline.workflow.schema import Workflow, workflow_class
+from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings
 
 Key = tuple[str | int, ...]
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -26,6 +25,13 @@ WAITS = (("label", "known_after"), ("label", "history_delay"), ("split", "gap"),
 def workflow_files(project: Path) -> dict[str, Path]:
     files = (path for path in sorted((project / "workflows").glob("[!.]*")) if path.is_file())
     return {path.stem: path for path in files if path.suffix.lower() in (".yaml", ".yml")}
+
+
+def workflow_file(project: Path, name: str) -> Path:
+    files = workflow_files(project)
+    if name not in files:
+        raise UserError(f"There is no workflow '{name}' in {project}. {suggestion(name, files)}")
+    return files[name]
 
 
 def load(path: Path) -> Workflow:
@@ -39,7 +45,7 @@ def parse(text: str | bytes, name: str = "workflow") -> Workflow:
 
 @functools.cache
 def recipe(name: str) -> dict[str, Any]:
-    text = (resources.files(__package__) / "recipes" / f"{name}.yaml").read_bytes()
+    text = (RECIPES / name / "defaults.yaml").read_bytes()
     return Document(text, name).data
 
 
@@ -65,18 +71,18 @@ class _Parser:
         data = {key: value for key, value in self.document.data.items() if value is not None}
         if isinstance(data.get("models"), list) and all(isinstance(name, str) for name in data["models"]):
             data["models"] = {name: {} for name in data["models"]}
-        if data.get("recipe") in get_args(Recipe):
+        if data.get("recipe") in recipes():
             defaults = dict(recipe(data["recipe"]))
             published = defaults.pop("published", {})
             data = merged(merged(defaults, published) if data.get("published") is True else defaults, data)
         self._check_waits(data)
         steps = {"selection": self._selection(data.get("selection", [])), "models": self._models(data)}
-        workflow = self._validated(Workflow, {"model": ""} | data | steps, ())
+        workflow = self._validated(workflow_class(data.get("recipe")), {"model": ""} | data | steps, ())
         if workflow and not self.mistakes:
-            for key, problem in chains.conflicts(workflow):
+            for key, problem in workflow.own_conflicts():
                 self._note(key, problem)
         if workflow and not self.mistakes:
-            workflow = chains.expanded(workflow)
+            workflow = workflow.expanded()
             for key, problem in conflicts(workflow):
                 self._note(key, problem)
         if self.mistakes or not workflow:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from risk_pipeline.names import suggestion
-from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.schema import Conflict, Workflow
 from risk_pipeline.workflow.values import format_duration
 
 SCORE_COLUMNS = ("probability", "score", "band", "flagged", "grade", "model_version", "trained_on", "issued_at")
-Conflict = tuple[tuple[str | int, ...], str]
 
 
 def conflicts(workflow: Workflow) -> Iterator[Conflict]:

@@ -1,21 +1,30 @@
 """The workflow file's keys."""
 
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
+from risk_pipeline.workflow.registry import of_recipe, recipes
 from risk_pipeline.workflow.sections.evaluation import Evaluation, Monitoring
-from risk_pipeline.workflow.sections.features import Encode, History
-from risk_pipeline.workflow.sections.rows import Join, Label, Sources, Split, Time
+from risk_pipeline.workflow.sections.features import Derivation, Encode, History
+from risk_pipeline.workflow.sections.holdout import Split
+from risk_pipeline.workflow.sections.join import Join
+from risk_pipeline.workflow.sections.label import Label
+from risk_pipeline.workflow.sections.publish import Publish
 from risk_pipeline.workflow.sections.scores import Points, Reasons
-from risk_pipeline.workflow.sections.sources import Publish
-from risk_pipeline.workflow.sections.supply_chain import SupplyChain
+from risk_pipeline.workflow.sections.sources import Sources
+from risk_pipeline.workflow.sections.timing import Time
 from risk_pipeline.workflow.sections.validation import Validation
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
 from risk_pipeline.workflow.values import ColumnName, ColumnNames, Duration, Months, Section
 
-Recipe = Literal["fraud", "scorecard", "supply_chain", "staged_logistic", "balanced_vote", "iterative"]
+if TYPE_CHECKING:
+    Recipe = str
+else:
+    Recipe = Literal[tuple(recipes())]
+Conflict = tuple[tuple[str | int, ...], str]  # the path of a key, and what is wrong with it
 
 
 def _switch(value: Any) -> Any:
@@ -57,7 +66,7 @@ class Workflow(Section):
     """Columns that are codes, however numeric they look."""
     special_values: list[float] | dict[ColumnName, list[float]] = []
     """Values that get their own bin, in every column or by column."""
-    derive: dict[str, str] = {}
+    derive: dict[str, Derivation] = {}
     """New columns, as SQL expressions over one row."""
     stages: list[ColumnNames] = []
     """For staged logistic regression: the columns that each stage adds."""
@@ -67,8 +76,6 @@ class Workflow(Section):
     """History features."""
     encode: Encode = Encode()
     """Frequency and combined encodings."""
-    supply_chain: SupplyChain = SupplyChain()
-    """For the supply chain: tables about firms, weights and rankings."""
     split: Split = Split()
     """Which rows train and which judge."""
     selection: dict[str, SerializeAsAny[SelectionSettings]] = {}
@@ -116,14 +123,31 @@ class Workflow(Section):
         return self.history.whole_table or self.client_mean == "whole_table"
 
     @property
+    def learns_from_rows(self) -> bool:
+        """False where a recipe trains on something else, such as one row for each firm."""
+        return True
+
+    @property
     def is_monitored(self) -> bool:
-        """Months of rows cannot be set against training rows that are firms."""
-        return bool(self.time) and not self.supply_chain.firm_list
+        return bool(self.time) and self.learns_from_rows
 
     @property
     def runs_nightly(self) -> bool:
         return bool(self.id) and not self.looks_ahead
 
+    def own_conflicts(self) -> Iterable[Conflict]:
+        """Keys that do not go together under this recipe, each with what to do about it."""
+        return ()
+
+    def expanded(self) -> Self:
+        """The same workflow with the recipe's own keys put into general ones, such as joins and entities."""
+        return self
+
     def settings(self, *keys: str) -> dict[str, Any]:
         """These sections (or all) as JSON values, for fingerprints and records."""
         return self.model_dump(mode="json", include=set(keys) or None)
+
+
+def workflow_class(recipe: Any) -> type[Workflow]:
+    """A recipe with keys of its own has a subclass `RecipeWorkflow` in its `workflow_keys.py`."""
+    return (recipe in recipes() and of_recipe(recipe, "workflow_keys", "RecipeWorkflow")) or Workflow

@@ -1,20 +1,24 @@
-"""The base classes of step settings, and the kinds that a file can name."""
+"""The base classes of step settings."""
 
-import functools
 import importlib
-import pkgutil
-from typing import Any, ClassVar, TypeVar
+from types import ModuleType
+from typing import Any, ClassVar
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
-from risk_pipeline.workflow import steps
 from risk_pipeline.workflow.values import Section
 
 
 class StepSettings(Section):
-    """A subclass's docstring describes its asset. `kind` is its name in files, and its module's name."""
+    """A subclass's docstring describes its asset. `kind` is its name in workflow files."""
 
     kind: ClassVar[str]
+
+    @property
+    def code(self) -> ModuleType:
+        """The module that runs the step: `NAME.py`, for settings in `NAME_settings.py`. The two stand apart so that
+        checking a workflow file imports nothing heavy."""
+        return importlib.import_module(type(self).__module__.removesuffix("_settings"))
 
     @model_serializer(mode="wrap")
     def _with_kind(self, fields: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -22,7 +26,7 @@ class StepSettings(Section):
 
 
 class SelectionSettings(StepSettings):
-    """Run by `risk_pipeline.selection.KIND.select(sample, settings)`."""
+    """Run by `select(sample, settings)` of its `code`."""
 
     @property
     def sees_scoring_rows(self) -> bool:
@@ -31,7 +35,7 @@ class SelectionSettings(StepSettings):
 
 
 class ModelSettings(StepSettings):
-    """Run by `risk_pipeline.models.KIND.fit(sample, settings, earlier)`."""
+    """Run by `fit(sample, settings, earlier)` of its `code`."""
 
     columns_from: str | None = None
     """The selection step whose columns and rows the model takes; by default the last."""
@@ -49,16 +53,3 @@ class ModelSettings(StepSettings):
     def builds_on(self) -> list[str]:
         """Other models of the workflow, whose `Fitted` results it finds in `earlier`."""
         return []
-
-
-Settings = TypeVar("Settings", bound=StepSettings)
-
-
-@functools.cache
-def kinds(base: type[Settings]) -> dict[str, type[Settings]]:
-    found = {}
-    for module in pkgutil.iter_modules(steps.__path__):
-        for value in vars(importlib.import_module(f"{steps.__name__}.{module.name}")).values():
-            if isinstance(value, type) and issubclass(value, base) and "kind" in vars(value):
-                found[value.kind] = value
-    return dict(sorted(found.items()))

@@ -61,7 +61,7 @@ def test_the_graph_is_described_and_partitioned(tmp_path):
 def test_dagster_knows_every_month(tmp_path, months):
     project = Project(tmp_path, months=months)
     partitions = project_definitions(tmp_path).resolve_job_def("pay_rescore").partitions_def
-    assert partitions.get_partition_keys() == project.session().months
+    assert partitions.get_partition_keys() == project.workspace().months
 
 
 def test_one_click_trains_once_and_the_schedule_never_trains(tmp_path):

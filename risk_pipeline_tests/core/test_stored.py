@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.core import stored
-from risk_pipeline.core.exhibits import Table
+from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.errors import UserError
 
 

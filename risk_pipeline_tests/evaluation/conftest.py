@@ -4,7 +4,7 @@ import pytest
 
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import Scale, expit, logit
-from risk_pipeline.evaluation.judge import Evidence, Predictions
+from risk_pipeline.evaluation.results import Evidence, Predictions
 from risk_pipeline.workflow.load import parse
 
 WORKFLOW = """

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from sklearn import metrics as peer
 
-from risk_pipeline.core.exhibits import Note
+from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.comparison import lead_in_words
-from risk_pipeline.evaluation.judge import Predictions, judge
 from risk_pipeline.evaluation.metrics import Estimate
+from risk_pipeline.evaluation.results import Predictions, judge
 from risk_pipeline.reports.page import render
 from risk_pipeline.workflow.step import ModelSettings
 
@@ -143,6 +143,6 @@ def test_degenerate_tests_still_give_a_page(evidence_of, case):
 
 
 def test_nothing_heavy_is_imported():
-    modules = "risk_pipeline.evaluation.judge, risk_pipeline.evaluation.monitoring, risk_pipeline.reports.page"
+    modules = "risk_pipeline.evaluation.results, risk_pipeline.monitoring.watching, risk_pipeline.reports.page"
     code = f"import sys, {modules}; print(*{{'sklearn', 'scipy', 'matplotlib'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -77,4 +77,4 @@ def test_the_summary_pools_the_folds():
     figures, june = json.loads(json.dumps(part.figures)), found[-1].test
     assert figures["auc"] == pytest.approx(roc_auc_score(Y, score, sample_weight=weight))
     assert figures["folds"][-1]["auc"] == pytest.approx(roc_auc_score(Y[june], score[june], sample_weight=weight[june]))
-    assert figures["look_ahead"] and part.exhibits[-1].warning and "look-ahead" in part.exhibits[0].title
+    assert figures["look_ahead"] and part.blocks[-1].warning and "look-ahead" in part.blocks[0].title

@@ -145,7 +145,7 @@ def test_compiled_loops_and_small_pieces_give_the_same_bits(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_row_needs_only_the_related_rows_in_reach(seed, compiled):
+def test_a_row_needs_only_the_rows_in_reach(seed, compiled):
     rows = table(seed, 300)
     rng = np.random.default_rng(seed)
     rows["x"] = rng.choice([1e17, -1e17, 0.1, 3.3], len(rows))  # any other order of sums would show
@@ -153,19 +153,12 @@ def test_a_row_needs_only_the_related_rows_in_reach(seed, compiled):
     for row in rng.choice(len(rows), 4):
         new, now = rows.iloc[[row]], rows[TIME][row]
         past = rows[(rows[TIME] < now) & (rows[TIME] > now - BOUNDED.reach)]
-        alone = pd.concat([past[history.related(BOUNDED, past, new)], new])
+        alone = pd.concat([past, new])
         assert_same_bits(history.compute(BOUNDED, alone, slice(-1, None)), whole, [row])
     scattered = rng.choice(len(rows), 25)
     assert_same_bits(history.compute(BOUNDED, rows, scattered), whole, scattered)
     shuffled = rows.sample(frac=1, random_state=seed).sort_values(TIME, kind="stable")
     assert_same_bits(history.compute(BOUNDED, shuffled), whole, shuffled.index)
-
-
-def test_related_follows_a_link_one_step_and_no_further():
-    past = pd.DataFrame({"card": [1, 2, 2, 3, None], "device": [7, 7, 8, 9, 9]})
-    plan = Plan(BOUNDED.features[:1])
-    new = pd.DataFrame({"card": [1, None], "device": [None, None]})
-    assert history.related(plan, past, new).tolist() == [True, True, False, False, False]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -238,3 +231,10 @@ def test_both_ways_of_sorting_ties_give_the_same_bits(seed, monkeypatch):
         monkeypatch.setattr(timeline, "LONG_TIES", length)
         found.append(history.compute(BOUNDED, table(seed)))
     np.testing.assert_equal(*found)
+
+
+def test_plain_loops_count_more_bad_rows_than_a_byte_holds():
+    days = pd.date_range("2020-01-01", periods=300)
+    rows = pd.DataFrame({"card": 1, LABEL: 1.0, TIME: days, KNOWN_AT: days})
+    [bad] = history.compute(Plan([Feature(Entity.of("card"), "bad", None)]), rows, compile=False).values()
+    assert bad.tolist() == list(range(300))

@@ -11,10 +11,13 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc, brier, log_loss
-from risk_pipeline.models import blend, month_folds, search, xgboost
+from risk_pipeline.models import blend, search, xgboost
+from risk_pipeline.models.blend_settings import Blend
+from risk_pipeline.models.search_settings import Search
 from risk_pipeline.models.shared.weights import combination_weights
+from risk_pipeline.recipes.fraud import month_folds
+from risk_pipeline.recipes.fraud.month_folds_settings import MonthFolds
 from risk_pipeline.workflow.load import parse
-from risk_pipeline.workflow.steps.combining import Blend, MonthFolds, Search
 
 ROWS = 3000
 
@@ -103,7 +106,7 @@ def test_month_folds_leave_each_month_out_and_are_marked():
     np.testing.assert_allclose(model.probability(sample.X), each.mean(axis=0))
     np.testing.assert_array_equal(fitted.held_out, each[month, np.arange(ROWS)])
     assert fitted.figures["out_of_fold_auc"] == pytest.approx(auc(sample.y, fitted.held_out))
-    assert any(getattr(e, "warning", False) and "look-ahead" in e.text for e in fitted.exhibits)
+    assert any(getattr(e, "warning", False) and "look-ahead" in e.text for e in fitted.blocks)
     assert model.probability(sample.X[7:8])[0] == model.probability(sample.X)[7]
     assert model.contributions(sample.X).shape == (ROWS, 3)
     assert min(model.importances(), key=model.importances().get) == "c"
@@ -128,4 +131,4 @@ def test_the_search_mends_poor_settings_and_repeats_itself():
 
 def test_the_search_stops_on_time_and_says_so():
     fitted = search.fit(generated(), Search(trees=5, seconds=1e-9, stop_on="auc"))
-    assert fitted.figures["trials"] == 1 and fitted.exhibits[1].warning
+    assert fitted.figures["trials"] == 1 and fitted.blocks[1].warning

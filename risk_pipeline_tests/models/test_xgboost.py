@@ -12,7 +12,7 @@ from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.models import xgboost
 from risk_pipeline.models.shared import boosting
-from risk_pipeline.workflow.steps.boosting import XGBoost
+from risk_pipeline.models.xgboost_settings import XGBoost
 
 QUICK = XGBoost(rate=0.3, patience=8)
 
@@ -73,7 +73,7 @@ def test_the_latest_rows_stop_it_and_the_best_round_scores():
     timed = Sample.of(frame, y, time=hours(len(y)))
     fitted = xgboost.fit(timed, QUICK.model_copy(update={"refit": False, "tolerance": 0}))
     assert np.flatnonzero(~np.isnan(fitted.held_out)).tolist() == list(range(1200, 1500))
-    curve = fitted.exhibits[0].frame["held-out logloss"]
+    curve = fitted.blocks[0].frame["held-out logloss"]
     assert len(curve) == fitted.figures["trees"] + QUICK.patience
     assert log_loss(y[1200:], fitted.model.probability(timed.X[1200:])) == pytest.approx(curve.min())
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from risk_pipeline.pipeline.store import Store
+from risk_pipeline.store.folder import Store
 from risk_pipeline_tests.projects import Project, payments
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
@@ -58,7 +58,7 @@ def test_the_disk_can_fill_at_any_write(original, tmp_path, monkeypatch):
 def test_two_runs_at_once_take_turns(original, tmp_path):
     first = Project(tmp_path, payments())
     second = threading.Thread(target=Project(tmp_path).run)
-    with first.session().locked():
+    with first.running():
         second.start()
         time.sleep(0.5)
         assert not (first.store / "sources").exists()

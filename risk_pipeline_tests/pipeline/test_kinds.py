@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.core.stored import dumps, loads
-from risk_pipeline.pipeline.training.fitting import Fitting, training
-from risk_pipeline.pipeline.training.split import split
-from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, kinds
+from risk_pipeline.training.fitting import Fitting, training
+from risk_pipeline.training.split import split
+from risk_pipeline.workflow.registry import kinds
+from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
 from risk_pipeline_tests.projects import Project, payments
 
 FEW = {"trees": 8, "rate": 0.3}
@@ -52,10 +53,11 @@ def prepared(tmp_path_factory):
 
 def check(project):
     """Fit as the assets do, reload, and compare some rows alone with the batch."""
-    with project.session().locked() as session:
-        bundle = training(session).bundle(session.workflow.model)
-        X, reasons = training(session).sample.X, session.workflow.reasons
-        assert dumps(Fitting(session, split(session).train).bundle(session.workflow.model)) == dumps(bundle)
+    with project.running() as run:
+        snapshot = run.snapshot
+        bundle = training(snapshot).bundle(snapshot.workflow.model)
+        X, reasons = training(snapshot).sample.X, snapshot.workflow.reasons
+        assert dumps(Fitting(snapshot, split(snapshot).train).bundle(snapshot.workflow.model)) == dumps(bundle)
     batch, reloaded = bundle.score_typed(X, reasons), loads(dumps(bundle))
     assert batch["probability"].between(0, 1).all() and batch["probability"].nunique() > 1
     for row in {batch["probability"].idxmax(), X["signal"].isna().idxmax(), X["channel"].isna().idxmax()}:

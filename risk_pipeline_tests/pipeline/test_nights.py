@@ -8,9 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.errors import CheckFailed, UserError
-from risk_pipeline.pipeline.night import stale_months
-from risk_pipeline.pipeline.store import Store
 from risk_pipeline.pipeline.webhook import notify
+from risk_pipeline.store.folder import Store
 from risk_pipeline_tests.projects import Project, payments
 
 
@@ -19,17 +18,17 @@ def new_day(at="2024-06-30 23:30", rows=100):
 
 
 def test_nothing_changed_means_nothing_to_do(trained):
-    assert stale_months(trained.session()) == []
+    assert trained.stale_months() == []
     trained.write(payments())  # saved again, with the same rows
-    assert stale_months(trained.session()) == []
+    assert trained.stale_months() == []
 
 
 def test_a_new_day_reads_and_rewrites_only_what_it_must(trained, monkeypatch):
     read, read_month = set(), Store.read_month
 
-    def spy(store, table, month, columns=None):
+    def spy(store, table, month, *rest):
         read.add((table, month))
-        return read_month(store, table, month, columns)
+        return read_month(store, table, month, *rest)
 
     monkeypatch.setattr(Store, "read_month", spy)
     assert trained.write(new_day(), "payments_new.csv").rescore() == ["2024-06"]
@@ -134,8 +133,8 @@ def test_a_night_that_died_before_publishing_is_taken_up_again(trained):
     assert len(published()) == 6000
     trained.rescore()
     assert published().set_index("id")["probability"].sort_index().equals(trained.table("scores")["probability"])
-    assert trained.results["published"].exhibits[0].frame["rows written"][0] < 1200
-    assert stale_months(trained.session()) == []
+    assert trained.results["published"].blocks[0].frame["rows written"][0] < 1200
+    assert trained.stale_months() == []
 
 
 def test_drift_is_named_in_its_month_and_raised_once(original, trained):
@@ -160,14 +159,14 @@ def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch)
         threading.Thread(target=server.handle_request).start()
         monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret")
         monkeypatch.setattr("risk_pipeline.progress.log.warning", lambda text, *values: logged.append(text % values))
-        notify(trained.set(monitoring={"webhook": "HOOK"}).session(), "rows", "unique_ids", "<!channel>")
+        notify(trained.set(monitoring={"webhook": "HOOK"}).snapshot(), "rows", "unique_ids", "<!channel>")
     assert received[0]["text"] == "pay/rows failed the check unique_ids: &lt;!channel&gt;"
     assert "HOOK" in logged[0] and "secret" not in logged[0]
 
 
 def test_rows_after_the_last_month_are_pointed_out(trained):
     assert trained.write(new_day("2024-07-02"), "payments_new.csv").rescore() == []
-    assert "100 rows come after 2024-06" in trained.results["sources"].exhibits[-1].text
+    assert "100 rows come after 2024-06" in trained.results["sources"].blocks[-1].text
 
 
 def test_late_labels_on_unusual_rows_are_no_fault(tmp_path):

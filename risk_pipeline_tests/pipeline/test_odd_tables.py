@@ -71,7 +71,7 @@ def test_joined_columns_can_be_protected_and_codes(tmp_path):
 
 def test_protecting_a_column_refits_without_its_encoding(tmp_path):
     project = Project(tmp_path, payments(), ignore=["card", "channel"], encode={"frequency": ["channel"]}).run()
-    kept = project.set(ignore=["card"], protected=["channel"]).run().results["columns_usable"].exhibits[-1].frame
+    kept = project.set(ignore=["card"], protected=["channel"]).run().results["columns_usable"].blocks[-1].frame
     assert "channel_frequency" not in set(kept["column"])
 
 

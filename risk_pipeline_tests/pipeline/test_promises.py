@@ -6,8 +6,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.core.scale import logit
-from risk_pipeline.pipeline.store import Store
-from risk_pipeline.pipeline.training.split import split
+from risk_pipeline.store.folder import Store
+from risk_pipeline.training.split import split
 from risk_pipeline_tests.projects import UNTIMED, Project, payments
 
 TRAINING = ("sources", "rows", "features", "evaluation")
@@ -38,7 +38,7 @@ def test_no_label_is_seen_by_its_own_instant(tmp_path):
 
 def test_immature_rows_are_not_judged_and_training_ends_a_gap_before_the_test(tmp_path):
     project = Project(tmp_path, payments(), split=None, label={"as_of": "2024-06-01"}).run("rows")
-    chosen = split(project.session())
+    chosen = split(project.snapshot())
     assert np.datetime64("2024-05-24") < chosen.test.time.max() <= np.datetime64("2024-05-25")
     assert np.timedelta64(7, "D") <= chosen.test.time.min() - chosen.train.time.max() < np.timedelta64(8, "D")
 
@@ -89,7 +89,7 @@ def test_the_order_and_format_of_the_input_change_nothing(original, tmp_path):
 def test_nothing_is_learned_from_test_rows(tmp_path, settings):
     rows, settings = payments(), settings | {"encode": {"frequency": ["channel"]}}
     first = Project(tmp_path / "a", rows, **settings).run()
-    in_test = rows["id"].isin(split(first.session()).test.read(first.session(), [], ["id"])["id"].to_pylist())
+    in_test = rows["id"].isin(split(first.snapshot()).test.read(first.snapshot(), [], ["id"])["id"].to_pylist())
     rows.loc[in_test, "signal"] *= -50
     rows.loc[in_test, "channel"] = "only in the test"
     rows.loc[in_test, "amount"] += 1000
@@ -129,7 +129,7 @@ def test_a_write_that_dies_leaves_the_old_month(original, trained, monkeypatch):
 
 
 def test_a_version_appears_whole_or_not_at_all(tmp_path):
-    store = Store(tmp_path)
+    store = Store(tmp_path, writable=True)
     with pytest.raises(KeyboardInterrupt), store.replacing(store / "models" / "1") as folder:
         folder.mkdir()
         (folder / "bundle.zip").write_text("half")

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from risk_pipeline.api import Scorer
 from risk_pipeline.cli import main
 from risk_pipeline.core.stored import FORMAT
-from risk_pipeline.pipeline.scoring.explanation import explanation
+from risk_pipeline.scoring.explanation import explanation
 from risk_pipeline_tests.projects import Project, payments
 
 STORES = Path(__file__).parent / "stores"
@@ -43,8 +43,8 @@ def test_a_released_store_opens_and_scores_as_it_did(archive, tmp_path):
     rows, before, log = pd.read_csv(project.raw("payments.csv")), project.table("scores"), project.table("log")
     assert len(before) == len(project.table("features")) == len(log) == len(rows)
     np.testing.assert_allclose(Scorer("pay", tmp_path).score(rows)["probability"], before["probability"], rtol=1e-6)
-    assert len(explanation(project.session(), ["1500"]).issued) == 1
-    project.rescore(project.session().months, only_stale=False)
+    assert len(explanation(project.snapshot(), ["1500"]).issued) == 1
+    project.rescore(project.workspace().months, only_stale=False)
     pd.testing.assert_frame_equal(project.table("scores")[before.columns], before, rtol=1e-6)
     assert len(pd.read_sql("select * from pay_scores", f"sqlite:///{project.store / 'results.sqlite'}")) == len(rows)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.training.split import split
+from risk_pipeline.training.split import split
 from risk_pipeline_tests.projects import UNTIMED, Project, payments
 
 DEVICES = {"table": "data/raw/devices*", "key": "id"}
@@ -112,7 +112,7 @@ def test_ignored_protected_and_label_columns_reach_no_model_under_any_name(tmp_p
         entities={"peers": ["old"]},
     )
     project.write(rows[["id", "age", "note", "fraud", "signal"]], "devices.csv").run("rows")
-    origins = project.session().layout.origins
+    origins = project.snapshot().layout.origins
     own = {name for name, origin in origins.items() if not origin.is_history}
     assert own == {
         "card",
@@ -157,10 +157,10 @@ def test_without_time_a_stratified_fifth_keeps_clients_and_twins_together(tmp_pa
     rows = payments(3000).assign(card=np.arange(3000) // 3)
     twins = rows.sample(200, random_state=0).assign(id=np.arange(200), card=np.nan)
     project = Project(tmp_path, pd.concat([rows, twins]), **UNTIMED).run("rows")
-    session = project.session()
+    snapshot = project.snapshot()
     train, test = (
-        side.read(session, [], ["card", "amount", "signal", "fraud"]).to_pandas()
-        for side in (split(session).train, split(session).test)
+        side.read(snapshot, [], ["card", "amount", "signal", "fraud"]).to_pandas()
+        for side in (split(snapshot).train, split(snapshot).test)
     )
     assert len(test) / 3200 == pytest.approx(0.2, abs=0.01)
     assert test["fraud"].astype(int).mean() == pytest.approx(train["fraud"].astype(int).mean(), abs=0.01)
@@ -170,7 +170,7 @@ def test_without_time_a_stratified_fifth_keeps_clients_and_twins_together(tmp_pa
 
 def test_thinned_training_rows_keep_the_true_rate(tmp_path):
     rows = payments(20_000)
-    train = split(Project(tmp_path, rows, split={"max_rows": 2000}).run("rows").session()).train
+    train = split(Project(tmp_path, rows, split={"max_rows": 2000}).run("rows").snapshot()).train
     whole = rows.query("at < '2024-03-16'")["fraud"]
     assert len(train) == pytest.approx(2000, rel=0.1)
     assert np.average(train.y, weights=train.weight) == pytest.approx(whole.mean(), rel=0.1)

@@ -6,9 +6,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.scoring.erasure import erase
-from risk_pipeline.pipeline.scoring.explanation import explanation
-from risk_pipeline.pipeline.training.refit import refit_on_all_rows
+from risk_pipeline.pipeline.erasure import erase
+from risk_pipeline.scoring.explanation import explanation
+from risk_pipeline.training.refit import refit_on_all_rows
 from risk_pipeline_tests.projects import payments
 
 BETTER = {"xgboost": {"trees": 16}}
@@ -47,7 +47,8 @@ def test_a_clearly_worse_version_does_not_take_over(trained):
 
 
 def test_a_refit_is_a_version_that_says_it_was_not_tested(trained):
-    version = refit_on_all_rows(trained.session())
+    with trained.running() as run:
+        version = refit_on_all_rows(run.snapshot)
     trained.rescore()
     rows = payments()
     assert (shown_version(trained), version.record["refit_of"]) == (2, 1)
@@ -60,7 +61,7 @@ def test_a_refit_is_a_version_that_says_it_was_not_tested(trained):
 
 def test_the_log_keeps_each_score_as_issued(original, trained):
     first = {path.name: path.read_bytes() for path in (trained.store / "log").iterdir()}
-    trained.rescore(trained.session().months, only_stale=False)
+    trained.rescore(trained.workspace().months, only_stale=False)
     assert len(trained.table("log")) == 6000
     rows = payments()
     rows.loc[5999, "signal"] = 9
@@ -68,14 +69,14 @@ def test_the_log_keeps_each_score_as_issued(original, trained):
     assert all((trained.store / "log" / name).read_bytes() == data for name, data in first.items())
     entries = trained.table("log").loc[[6999]].sort_values("issued_at")["probability"].tolist()
     assert entries == [each.table("scores").loc[6999, "probability"] for each in (original, trained)]
-    found = explanation(trained.session(), ["6999"])
+    found = explanation(trained.snapshot(), ["6999"])
     assert found.issued["probability"].tolist() == entries
     assert found.columns.iloc[0][["column", "value"]].tolist() == ["signal", 9]
 
 
 def test_monitoring_judges_the_first_scores(original, trained):
     def may(project):
-        return project.session().store.stamp("monitoring", "2024-05")["figures"]["auc"]
+        return project.snapshot().store.stamp("monitoring", "2024-05")["figures"]["auc"]
 
     trained.set(selection=[{"columns": {"keep": ["amount"]}}]).run().set(model_version=2).rescore()
     assert may(trained) == may(original) > 0.7
@@ -86,7 +87,8 @@ def test_erased_people_leave_every_table_and_stay_out(trained):
     theirs = rows.loc[rows["card"].isin([3, 4]), "id"]
     trained.set(publish=True).rescore()
     trained.write(pd.DataFrame({"Card": [3, 4]}), "people.csv")
-    assert erase(trained.session(), trained.raw("people.csv")) == len(theirs)
+    with trained.running() as run:
+        assert erase(run, trained.raw("people.csv")) == len(theirs)
     trained.rescore()
     trained.write(rows.tail(1).assign(id=9, card=3), "payments_new.csv").rescore()
     tables = [trained.table(name).reset_index() for name in ("rows", "features", "scores", "log")]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from risk_pipeline.core.exhibits import Chart, Note, Table
+from risk_pipeline.core.report_blocks import Chart, Note, Table
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.reports import images
 from risk_pipeline.reports.markdown import markdown
@@ -61,11 +61,11 @@ def test_a_long_ranking_keeps_its_largest_and_says_so():
 def test_user_text_is_escaped_and_the_page_stands_alone():
     tag = '"><script>alert(1)</script>'
     frame = pd.DataFrame({tag: [tag], "v": [1]})
-    exhibits = [Note(tag, True), Table(tag, frame, tag), Chart(tag, "bar", frame, tag, ["v"], tag)]
-    page = render(tag, tag, [(tag, tag, tag)], {tag: exhibits}, [tag], tag)
+    blocks = [Note(tag, True), Table(tag, frame, tag), Chart(tag, "bar", frame, tag, ["v"], tag)]
+    page = render(tag, tag, [(tag, tag, tag)], {tag: blocks}, [tag], tag)
     assert "<script" not in page
     assert all(link.startswith(("#", "data:")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert not re.search(r"(?<!\\)<", markdown(exhibits, tag))
+    assert not re.search(r"(?<!\\)<", markdown(blocks, tag))
 
 
 def test_look_ahead_marks_every_tile_table_and_chart():

@@ -12,8 +12,8 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.scorecard.binning import fit_bins, training_woe
 from risk_pipeline.scorecard.bins import Cuts
+from risk_pipeline.scorecard.card_settings import Binning
 from risk_pipeline.scorecard.cells import roundest
-from risk_pipeline.workflow.steps.card import Binning
 
 # The signs of the steps in bad rate, with runs collapsed.
 RUNS = {

@@ -13,16 +13,16 @@ from risk_pipeline.core.scale import Scale, expit
 from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
-from risk_pipeline.models import card as model
 from risk_pipeline.samples.credit import generate
+from risk_pipeline.scorecard import card as model
 from risk_pipeline.scorecard.binning import fit_bins
+from risk_pipeline.scorecard.card_fitting import filtered, fit_card
+from risk_pipeline.scorecard.card_settings import Card
 from risk_pipeline.scorecard.exports import files
-from risk_pipeline.scorecard.fitting import filtered, fit_card
 from risk_pipeline.scorecard.stepwise import Regression, search
 from risk_pipeline.selection import fill_mean
+from risk_pipeline.selection.fill_mean_settings import FillMean
 from risk_pipeline.workflow.load import parse
-from risk_pipeline.workflow.steps.card import Card
-from risk_pipeline.workflow.steps.cleaning import FillMean
 
 LOANS = generate(4000)["loans"]
 Y = LOANS.pop("BAD").to_numpy()
@@ -164,7 +164,7 @@ def test_the_card_keeps_to_its_size_with_forced_columns():
 def test_the_cost_of_each_override_is_shown():
     settings = Card(bins={"columns": {"DELINQ": {"edges": [50]}}}, force_out=["DEBTINC"], force_in=["CLAGE"])
     fitted = model.fit(SAMPLE, settings, {})
-    [costs] = [each.frame for each in fitted.exhibits if getattr(each, "title", "").endswith("cost")]
+    [costs] = [each.frame for each in fitted.blocks if getattr(each, "title", "").endswith("cost")]
     lost = costs.set_index("column")["AUC lost"]
     assert lost["CLAGE"] == 0 < lost["DELINQ"] < lost["DEBTINC"] < lost["(all)"]
     assert costs.set_index("column").loc["DELINQ", ["IV", "IV without"]].tolist() == [
@@ -175,7 +175,7 @@ def test_the_cost_of_each_override_is_shown():
 
 def test_the_reports_card_shows_what_a_filled_gap_really_gets():
     fitted = model.fit(replace(SAMPLE, X=SAMPLE.X.fillna({"DELINQ": 0}), fills={"DELINQ": 0}), Card(), {})
-    [table] = [each.frame for each in fitted.exhibits if getattr(each, "title", "") == "The card"]
+    [table] = [each.frame for each in fitted.blocks if getattr(each, "title", "") == "The card"]
     points = table.query("column == 'DELINQ'")["points"].tolist()
     assert points[-1] == points[0] > min(points)
 

@@ -18,13 +18,13 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import Scale
 from risk_pipeline.core.types import Types
 from risk_pipeline.features import derive
+from risk_pipeline.inputs.pieces import Hints, read_file
 from risk_pipeline.scorecard.binning import fit_bins
+from risk_pipeline.scorecard.card_fitting import fit_card
+from risk_pipeline.scorecard.card_settings import Card
 from risk_pipeline.scorecard.expressions import translated
-from risk_pipeline.scorecard.fitting import fit_card
 from risk_pipeline.scorecard.sql import DIALECTS, card_query
-from risk_pipeline.tables.sources import Hints, read_file
 from risk_pipeline.workflow.sections.sources import Source
-from risk_pipeline.workflow.steps.card import Card
 
 SERVERS = ["sqlite", "duckdb", "postgresql", "mysql"]
 ODD_NAME = 'it\'s "a" `name`; -- 100% :x \\'

@@ -1,4 +1,3 @@
-import importlib
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +12,10 @@ from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.selection.correlation import associations
 from risk_pipeline.selection.permutation_importance import loss_rises
-from risk_pipeline.selection.shared.judge import Judge
-from risk_pipeline.workflow.step import SelectionSettings, kinds
-from risk_pipeline.workflow.steps.column_sets import PermutationImportance
+from risk_pipeline.selection.permutation_importance_settings import PermutationImportance
+from risk_pipeline.selection.shared.tree_trials import Judge
+from risk_pipeline.workflow.registry import kinds
+from risk_pipeline.workflow.step import SelectionSettings
 
 ROWS = 9000
 TIME = np.datetime64("2024-01-01", "us") + np.arange(ROWS) * np.timedelta64(14, "m")  # January to March
@@ -28,7 +28,7 @@ EVERY = [*FILTERS, *WRAPPERS, "adversarial_validation", "scoring_distribution"]
 
 
 def run(kind, sample, **settings):
-    module = importlib.import_module(f"risk_pipeline.selection.{kind}")
+    module = kinds(SelectionSettings)[kind].model_construct().code
     return module.select(sample, kinds(SelectionSettings)[kind](**settings))
 
 
@@ -105,7 +105,7 @@ def test_time_consistency_follows_the_weights():
 def test_a_step_that_cannot_test_says_so(kind):
     frame, y, _ = planted()
     found = run(kind, Sample.of(frame, y))
-    assert found.kept == list(frame) and "untested" in found.exhibits[0].text
+    assert found.kept == list(frame) and "untested" in found.blocks[0].text
 
 
 def test_correlation_keeps_the_better_of_each_pair():
@@ -192,7 +192,7 @@ def test_adversarial_validation_drops_drifting_columns():
     sample = Sample.of(frame, y, time=TIME)
     assert dropped(run("adversarial_validation", sample, max_share=0.9)) == {"drifting", "new_codes"}
     capped = run("adversarial_validation", sample, max_share=0.1)
-    assert dropped(capped) == {"new_codes"} and capped.exhibits[-1].warning
+    assert dropped(capped) == {"new_codes"} and capped.blocks[-1].warning
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,7 @@ def test_moves_in_the_scoring_rows_are_found(kind, settings):
     found = run(kind, replace(sample, scoring_X=scoring), **settings)
     assert dropped(found) == {"noise_1", "noise_2"}
     assert kinds(SelectionSettings)[kind](**settings).sees_scoring_rows
-    assert any("scoring rows" in getattr(exhibit, "text", "") for exhibit in found.exhibits)
+    assert any("scoring rows" in getattr(block, "text", "") for block in found.blocks)
 
 
 def test_client_consistency_drops_what_only_names_the_client():
@@ -235,7 +235,7 @@ def test_columns_by_name():
         "noise_3",
     ]
     assert run("columns", sample, keep="noise_1", among="noise*").kept == [*SIGNAL, "noise_1"]
-    [warning] = run("columns", sample, drop="strng").exhibits
+    [warning] = run("columns", sample, drop="strng").blocks
     assert warning.warning and "Did you mean 'strong'" in warning.text
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection.forest_elimination import select
-from risk_pipeline.workflow.steps.vote import ForestElimination
+from risk_pipeline.selection.forest_elimination_settings import ForestElimination
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_cross_validation_chooses_the_count(sample):
 def test_cross_validation_is_not_flattered_by_choosing_among_noise():
     rng = np.random.default_rng(1)
     noise = Sample.of(pd.DataFrame(rng.normal(size=(300, 150))).add_prefix("x"), rng.integers(2, size=300))
-    assert select(noise, ForestElimination(trees=10, step=0.7)).exhibits[0].frame.AUC.max() < 0.58
+    assert select(noise, ForestElimination(trees=10, step=0.7)).blocks[0].frame.AUC.max() < 0.58
 
 
 def test_a_count_above_the_columns_keeps_all(sample):

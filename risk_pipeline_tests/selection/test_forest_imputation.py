@@ -6,7 +6,7 @@ from scipy.stats import chi2_contingency
 from risk_pipeline.core import stored
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.selection.forest_imputation import gap_statistic, select
-from risk_pipeline.workflow.steps.iterative import ForestImputation
+from risk_pipeline.selection.forest_imputation_settings import ForestImputation
 
 ROWS = 1500
 

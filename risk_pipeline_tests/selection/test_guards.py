@@ -9,9 +9,10 @@ from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.selection import leaks, usable
+from risk_pipeline.selection.leaks_settings import Leaks
 from risk_pipeline.selection.shared import histograms
+from risk_pipeline.selection.usable_settings import Usable
 from risk_pipeline.workflow.load import parse
-from risk_pipeline.workflow.steps.guards import Leaks, Usable
 
 ROWS = 6000
 HOURS = np.datetime64("2024-01-01", "us") + np.arange(ROWS) * np.timedelta64(20, "m")
@@ -110,7 +111,7 @@ def test_a_column_far_above_the_rest_is_named_and_kept():
     found = leaks.select(Sample.of(frame, y), Leaks())
     assert found.stop is None and found.kept == list(frame)
     assert found.verdicts.query("likely_leak")["column"].tolist() == ["paid", "paid_again"]
-    assert found.exhibits[0].warning and "'paid'" in found.exhibits[0].text
+    assert found.blocks[0].warning and "'paid'" in found.blocks[0].text
 
 
 def test_one_strong_column_among_fair_ones_is_no_suspect():

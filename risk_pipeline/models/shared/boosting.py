@@ -15,8 +15,8 @@ from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import is_category, matrix
 from risk_pipeline.errors import UserError
 from risk_pipeline.models.shared.sweep import Sweep
+from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
-from risk_pipeline.workflow.steps.boosting import XGBoost
 
 if TYPE_CHECKING:
     import xgboost

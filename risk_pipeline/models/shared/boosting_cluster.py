@@ -10,7 +10,7 @@ from distributed import Client
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.boosting import Binned, Trees, best_rounds
-from risk_pipeline.workflow.steps.boosting import XGBoost
+from risk_pipeline.models.xgboost_settings import XGBoost
 
 
 class Scattered(Binned):

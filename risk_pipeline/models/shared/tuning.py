@@ -1,6 +1,5 @@
 """Fitting a model of any kind, judging it on rows that it did not see, and grid search."""
 
-import importlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,13 +10,13 @@ from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
-from risk_pipeline.models.shared.rows import has_both, validation_masks, weighted
+from risk_pipeline.models.shared.fit_rows import has_both, validation_masks, weighted
 from risk_pipeline.workflow.step import ModelSettings
 
 
 def trained(sample: Sample, settings: ModelSettings) -> Model:
     """The model alone. A kind's `train` skips the held-out fits, which only early stopping needs."""
-    module = importlib.import_module(f"risk_pipeline.models.{settings.kind}")
+    module = settings.code
     if hasattr(module, "train") and not getattr(settings, "patience", 0):
         return module.train(sample, settings)
     earlier: dict[str, Any] = {}

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.exhibits import Exhibit, Note
+from risk_pipeline.core.report_blocks import Note, ReportBlock
 from risk_pipeline.names import fold, suggestion
-from risk_pipeline.workflow.steps.column_sets import Groups
+from risk_pipeline.selection.shared.options import Groups
 
 
 def matching(patterns: list[str], columns: list[str]) -> list[str]:
@@ -16,7 +16,7 @@ def matching(patterns: list[str], columns: list[str]) -> list[str]:
     return [c for c in columns if fold(c) in names or any(fnmatchcase(c, glob) for glob in patterns)]
 
 
-def unmatched(patterns: list[str], columns: list[str]) -> list[Exhibit]:
+def unmatched(patterns: list[str], columns: list[str]) -> list[ReportBlock]:
     """A warning about names that match nothing. It is no error, as an earlier step may have dropped them."""
     strays = [pattern for pattern in patterns if not matching([pattern], columns)]
     if not strays:
@@ -33,7 +33,7 @@ def by_missing_pattern(X: pd.DataFrame) -> list[list[str]]:
     return list(groups.values())
 
 
-def grouped(X: pd.DataFrame, groups: Groups) -> tuple[list[list[str]], list[Exhibit]]:
+def grouped(X: pd.DataFrame, groups: Groups) -> tuple[list[list[str]], list[ReportBlock]]:
     """Every column in one group (the first that names it, or its own), and any warning."""
     if groups == "missing_pattern":
         # Complete columns share no pattern worth the name.

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, mode
 
 from risk_pipeline.workflow.values import ColumnNames, Duration, Section, as_list
 
+Derivation = str
 Statistic = Literal["count", "sum", "mean", "deviation", "min", "max", "distinct", "last", "change", "excess", "ratio"]
 
 

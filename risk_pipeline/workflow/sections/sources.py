@@ -1,4 +1,4 @@
-"""Where tables come from and where results go."""
+"""Where tables come from."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -92,15 +92,8 @@ class Source(Section):
         return self
 
 
-class Publish(Section):
-    """The SQL database that results are written to."""
-
-    url: Url | None = None
-    """Its SQLAlchemy URL, with `${NAME}` for environment variables; by default a SQLite file in the store."""
-    prefix: str | None = Field(None, pattern=r"^[A-Za-z][A-Za-z0-9_]{0,29}$")
-    """What the tables' names begin with; by default the workflow's name and `_`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_short_form(cls, value: Any) -> Any:
-        return {} if value is True else {"url": value} if isinstance(value, str) else value
+Sources = Annotated[
+    list[Source],
+    BeforeValidator(as_list, json_schema_input_type=list[Source | str] | Source | str),
+    Field(min_length=1),
+]

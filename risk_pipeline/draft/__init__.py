@@ -1,0 +1,1 @@
+"""Drafting a workflow from the user's own files."""

@@ -1,0 +1,1 @@
+"""Reading files and queries into typed tables, and keeping copies of what was read."""

@@ -1,0 +1,91 @@
+"""The record of a workflow's inputs as they were last read and accepted."""
+
+from collections import Counter
+
+from pydantic import BaseModel
+
+from risk_pipeline.inputs.pieces import Kind
+
+MAIN = "table"
+KINDS: dict[str, Kind] = {"int64": "integer", "double": "number", "float": "number", "string": "text"}
+
+
+class Copy(BaseModel):
+    """One month of one file or query, kept as an Arrow file under the digest of its bytes."""
+
+    digest: str
+    rows: int
+    newest: str | None = None
+    ids: tuple[int, int] | None = None  # the range of a whole-number id
+
+
+class StagedPiece(BaseModel):
+    name: str
+    fingerprint: str
+    rows: int
+    types: dict[str, str]  # Arrow's name for each column's type
+    copies: dict[str, Copy]  # by month
+    set_aside: dict[str, int]
+    skipped: dict[str, int]  # lines that were no rows, such as titles and totals
+
+
+class StagedTable(BaseModel):
+    name: str
+    origin: str  # a signature of where the workflow says that the table is
+    reading: str  # and of how it is read
+    erased: str  # and of who was left out
+    columns: list[str]  # in the order first seen, which a new or reordered file leaves alone
+    pieces: list[StagedPiece]
+
+    @property
+    def types(self) -> dict[str, str]:
+        """For each column, the type that holds its values in every piece."""
+        widest = ("null", "int64", "float", "double", "timestamp[us]", "timestamp[us, tz=UTC]", "string")
+        seen: dict[str, set[str]] = {column: set() for column in self.columns}
+        for piece in self.pieces:
+            for column, name in piece.types.items():
+                seen[column].add(name)
+        return {
+            column: "double" if names - {"null"} in (set(), {"int64", "float"}) else max(names, key=widest.index)
+            for column, names in seen.items()
+        }
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """The kinds of the columns that have held a value."""
+        filled = {column for piece in self.pieces for column, name in piece.types.items() if name != "null"}
+        return {column: KINDS.get(name, "time") for column, name in self.types.items() if column in filled}
+
+    @property
+    def months(self) -> list[str]:
+        return sorted({month for piece in self.pieces for month in piece.copies})
+
+    def copies(self, month: str) -> list[Copy]:
+        return [piece.copies[month] for piece in self.pieces if month in piece.copies]
+
+    def digests(self, month: str) -> list[str]:
+        return [copy.digest for copy in self.copies(month)]
+
+    def rows(self, month: str) -> int:
+        return sum(copy.rows for copy in self.copies(month))
+
+    @property
+    def set_aside(self) -> Counter[str]:
+        return sum((Counter(piece.set_aside) for piece in self.pieces), Counter())
+
+
+class Manifest(BaseModel):
+    tables: dict[str, StagedTable] = {}  # MAIN, then the joins and the label's reports
+    superseded: dict[str, list[int]] = {}  # by month, hashes of ids whose latest row is in another month
+    matches: dict[str, tuple[str, str]] = {}  # by month: what was compared, and a digest of the joined rows
+
+    @property
+    def contents(self) -> dict[str, object]:
+        """Equal where the rows are, though files were renamed or saved again."""
+        return {
+            role: ({m: table.digests(m) for m in table.months}, table.set_aside) for role, table in self.tables.items()
+        }
+
+    @property
+    def main(self) -> StagedTable:
+        return self.tables[MAIN]

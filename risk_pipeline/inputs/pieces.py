@@ -1,0 +1,153 @@
+"""From a workflow's `table` to pieces that can be fingerprinted and read.
+
+Every table comes back with unique names and only these types: int64, float32, float64, string,
+timestamp[us] (in UTC where the source gave offsets), and null for a column without values. Its
+metadata counts the rows that were no data under b"set_aside", and lists the orders that its dates
+showed under b"day_first", both as JSON.
+"""
+
+import functools
+import glob
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from risk_pipeline import samples
+from risk_pipeline.errors import UserError
+from risk_pipeline.inputs import delimited, excel, parquet
+from risk_pipeline.inputs.cells import Cells
+from risk_pipeline.inputs.conversion import conform, typed
+from risk_pipeline.inputs.kinds import Hints, Kind, Piece, fingerprint, kind_of
+from risk_pipeline.names import fold, suggestion
+from risk_pipeline.workflow.sections.sources import Source
+
+__all__ = ["Hints", "Kind", "Piece", "conform", "kind_of", "pieces", "read_file", "table_name"]
+
+_TEXT = (*delimited.SUFFIXES, ".gz", ".zip")
+_READABLE = (*_TEXT, *parquet.SUFFIXES, *excel.SUFFIXES)
+_NOT_DATA = (".", "_", "~$")  # hidden files, Spark's markers and Excel's locks
+
+
+def pieces(source: Source, project: Path, time_column: str | None = None) -> list[Piece]:
+    """A piece for each file, for each month of a query that has `time_column`, or for a sample."""
+    if source.url:
+        from risk_pipeline.inputs.queries import query_pieces
+
+        return query_pieces(source, project, table_name([source]), time_column)
+    if source.sample:
+        return [_sample_piece(source)]
+    return [piece for path in _files(str(source.path), project) for piece in _file_pieces(path, project, source)]
+
+
+def table_name(sources: list[Source]) -> str:
+    source = sources[0]
+    if source.query:
+        found = re.search(r"(?:\bfrom\s+|^(?=\S+$))([\w.\"`]+)", source.query.strip(), re.I)
+        name = found[1].split(".")[-1] if found else ""
+    else:
+        stems = (re.sub(r"\[.*?]|\..*", "", part) for part in reversed(Path(source.path or "").parts))
+        stem = next((stem for stem in stems if re.search(r"[^\W_]", stem) and "=" not in stem), "")
+        name = source.sheet or source.part or source.sample or stem
+    return re.sub(r"[\W_]+", "_", name).strip("_") or "joined"
+
+
+def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
+    """One file, whose spelling of text, numbers and dates is that of the source `like`."""
+    if not path.is_file():
+        raise UserError(f"There is no file {path}. Check its path.")
+    spelling = {"encoding", "decimal", "percent", "day_first", "date_format", "missing"}
+    if like and like.path and Path(like.path).suffix == path.suffix:
+        spelling |= {"delimiter"} | ({"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set())
+    source = Source(path=str(path), **(like.model_dump(include=spelling) if like else {}))
+    return _read(path, str(path), source, None, hints)
+
+
+def _files(pattern: str, project: Path) -> list[Path]:
+    whole = project / Path(pattern).expanduser()
+    matches = [whole] if whole.exists() else [project / each for each in _globbed(pattern, project)]
+    files = {path for path in matches if path == whole or not path.name.startswith(_NOT_DATA)}
+    for folder in [path for path in files if path.is_dir()]:
+        inside = (Path(each) for each in _globbed("**", folder))
+        visible = (each for each in inside if not any(part.startswith(_NOT_DATA) for part in each.parts))
+        files |= {folder / each for each in visible if _is_table(each)}
+    if found := [path for path in files if path.is_file()]:
+        return sorted(found, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)), path))
+    beside = [path.name for path in whole.parent.glob("*")]
+    remedy = suggestion(whole.name, beside) if beside else "Paths are relative to the project's folder."
+    raise UserError(f"No file matches {pattern}. {remedy}")
+
+
+def _is_table(path: Path) -> bool:
+    """Hive names its files 000000_0. A LICENSE has no suffix either."""
+    return path.suffix.lower() in _READABLE if path.suffix else bool(re.search(r"\d", path.name))
+
+
+def _globbed(pattern: str, folder: Path) -> list[str]:
+    return glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+
+
+def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
+    name = (path.relative_to(project) if path.is_relative_to(project) else path).as_posix()
+    name += f", sheet {source.sheet}" if source.sheet else ""
+    status = path.stat()
+    runs: dict[str, list[int] | None] = {name: None}
+    if path.suffix.lower() in ("", *parquet.SUFFIXES) and status.st_size > parquet.LARGE_FILE_BYTES:
+        runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(path, name), 1)}
+    state = fingerprint(source, status.st_size, status.st_mtime_ns)
+    return [Piece(each, state, functools.partial(_read, path, each, source, run)) for each, run in runs.items()]
+
+
+def _read(path: Path, name: str, source: Source, groups: list[int] | None, hints: Hints) -> pa.Table:
+    cells, suffix = Cells(name, source, hints.zone), path.suffix.lower()
+    try:
+        if suffix in ("", *parquet.SUFFIXES):  # Hive's own files have no suffix
+            table = typed(parquet.read_parquet(path, name, groups), hints, cells)
+        elif suffix in excel.SUFFIXES:
+            table = excel.read_excel(path, hints, cells)
+        elif suffix in _TEXT:
+            table = delimited.read_delimited(path, hints, cells)
+        else:
+            raise UserError(f"{name} is not a kind of file that can be read. Use {', '.join(_READABLE)}.")
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error.strerror or error}. Check the file.") from None
+    return _with_partition(table, name, hints, cells)
+
+
+def _with_partition(table: pa.Table, name: str, hints: Hints, cells: Cells) -> pa.Table:
+    """Folders named KEY=VALUE, as Hive and Spark write them, are columns."""
+    present = set(map(fold, table.column_names))
+    for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", name):
+        if fold(unquote(key)) not in present:
+            cell = pa.array([None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)], pa.string())
+            one = typed(pa.table({unquote(key): cell}), hints, cells, infer=True)
+            table = table.append_column(one.field(0), pa.repeat(one[0][0], len(table)))
+    return table
+
+
+@functools.lru_cache(maxsize=2)
+def _generated(name: str, rows: int | None, seed: int) -> dict[str, pa.Table]:
+    generate = importlib.import_module(f"{samples.__name__}.{name}").generate
+    frames = generate(rows, seed) if rows else generate(seed=seed)
+    return {part: pa.Table.from_pandas(frame, preserve_index=False) for part, frame in frames.items()}
+
+
+def _sample_piece(source: Source) -> Piece:
+    sample, folder = str(source.sample), Path(samples.__file__).parent
+    code = {each.name: (folder / f"{each.name}.py").read_bytes() for each in pkgutil.iter_modules([str(folder)])}
+    known = [name for name, text in code.items() if b"\ndef generate(" in text]
+    if sample not in known:
+        raise UserError(f"There is no generated sample '{sample}'. {suggestion(sample, known)}")
+    name = f"generated {sample}" + (f", {source.part}" if source.part else "")
+
+    def read(hints: Hints) -> pa.Table:
+        tables = _generated(sample, source.rows, source.seed)
+        part = source.part or next(iter(tables))
+        if part not in tables:
+            raise UserError(f"The sample '{sample}' has no part '{part}'. {suggestion(part, tables)}")
+        return typed(tables[part], hints, Cells(name, source, hints.zone))
+
+    return Piece(name, fingerprint(source, code[sample]), read)

@@ -1,1 +1,0 @@
-"""What the members of the iterative combination share."""

@@ -1,1 +1,0 @@
-"""The parts of staged logistic regression: its terms, its solvers and the trials that measure a stage."""

@@ -1,1 +1,0 @@
-"""The parts of the balanced vote: clusters, balanced sets, voters and studies."""

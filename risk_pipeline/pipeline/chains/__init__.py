@@ -1,1 +1,0 @@
-"""The `supply_chain` recipe: its flags, rankings, and what the officer's page reads."""

@@ -1,0 +1,96 @@
+"""What is made from the stored scores: the review queue, a submission and the published tables."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.core.keys import to_frame
+from risk_pipeline.dataset.row_months import ROWS
+from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.evaluation.queue import review_queue
+from risk_pipeline.names import LABEL, TIME
+from risk_pipeline.publishing.files import csv_bytes
+from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.score_months import SCORES, client_key
+from risk_pipeline.store.folder import WHOLE, signature
+from risk_pipeline.workflow.registry import overridable
+
+Parts = dict[str, tuple[str, Callable[[], pd.DataFrame]]]  # by month: a digest, and how to load it
+Publication = tuple[Parts, list[str], list[str]]  # with the table's key and indexes
+
+
+def scored_months(snapshot: Snapshot) -> list[str]:
+    """The months that hold scores, and whose scores are up to date."""
+    return [m for m in snapshot.months if SCORES.is_fresh(snapshot, m) and SCORES.ensure(snapshot, m)["rows"]]
+
+
+def scores_with(snapshot: Snapshot, month: str, columns: list[str]) -> pd.DataFrame:
+    """A month's scores, with these columns of its rows."""
+    scores = SCORES.read(snapshot, month)
+    rows = ROWS.read(snapshot, month, [name for name in columns if name not in scores.column_names])
+    return to_frame(pa.Table.from_arrays(scores.columns + rows.columns, scores.column_names + rows.column_names))
+
+
+def write_queue(snapshot: Snapshot) -> pd.DataFrame:
+    """The queue of each day in the latest month."""
+    workflow, queue = snapshot.workflow, pd.DataFrame()
+    for month in scored_months(snapshot)[-1:]:
+        frame = to_frame(SCORES.read(snapshot, month).drop_columns(["trained_on", "flagged"]))
+        rows = to_frame(ROWS.read(snapshot, month, [TIME, *client_key(snapshot), *filter(None, [workflow.amount])]))
+        frame["day"] = snapshot.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]")
+        if workflow.amount:
+            frame["amount"] = rows[workflow.amount]
+        taken = {*frame.columns, "rank", "rows", "amount", "expected_loss"} - set(workflow.id)
+        client = {f"client_{name}" if name in taken else name: rows[name] for name in client_key(snapshot)}
+        queue = review_queue(frame.assign(**client), workflow.evaluation.daily_reviews, list(client))
+    snapshot.store.write(snapshot.store / "queue.csv", csv_bytes(queue))
+    return queue
+
+
+def write_submission(snapshot: Snapshot) -> pd.DataFrame:
+    workflow = snapshot.workflow
+    column = "client_probability" if workflow.client_mean else "probability"
+    frames = (scores_with(snapshot, month, [LABEL]) for month in snapshot.months)
+    rows = pd.concat(frame.loc[np.isnan(frame[LABEL]), [*workflow.id_columns, column]] for frame in frames)
+    rows = rows.rename(columns={column: workflow.label.column or "probability"})
+    snapshot.store.write(snapshot.store / "submission.csv", csv_bytes(rows))
+    return rows
+
+
+def _stored_scores(snapshot: Snapshot, month: str) -> pd.DataFrame:
+    return to_frame(snapshot.store.read_month("scores", month))
+
+
+@overridable("graph_steps")
+def recipe_publications(snapshot: Snapshot) -> dict[str, Publication]:
+    return {}
+
+
+def publications(snapshot: Snapshot) -> dict[str, Publication]:
+    stamps = {month: snapshot.store.stamp("scores", month) for month in snapshot.months}
+    scores: Parts = {
+        m: (stamp["inputs"], functools.partial(_stored_scores, snapshot, m)) for m, stamp in stamps.items() if stamp
+    }
+    found = {"scores": (scores, snapshot.workflow.id_columns, ["score"])}
+    version = versions.chosen(snapshot)
+    if (card := version.folder / "card" / "card.parquet").exists():
+        digest = signature(version.number, version.record["digest"])
+        found["card"] = (
+            {WHOLE: (digest, lambda: pd.read_parquet(card).assign(model_version=version.number))},
+            [],
+            [],
+        )
+    return found | recipe_publications(snapshot)
+
+
+def publish(snapshot: Snapshot, tables: dict[str, Publication]) -> pd.DataFrame:
+    from risk_pipeline.publishing.sql_tables import Publisher  # SQLAlchemy loads only where there is a database
+
+    assert snapshot.workflow.publish
+    publisher = Publisher(snapshot.workflow.publish, snapshot.store / "results.sqlite", snapshot.name, snapshot.project)
+    done = [publisher.publish(name, *publication) for name, publication in tables.items()]
+    columns = ["database", "table", "rows", "rows written"]
+    return pd.DataFrame([(publisher.place, each.table, each.rows, each.rows_written) for each in done], columns=columns)

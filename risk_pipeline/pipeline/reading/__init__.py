@@ -1,1 +1,0 @@
-"""Reading the input tables, and telling what changed."""

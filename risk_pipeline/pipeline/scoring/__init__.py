@@ -1,1 +1,0 @@
-"""Scores, and all that is made from them."""

@@ -1,1 +1,0 @@
-"""From stored features to a judged and numbered model."""

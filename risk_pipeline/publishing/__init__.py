@@ -1,0 +1,1 @@
+"""Writing results to SQL tables and to files for people."""

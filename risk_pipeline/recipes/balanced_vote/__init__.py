@@ -1,0 +1,1 @@
+"""A vote of models that each learn from a balanced set."""

@@ -1,0 +1,1 @@
+"""Card fraud, from each client's history."""

@@ -1,0 +1,1 @@
+"""Five kinds of model, combined and fitted again on their own outputs."""

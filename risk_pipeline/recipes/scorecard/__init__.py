@@ -1,0 +1,1 @@
+"""Points cards for lenders."""

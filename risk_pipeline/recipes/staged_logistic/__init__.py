@@ -1,0 +1,1 @@
+"""Logistic regression that gains its columns in stages."""

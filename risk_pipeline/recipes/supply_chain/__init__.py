@@ -1,0 +1,1 @@
+"""The risk of customs declarations, firms and chains."""

@@ -1,0 +1,182 @@
+"""The declarations, chains and firms of the last years, from the riskiest."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.core.keys import key_codes, to_frame
+from risk_pipeline.dataset.row_months import ROWS
+from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.errors import UserError
+from risk_pipeline.features.joins import joined_columns
+from risk_pipeline.inputs.manifest import MAIN
+from risk_pipeline.names import LABEL, TIME
+from risk_pipeline.publishing.digests import DIGEST, row_digests
+from risk_pipeline.recipes.supply_chain import flags
+from risk_pipeline.recipes.supply_chain.roll_up import rolled_up
+from risk_pipeline.recipes.supply_chain.score_columns import flags_read, is_listed, worded
+from risk_pipeline.recipes.supply_chain.training_rows import FirmRows
+from risk_pipeline.recipes.supply_chain.workflow_keys import of, roles
+from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.score_months import SCORES
+from risk_pipeline.store.folder import WHOLE, signature
+
+FOLDER = "rankings"
+KINDS = ("declarations", "chains", "firms")
+
+
+def period(snapshot: Snapshot) -> tuple[np.datetime64, np.datetime64]:
+    """The ranked days. They end with that of the newest declaration, and the rankings are as of then."""
+
+    def find() -> tuple[np.datetime64, np.datetime64]:
+        for month in reversed(snapshot.months):
+            if ROWS.ensure(snapshot, month)["rows"]:
+                newest = snapshot.clock.local(ROWS.read(snapshot, month, [TIME])[TIME].to_numpy()[-1:])[0]
+                end = snapshot.clock.instant(str(newest.astype("datetime64[D]") + 1))
+                return end - np.timedelta64(of(snapshot).supply_chain.ranked), end
+        raise UserError(f"{snapshot.name} has no declarations to rank. Check `months`.")
+
+    return snapshot.remember("ranked period", find)
+
+
+def months_from(snapshot: Snapshot, start: np.datetime64) -> list[str]:
+    first = snapshot.clock.month_of(start)
+    return [month for month in snapshot.months if month >= first and ROWS.ensure(snapshot, month)["rows"]]
+
+
+def inputs(snapshot: Snapshot) -> str:
+    """A signature of all that the rankings are made from. A firm's flag can change with no declaration."""
+    scores = [SCORES.ensure(snapshot, month)["inputs"] for month in months_from(snapshot, period(snapshot)[0])]
+    sides = [table.digests(WHOLE) for role, table in snapshot.manifest.tables.items() if role != MAIN]
+    return signature(scores, sides, of(snapshot).settings("supply_chain", "amount"))
+
+
+def ensure(snapshot: Snapshot, kind: str) -> dict[str, Any]:
+    """The ranking's stamp, with `rewritten` if this call made it."""
+    stamp = snapshot.store.stamp(FOLDER, kind)
+    if stamp.get("inputs") == inputs(snapshot):
+        return stamp
+    frame = {"declarations": _declarations, "chains": _chains, "firms": _firms}[kind](snapshot)
+    frame = frame.assign(model_version=versions.scoring(snapshot)[""].number)
+    frame = frame.iloc[np.lexsort((-frame["probability"].to_numpy(), -frame["level"].cat.codes.to_numpy()))]
+    table = pa.Table.from_pandas(frame.drop(columns=["_month", "_position"], errors="ignore"), preserve_index=False)
+    stamp = {"inputs": inputs(snapshot), "rows": len(table), "high_risk": int(frame["high_risk"].sum())}
+    snapshot.store.write_table(snapshot.store.month_file(FOLDER, kind), table, stamp)
+    return stamp | {"rewritten": True}
+
+
+def read(snapshot: Snapshot, kind: str) -> pa.Table:
+    ensure(snapshot, kind)
+    return snapshot.store.read_month(FOLDER, kind)
+
+
+def _declarations(snapshot: Snapshot) -> pd.DataFrame:
+    """In time order, with each firm's flag as it was on the day and its name as it is now."""
+
+    def gather() -> pd.DataFrame:
+        workflow, (start, _) = of(snapshot), period(snapshot)
+        shown = roles(workflow) | {"commodity": workflow.entities["commodity"][0], "time": TIME, "seized": LABEL}
+        shown |= {"value": workflow.amount} if workflow.amount else {}
+        parts = []
+        for month in months_from(snapshot, start):
+            rows = ROWS.read(snapshot, month, [*shown.values(), *flags_read(snapshot)])
+            scores = SCORES.read(snapshot, month)
+            columns = {name: scores[name] for name in workflow.id} | {n: rows[c] for n, c in shown.items()}
+            columns |= dict(zip(scores.column_names, scores.columns, strict=True))
+            for role in roles(workflow) if workflow.supply_chain.dishonest else ():
+                columns[f"{role}_listed"] = is_listed(snapshot, rows, role)
+            columns |= {
+                "_month": np.full(len(rows), snapshot.months.index(month)),
+                "_position": np.arange(len(rows)),
+            }
+            parts.append(pa.table(columns).slice(np.searchsorted(rows[TIME].to_numpy(), start)))
+        frame = to_frame(pa.concat_tables(parts).drop_columns(["band", "flagged", "trained_on"]))
+        frame["time"] = snapshot.clock.local(frame["time"].to_numpy())
+        for role in roles(workflow):
+            codes, ids = pd.factorize(frame[role])
+            if (names := standing(snapshot, role, pd.Series(ids))[0]) is not None:
+                frame[f"{role}_name"] = names.array.take(codes, allow_fill=True)
+        return frame
+
+    return snapshot.remember("ranked declarations", gather)
+
+
+def standing(snapshot: Snapshot, role: str, ids: pd.Series) -> tuple[pd.Series | None, np.ndarray]:
+    """These firms' names and flags, as of the rankings."""
+    workflow, chain = of(snapshot), of(snapshot).supply_chain
+    now = np.full(len(ids), period(snapshot)[1])
+    rows = pa.table({roles(workflow)[role]: pa.array(ids, pa.string()), TIME: now})
+    for number, join in enumerate(workflow.join, 1):
+        if join.name in (f"{role}_register", f"{role}_listing"):
+            for name, _, values in joined_columns(rows, snapshot.sides[f"join_{number}"], join, join.name):
+                rows = rows.append_column(f"{join.name}_{name}", values)
+    named = chain.facts(role).get("name")
+    names = rows[named].cast(pa.string()).to_pandas() if named else None
+    return names, is_listed(snapshot, rows, role)
+
+
+def _with_levels(snapshot: Snapshot, who: pd.DataFrame, rolled: pd.DataFrame, listed: np.ndarray) -> pd.DataFrame:
+    band = versions.scoring(snapshot)[""].bundle.band(rolled["score"].to_numpy())
+    return pd.concat([who.assign(**flags.levels(band, listed)), rolled], axis="columns")
+
+
+def _codes(frame: pd.DataFrame) -> np.ndarray:
+    return key_codes(pa.Table.from_pandas(frame, preserve_index=False))
+
+
+def _chains(snapshot: Snapshot) -> pd.DataFrame:
+    rows, firms = _declarations(snapshot), list(roles(of(snapshot)))
+    scale = versions.scoring(snapshot)[""].bundle.scale
+    rolled = rolled_up(rows, _codes(rows[firms]), of(snapshot).supply_chain.roll_up, scale)
+    who = rows.loc[rolled.index, [*firms, *(name for role in firms if (name := f"{role}_name") in rows)]]
+    listed = {f"{role}_listed": standing(snapshot, role, who[role])[1] for role in firms}
+    who = who.assign(**listed) if of(snapshot).supply_chain.dishonest else who
+    return _with_levels(snapshot, who, rolled, np.any([*listed.values()], axis=0))
+
+
+def _firms(snapshot: Snapshot) -> pd.DataFrame:
+    rows, chain, parts = _declarations(snapshot), of(snapshot).supply_chain, []
+    scale = versions.scoring(snapshot)[""].bundle.scale
+    for role in roles(of(snapshot)):
+        rule = "latest" if chain.firm_list else chain.roll_up
+        rolled = rolled_up(rows, _codes(rows[[role]]), rule, scale, chain.steadying).sort_index()
+        if chain.firm_list and len(rolled):
+            rolled = rolled.assign(**_own_scores(snapshot, role, rows.loc[rolled.index], list(rolled)))
+        who = pd.DataFrame({"role": role, "firm": rows.loc[rolled.index, role]})
+        if f"{role}_name" in rows:
+            who["name"] = rows.loc[rolled.index, f"{role}_name"]
+        parts.append(_with_levels(snapshot, who, rolled, standing(snapshot, role, who["firm"])[1]))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _own_scores(snapshot: Snapshot, role: str, latest: pd.DataFrame, columns: list[str]) -> dict[str, Any]:
+    """What the model was trained to give: a firm's score from its own row."""
+    bundle = versions.scoring(snapshot)[""].bundle
+    chosen = FirmRows.of(latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role))
+    features = to_frame(chosen.read(snapshot, None, snapshot.layout.context))
+    scores = bundle.score(features, worded(snapshot, of(snapshot).reasons))
+    return {name: scores[name].array for name in columns if name in scores}
+
+
+def publications(snapshot: Snapshot) -> dict[str, Any]:
+    """Each ranking by the month of the last declaration. A night touches a few rows of most months."""
+    keys = {"declarations": of(snapshot).id, "chains": [], "firms": ["role", "firm"]}
+    found = {}
+    for kind in KINDS:
+        table = read(snapshot, kind)
+        month = table["time" if kind == "declarations" else "last"].to_numpy().astype("datetime64[M]")
+        hashes, parts = row_digests(to_frame(table)), {}
+        table = table.append_column(DIGEST, [hashes])
+        for each in np.unique(month):
+            digest = signature(table.column_names, int(hashes[month == each].sum()))
+            parts[str(each)] = (digest, functools.partial(_part, table, month == each))
+        indexes = ["score", *(roles(of(snapshot)) if kind == "chains" else ())]
+        found[kind] = (parts, keys[kind], indexes)
+    return found
+
+
+def _part(table: pa.Table, rows: np.ndarray) -> pd.DataFrame:
+    return to_frame(table.filter(rows))

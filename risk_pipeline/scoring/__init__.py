@@ -1,0 +1,1 @@
+"""Model versions, and the one route from rows to scores."""

@@ -1,0 +1,125 @@
+"""The route from new rows to their scores, for `score`, `Scorer` and served pages. Nothing is stored.
+
+A night takes the same steps (`assemble`, the history engine, `with_features`, `scored`) a month at a time.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from risk_pipeline import names
+from risk_pipeline.core.keys import among, key_hashes
+from risk_pipeline.dataset.feature_months import with_features
+from risk_pipeline.dataset.past import history_of_new
+from risk_pipeline.dataset.snapshot import Snapshot, Workspace
+from risk_pipeline.errors import UserError
+from risk_pipeline.features.assembly import assemble
+from risk_pipeline.inputs.cells import Cells
+from risk_pipeline.inputs.conversion import typed
+from risk_pipeline.inputs.manifest import MAIN
+from risk_pipeline.inputs.pieces import read_file
+from risk_pipeline.inputs.repeats import unique_rows
+from risk_pipeline.inputs.staging import with_types
+from risk_pipeline.names import LABEL, TIME
+from risk_pipeline.scoring import score_months, versions
+
+
+def ready_to_score(workspace: Workspace) -> Snapshot:
+    """The accepted inputs, with the versions that score loaded, so that nothing changes under the caller."""
+    versions.chosen(workspace)
+    snapshot = workspace.accepted()
+    versions.scoring(snapshot)
+    return snapshot
+
+
+def score_file(snapshot: Snapshot, path: Path, reading: dict[str, Any]) -> tuple[pa.Table, dict[str, int]]:
+    """Scores in the file's order, and the rows set aside by reason."""
+    like = snapshot.workflow.table[0].model_copy(update={"path": str(path), **reading} if reading else {})
+    table = read_file(path, snapshot.inputs[MAIN].hints(snapshot.manifest.main), like)
+    return score_table(snapshot, table, str(path))
+
+
+def score_frame(snapshot: Snapshot, rows: pd.DataFrame) -> pa.Table:
+    where, hints = "the data frame", snapshot.inputs[MAIN].hints(snapshot.manifest.main)
+    try:
+        table = pa.Table.from_pandas(rows, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise UserError(f"{where} cannot be read: {error}. Give each column one type.") from None
+    return score_table(snapshot, typed(table, hints, Cells(where, snapshot.workflow.table[0], hints.zone)), where)[0]
+
+
+def score_table(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
+    table = snapshot.inputs[MAIN].prepared(table, where, snapshot.layout.schema.names)
+    rows, set_aside = _whole_rows(snapshot, table, where)
+    reasons = snapshot.workflow.reasons.model_copy(update={"rows": "all"})
+    scored = score_months.scored(snapshot, features_of(snapshot, rows, score_months.columns_read(snapshot)), reasons)
+    if snapshot.workflow.client_mean and len(rows):
+        scored = scored.append_column("client_probability", pa.array(_client_means(snapshot, rows, scored)))
+    return scored, set_aside
+
+
+def features_of(snapshot: Snapshot, rows: pa.Table, names: Iterable[str]) -> pa.Table:
+    """These features and columns of assembled rows."""
+    names = dict.fromkeys(names)
+    wanted = [feature for feature in snapshot.layout.history.features if feature.name in names]
+    return with_features(snapshot, rows, history_of_new(snapshot, rows, wanted), names)
+
+
+def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
+    """The rows as the `rows` stage would make them, in the order given."""
+    workflow, main, layout = snapshot.workflow, snapshot.inputs[MAIN], snapshot.layout
+    types = snapshot.manifest.main.types
+    for column in sorted(_needed(snapshot) & types.keys() - set(table.column_names)):
+        raise UserError(
+            f"{where} has no column '{column}', which the model needs. {names.suggestion(column, table.column_names)}"
+        )
+    for column in filter(None, [main.time and TIME, *workflow.id[:1] * (len(workflow.id) == 1)]):
+        if table[column].null_count:
+            row = pc.index(table[column].is_null(), True).as_py() + 1
+            raise UserError(
+                f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
+            )
+    texts = [field.name for field in table.schema if field.type == pa.string() and field.name in types]
+    always_empty = types.keys() - snapshot.manifest.main.kinds.keys()
+    types |= dict.fromkeys({*workflow.id, *main.unused, *always_empty}.intersection(texts), "string")
+    joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
+    given = with_types(table, joined, where, snapshot.clock.zone) if joined else None
+    rows = with_types(table, types, where, snapshot.clock.zone)
+    keep, set_aside = unique_rows(rows, workflow.id, workflow.keep_latest, where)
+    sides = {
+        role: snapshot.staging.current(side, snapshot.manifest.tables[role])
+        for role, side in snapshot.inputs.items()
+        if role != MAIN
+    }
+    rows = assemble(rows, sides, workflow, snapshot.inputs, given).rows.filter(keep)
+    label_sources = layout.sources_of([workflow.label.column or ""]) & types.keys()
+    if any(name not in table.column_names or table[name].null_count == len(table) for name in label_sources):
+        # What a derived label makes of no value at all is no label.
+        rows = rows.set_column(rows.column_names.index(LABEL), LABEL, [np.full(len(rows), np.nan, np.float32)])
+    return rows, dict(set_aside)
+
+
+def _needed(snapshot: Snapshot) -> set[str]:
+    layout, read = snapshot.layout, score_months.columns_read(snapshot)
+    inputs = [column for name in read if name in layout.origins for column in layout.origins[name].inputs]
+    needed = layout.sources_of([*read, *inputs])
+    if needed & layout.copy_of.keys():
+        needed |= {column for join in snapshot.workflow.join for column in join.key}
+    return needed
+
+
+def _client_means(snapshot: Snapshot, rows: pa.Table, scored: pa.Table) -> np.ndarray:
+    time, id = rows[TIME].to_numpy(), snapshot.workflow.id
+    columns = list(dict.fromkeys([*score_months.client_key(snapshot), TIME]))
+    parts = []
+    for month in score_months.months_averaged(snapshot, time.min(), snapshot.clock.month_of(time.max())):
+        past = score_months.client_rows(snapshot, month)
+        past = past.filter(~among(key_hashes(past.select(id or columns)), key_hashes(rows.select(id or columns))))
+        parts.append(past.select([*columns, "_probability"]))
+    parts.append(rows.select(columns).append_column("_probability", scored["probability"]))
+    return score_months.client_means(snapshot, pa.concat_tables(parts, promote_options="permissive"))[-len(rows) :]

@@ -1,0 +1,1 @@
+"""What every served workflow shares: the application and its access rules."""

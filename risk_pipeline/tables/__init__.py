@@ -1,1 +1,0 @@
-"""Reading sources, joining them and publishing to SQL."""

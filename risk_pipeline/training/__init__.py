@@ -1,0 +1,1 @@
+"""From stored features to a tested and numbered model."""

@@ -1,0 +1,120 @@
+"""What the data held: rows read and set aside, labels by month, and the split."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from risk_pipeline.core.keys import among, row_hashes, shown
+from risk_pipeline.core.outcomes import Part
+from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
+from risk_pipeline.dataset.row_months import ROWS, accounts
+from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.features.joins import comparable
+from risk_pipeline.features.labels import never_seen
+from risk_pipeline.names import TIME
+from risk_pipeline.training.row_set import RowSet
+from risk_pipeline.training.split import first_instant, split
+from risk_pipeline.workflow.values import format_duration
+
+MANY_SET_ASIDE = 0.01
+
+
+def coverage(snapshot: Snapshot) -> Part:
+    """Its state is the split in a few words."""
+    chosen, rows = split(snapshot), accounts(snapshot)
+    sides = {"train": _side(snapshot, chosen.train), "test": _side(snapshot, chosen.test)}
+    months = [_month(snapshot, index, chosen.train, chosen.test) for index in range(len(snapshot.months))]
+    fates = {"read": rows["read"], "scored": rows["kept"]} | {
+        f"set aside: {why}": n for why, n in rows["set_aside"].items()
+    }
+    blocks: list[ReportBlock] = [
+        Table(
+            "The split",
+            pd.DataFrame([{"side": name, **side} for name, side in sides.items()]),
+            percent=["bad rate"],
+        ),
+        Table("Rows", pd.DataFrame(fates.items(), columns=["fate", "rows"])),
+        Table("Label coverage", pd.DataFrame(months), percent=["labelled"]),
+    ]
+    if rows["kept"] < rows["read"] * (1 - MANY_SET_ASIDE):
+        reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
+        blocks.append(Note(f"Of {rows['read']:,} rows read, these are set aside: {reasons}.", warning=True))
+    figures: dict[str, Any] = {"input_rows": rows, "split": sides, "label_coverage": months}
+    if (share := _short_history(snapshot, chosen.train)) is not None:
+        figures["short_history_share"] = share
+        text = f"{share:.0%} of training rows have a window that reaches back before the data begins."
+        blocks.append(Note(text + " `split.warm_up` leaves the first of them out." * (share > 0)))
+    blocks += [Note(text, warning=True) for text in (*_likely_slips(snapshot), *_on_the_gap(snapshot))]
+    words = (
+        f"{name} {side['first day']} to {side['last day']}" if chosen.periods else f"{side['rows']:,} {name} rows"
+        for name, side in sides.items()
+    )
+    return Part(", ".join(words), blocks, figures)
+
+
+def _side(snapshot: Snapshot, rows: RowSet) -> dict[str, Any]:
+    side = {
+        "rows": len(rows),
+        "bad": int(rows.y.sum()),
+        "bad rate": float(np.average(rows.y, weights=rows.weight)),
+    }
+    if rows.time is None:
+        return side
+    first, last = snapshot.clock.local(rows.time[[0, -1]]).astype("datetime64[D]")
+    return side | {"first day": str(first), "last day": str(last)}
+
+
+def _month(snapshot: Snapshot, index: int, train: RowSet, test: RowSet) -> dict[str, Any]:
+    stamp = ROWS.ensure(snapshot, snapshot.months[index])
+    return {
+        "month": snapshot.months[index],
+        **{name: stamp[name] for name in ("rows", "good", "bad")},
+        "labelled": (stamp["good"] + stamp["bad"]) / stamp["rows"] if stamp["rows"] else np.nan,
+        "train": int((train.month == index).sum()),
+        "test": int((test.month == index).sum()),
+    }
+
+
+def _short_history(snapshot: Snapshot, train: RowSet) -> float | None:
+    plan = snapshot.layout.history
+    if train.time is None or not plan.features:
+        return None
+    return (
+        1.0 if plan.reach is None else float(np.mean(train.time - np.timedelta64(plan.reach) < first_instant(snapshot)))
+    )
+
+
+def _likely_slips(snapshot: Snapshot) -> Iterator[str]:
+    workflow, manifest, zone = snapshot.workflow, snapshot.manifest, snapshot.clock.zone
+    label = workflow.label
+    of_rows = label.column in snapshot.layout.schema.names and workflow.learns_from_rows
+    if of_rows and (label.bad or label.good or label.grades):
+        values = pa.concat_tables(ROWS.read(snapshot, month, [str(label.column)]) for month in snapshot.months)
+        if unseen := never_seen(values[0], label):
+            yield f"No row's label is {' or '.join(map(repr, unseen))}. Check the spelling under `label`."
+    our_keys = defaultdict(list)  # a table that is joined for several roles need meet only one
+    sides = {side.origin: side for side in snapshot.inputs.values() if side.our_key}
+    for side in snapshot.inputs.values():
+        our_keys[side.origin].append(side.our_key)
+    for origin, side in sides.items():
+        table, main = snapshot.sides[side.role], manifest.main
+        if len(table) and all(set(key) <= set(main.columns) for key in our_keys[origin]):
+            theirs = table.select(side.key)
+            ours = (snapshot.staging.read(main, month, zone, key) for key in our_keys[origin] for month in main.months)
+            if not any(among(*map(row_hashes, comparable(each, theirs))).any() for each in ours):
+                yield f"No row meets the table {side.name}, whose keys look like {shown(theirs, 0)}. Check the key."
+        if side.time and (undated := table[TIME].null_count):
+            yield f"{undated:,} rows of {side.name} have no '{side.time}', so they never count. Fill it in."
+
+
+def _on_the_gap(snapshot: Snapshot) -> Iterator[str]:
+    workflow, periods = snapshot.workflow, split(snapshot).periods
+    gap, wait = format_duration(workflow.gap), workflow.label.known_after
+    if periods and wait and workflow.gap < wait:
+        yield f"The gap before the test is shortened to {gap}, though labels take {format_duration(wait)}."
+    if periods and workflow.split.train and periods.train[1] < snapshot.clock.days(workflow.split.train)[1]:
+        yield f"Training ends before `split.train` does, to leave {gap} before the test."

@@ -1,0 +1,105 @@
+"""Storing a fitted bundle as a numbered version, with all that an auditor asks for."""
+
+import hashlib
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from risk_pipeline import __version__
+from risk_pipeline.core import stored
+from risk_pipeline.core.keys import key_hashes
+from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.inputs.kinds import kind_of
+from risk_pipeline.monitoring.reference import Reference
+from risk_pipeline.scorecard import card_settings as step
+from risk_pipeline.scorecard.fitted_card import Card
+from risk_pipeline.scoring.bundle import Bundle
+from risk_pipeline.scoring.versions import Version, definitions, identity, versions
+from risk_pipeline.store.folder import as_record, signature, write_durably
+from risk_pipeline.training.fitting import Fitting
+from risk_pipeline.training.report import Report
+from risk_pipeline.workflow.schema import Workflow
+
+LIBRARIES = ("dagster", "duckdb", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+FIGURES = ("auc", "average_precision", "ks", "rows", "bad")
+
+
+def digest(workflow: Workflow, bundle: Bundle) -> str:
+    return signature(hashlib.sha256(stored.dumps(bundle)).hexdigest(), definitions(workflow))
+
+
+def register(
+    fitting: Fitting,
+    bundle: Bundle,
+    report: Report,
+    passed: bool,
+    reference: Reference,
+    refit_of: int | None = None,
+) -> Version:
+    """A model that equals the latest version keeps its number, and only its report is written again."""
+    snapshot, store = fitting.snapshot, fitting.snapshot.store
+    earlier, same = versions(snapshot), digest(snapshot.workflow, bundle)
+    latest = [each for each in earlier if each is earlier[-1] or each.number == earlier[-1].record["refit_of"]]
+    if version := next((each for each in latest if each.record["digest"] == same), None):
+        for name, text in report.files(version.number).items():
+            store.write(version.folder / name, text)
+        return version
+    number = earlier[-1].number + 1 if earlier else 1
+    ids = fitting.rows.read(snapshot, [], identity(snapshot))
+    record = {
+        "version": number,
+        "trained_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "model": snapshot.workflow.model,
+        "passed": passed,
+        "refit_of": refit_of,
+        "training_rows": len(fitting.rows),
+        "figures": {name: report.metrics.get(name) for name in FIGURES},
+        "digest": same,
+        "identity": identity(snapshot),
+        "joined": list(snapshot.layout.copy_of),
+        **_provenance(fitting),
+    }
+    files: dict[str, bytes | str] = {
+        "bundle.zip": stored.dumps(bundle),
+        "trained.zip": stored.dumps(np.sort(key_hashes(ids))),
+        "reference.zip": stored.dumps(reference),
+        "record.json": as_record(record),
+        **report.files(number),
+        **_card_files(snapshot, bundle),
+    }
+    with store.replacing(store / "models" / str(number)) as folder:
+        for name, data in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_durably(folder / name, data)
+    return Version(store / "models" / str(number))
+
+
+def _provenance(fitting: Fitting) -> dict[str, Any]:
+    pieces = [piece for table in fitting.snapshot.manifest.tables.values() for piece in table.pieces]
+    return {
+        "definitions": definitions(fitting.workflow),
+        "settings": fitting.workflow.settings(),
+        "inputs": [
+            {
+                "name": piece.name,
+                "rows": piece.rows,
+                "fingerprint": signature([copy.digest for copy in piece.copies.values()]),
+            }
+            for piece in pieces
+        ],
+        "libraries": {"risk-pipeline": __version__}
+        | {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)},
+    }
+
+
+def _card_files(snapshot: Snapshot, bundle: Bundle) -> dict[str, bytes]:
+    workflow = snapshot.workflow
+    if not isinstance(bundle.model, Card) or not isinstance(workflow.models[workflow.model], step.Card):
+        return {}
+    from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
+
+    known, missing = {field.name: kind_of(field.type) for field in snapshot.layout.schema}, workflow.table[0].missing
+    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands, known, missing)
+    return {f"card/{name}": data for name, data in exported.items()}
