@@ -47,7 +47,6 @@ def assess(view: OfficerView, question: Question, in_full: bool = False) -> Asse
     table = features_of(snapshot, rows, [name for name in names if name not in unknown])
     for name in unknown:
         table = table.append_column(name, [np.full(len(rows), np.nan, np.float32)])
-    table = table.select(names)
     features = to_frame(table.select(read))
     bundle, reasons = _without(view, features, left_out), workflow.reasons.model_copy(update={"rows": "all"})
     typed = bundle.typed(features)

@@ -17,7 +17,7 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.recipes.supply_chain import rankings
 from risk_pipeline.recipes.supply_chain.pasted import folded
 from risk_pipeline.recipes.supply_chain.score_columns import detail_columns
-from risk_pipeline.recipes.supply_chain.workflow_keys import firm_joins, of, roles
+from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
 from risk_pipeline.store.folder import Store, read_record, signature
 
@@ -102,11 +102,10 @@ def _directory(snapshot: Snapshot, past: pa.Table) -> pd.DataFrame:
     for entity, key in keys.items():
         ids = pa.chunked_array([pc.unique(past[key]) if key in past.column_names else []], pa.string())
         add(entity, ids, ids)
-    numbers = {join.name: number for number, join in enumerate(workflow.join, 1)}
-    for name, join in {str(join.name).partition("_")[2]: join for join in firm_joins(workflow)}.items():
-        table, [firm] = snapshot.sides[f"join_{numbers[join.name]}"], join.their_key or join.key
-        if name in ("register", "penalties", "listing"):
-            add(name, table[firm], table[firm])
+    sides = {name: side for role in roles(workflow) for name, side in firm_tables(workflow, role).items()}
+    for name, side in sides.items():
+        table, [firm] = snapshot.sides[side], snapshot.inputs[side].key
+        add(name, table[firm], table[firm])
         if register and register.name and name == "register":
             add(name, table[firm], table[register.name])
     return pd.concat(parts)

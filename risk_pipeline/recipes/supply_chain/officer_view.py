@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import to_frame
-from risk_pipeline.dataset.indexed import Indexed
+from risk_pipeline.dataset.indexed import Indexed, hashed
 from risk_pipeline.dataset.past import indexed_past, stored_rows
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
@@ -18,7 +19,7 @@ from risk_pipeline.names import TIME
 from risk_pipeline.recipes.supply_chain import officer_files, rankings
 from risk_pipeline.recipes.supply_chain.pasted import commodity_codes, folded, tidied
 from risk_pipeline.recipes.supply_chain.score_columns import detail_columns, route_columns
-from risk_pipeline.recipes.supply_chain.workflow_keys import firm_joins, of, roles
+from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
 
 MOST_FIRMS = 200  # of those that a search matches, the riskiest so many have their rows looked up
@@ -59,9 +60,7 @@ class OfficerView:
         pinned = {"model_version": self.record["model_version"], "challenger_version": None}
         self.snapshot = snapshot = replace(workspace, workflow=workflow.model_copy(update=pinned)).accepted()
         self.workflow, self.roles = of(snapshot), roles(workflow)
-        self.joins = {f"join_{number}": join for number, join in enumerate(workflow.join, 1)}
-        of_firms = {join.name for join in firm_joins(workflow)}
-        self.firm_joins = {role: join for role, join in self.joins.items() if join.name in of_firms}
+        self.firm_tables = {role: firm_tables(workflow, role) for role in self.roles}
         self.bundle, self.types = versions.scoring(snapshot)[""].bundle, snapshot.manifest.main.types
         self.details, self.route = detail_columns(snapshot), route_columns(snapshot)
         self.start, self.end = (np.datetime64(self.record[key]) for key in ("start", "end"))
@@ -70,6 +69,7 @@ class OfficerView:
         self.rankings = {kind: officer_files.read(snapshot.store, self.record, kind) for kind in rankings.KINDS}
         self.directory = officer_files.read(snapshot.store, self.record, "directory")
         self.sides = {role: Indexed(table) for role, table in snapshot.sides.items()}
+        self._timed = {role: self._with_a_time_of_day(table) for role, table in snapshot.sides.items()}
         months = rankings.months_from(snapshot, self.start)
         self.declarations = Indexed(stored_rows(snapshot, months, [TIME, *snapshot.layout.context, *self.details]))
         indexed_past(snapshot, self.start)  # now, while the night's files are sure to be there
@@ -114,8 +114,7 @@ class OfficerView:
         while end < len(texts) and str(texts[end]) == wanted:
             end += 1
         rows = self.directory.table[first:end].to_pylist() if end > first else []
-        tables = {str(join.name).removeprefix(f"{entity}_") for join in self.firm_joins.values()}
-        return [row for row in rows if row["entity"] == entity or row["entity"] in tables]
+        return [row for row in rows if row["entity"] in (entity, *self.firm_tables.get(entity, ()))]
 
     def ids(self, entity: str, text: str) -> list[str]:
         """The firms of this role, the commodities or the values of this column that a text spells or names."""
@@ -135,19 +134,20 @@ class OfficerView:
         spellings = commodity_codes(text, self.snapshot.remember("width of codes", width))
         return next(filter(None, (self.ids("commodity", each) for each in spellings)), [])
 
-    def side_rows(self, role: str, rows: pa.Table) -> pa.Table:
-        """As much of a joined table as gives these rows what the whole would."""
-        side, join, clock = self.sides[role], self.snapshot.inputs[role], self.snapshot.clock
-        if not set(join.our_key) <= set(rows.column_names):
-            return side.table
+    def side_rows(self, rows: pa.Table) -> dict[str, pa.Table]:
+        """As much of each joined table as gives these rows what the whole would."""
+        hashes, found = cache(lambda *key: hashed(rows.select(key))), {}
+        for name, side in self.sides.items():
+            join, found[name] = self.snapshot.inputs[name], side.table
+            if set(join.our_key) <= set(rows.column_names):
+                own = side.with_hashes(join.key, hashes(*join.our_key))
+                found[name] = side.table.take(np.union1d(own, self._timed[name]))
+        return found
 
-        def with_a_time_of_day() -> np.ndarray:
-            """One such row, since a table that holds only dates is joined by whole days."""
-            time = side.table[TIME].to_numpy() if join.time else np.empty(0, "datetime64[us]")
-            return np.flatnonzero(time > clock.midnights(time))[:1]
-
-        own = side.positions(rows.select(join.our_key).rename_columns(join.key))
-        return side.table.take(np.union1d(own, self.snapshot.remember(("timed", role), with_a_time_of_day)))
+    def _with_a_time_of_day(self, table: pa.Table) -> np.ndarray:
+        """One such row, since a table that holds only dates is joined by whole days."""
+        time = table[TIME].to_numpy() if TIME in table.column_names else np.empty(0, "datetime64[us]")
+        return np.flatnonzero(time > self.snapshot.clock.midnights(time))[:1]
 
     def declared(self, id: list[str]) -> dict[str, Any] | None:
         """A stored declaration's columns, as far as they bear on its score."""
@@ -163,11 +163,9 @@ class OfficerView:
     def events(self, role: str, firm: str) -> list[dict[str, Any]]:
         """What the firm tables say of a firm up to now, from the latest."""
         found = []
-        for joined, join in self.firm_joins.items():
-            source = str(join.name).removeprefix(f"{role}_")
-            if join.as_of and join.their_key and source in ("register", "penalties", "listing"):
-                side = self.sides[joined]
-                rows = side.table.take(side.having(join.their_key[0], [firm]))
+        for source, side in self.firm_tables[role].items():
+            if (table := self.snapshot.inputs[side]).time:
+                rows = self.sides[side].rows(pa.table({table.key[0]: [firm]}))
                 rows = rows.filter(pc.less_equal(rows[TIME], pa.scalar(self.end)))
                 days = self.snapshot.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]").tolist()
                 found += [

@@ -131,5 +131,4 @@ def whole_rows(view: OfficerView, columns: dict[str, list[Any]], when: np.dateti
     # A role or commodity that the workflow joins or derives is taken as the officer gave it.
     made = {name: pa.array(values, pa.string()) for name, values in columns.items() if name not in types}
     keys = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | made)
-    sides = {role: view.side_rows(role, keys) for role in view.sides}
-    return assemble(rows, sides, workflow, snapshot.inputs, pa.table(made)).rows
+    return assemble(rows, view.side_rows(keys), workflow, snapshot.inputs, pa.table(made)).rows

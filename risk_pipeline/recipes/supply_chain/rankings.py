@@ -19,7 +19,7 @@ from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.roll_up import rolled_up
 from risk_pipeline.recipes.supply_chain.score_columns import flags_read, is_listed, worded
 from risk_pipeline.recipes.supply_chain.training_rows import FirmRows
-from risk_pipeline.recipes.supply_chain.workflow_keys import of, roles
+from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.score_months import SCORES
 from risk_pipeline.store.folder import WHOLE, signature
@@ -109,10 +109,10 @@ def standing(snapshot: Snapshot, role: str, ids: pd.Series) -> tuple[pd.Series |
     workflow, chain = of(snapshot), of(snapshot).supply_chain
     now = np.full(len(ids), period(snapshot)[1])
     rows = pa.table({roles(workflow)[role]: pa.array(ids, pa.string()), TIME: now})
-    for number, join in enumerate(workflow.join, 1):
-        if join.name in (f"{role}_register", f"{role}_listing"):
-            for name, _, values in joined_columns(rows, snapshot.sides[f"join_{number}"], join, join.name):
-                rows = rows.append_column(f"{join.name}_{name}", values)
+    for table, side in firm_tables(workflow, role).items():
+        if table != "penalties":
+            for name, _, values in joined_columns(rows, snapshot.sides[side], workflow.joins[side], table):
+                rows = rows.append_column(f"{role}_{table}_{name}", values)
     named = chain.facts(role).get("name")
     names = rows[named].cast(pa.string()).to_pandas() if named else None
     return names, is_listed(snapshot, rows, role)

@@ -13,9 +13,8 @@ from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.names import TIME
 from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.indicators import Indicator, indicators
-from risk_pipeline.recipes.supply_chain.workflow_keys import of, roles
+from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
-from risk_pipeline.store.folder import WHOLE
 from risk_pipeline.workflow.sections.scores import Reasons
 
 
@@ -82,8 +81,7 @@ def is_listed(snapshot: Snapshot, rows: pa.Table, role: str) -> np.ndarray:
         return listed
 
     def outlasting() -> pd.DataFrame:
-        number = [join.name for join in workflow.join].index(f"{role}_listing") + 1
-        listings = snapshot.staging.read(snapshot.manifest.tables[f"join_{number}"], WHOLE, snapshot.clock.zone)
+        listings = snapshot.sides[firm_tables(workflow, role)["listing"]]
         return flags.outlasting(listings, settings.firm, str(settings.until), snapshot.clock)
 
     if len(spans := snapshot.remember("outlasting listings", outlasting)):

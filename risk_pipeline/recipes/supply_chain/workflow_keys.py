@@ -21,6 +21,10 @@ class RecipeWorkflow(Workflow):
     def learns_from_rows(self) -> bool:
         return not self.supply_chain.firm_list
 
+    @property
+    def joins(self) -> dict[str, Join]:
+        return {f"join_{number}": join for number, join in enumerate(self.join, 1)}
+
     def own_conflicts(self) -> Iterator[Conflict]:
         return conflicts(self)
 
@@ -40,6 +44,12 @@ LOG_PRICE = "log_unit_price"
 def roles(workflow: RecipeWorkflow) -> dict[str, str]:
     """The roles that the workflow has, each with its column of firm ids."""
     return {role: workflow.entities[role][0] for role in ROLES if workflow.entities.get(role)}
+
+
+def firm_tables(workflow: RecipeWorkflow, role: str) -> dict[str, str]:
+    """Which of `register`, `penalties` and `listing` a role has, each with its key in `joins` and `sides`."""
+    wanted = {f"{role}_{table}": table for table in ("register", "penalties", "listing")}
+    return {wanted[join.name]: side for side, join in workflow.joins.items() if join.name in wanted}
 
 
 def conflicts(workflow: RecipeWorkflow) -> Iterator[Conflict]:
@@ -92,7 +102,7 @@ def expanded(workflow: RecipeWorkflow) -> RecipeWorkflow:
     codes = [*firms.values(), *workflow.entities["commodity"]]
     changed = {
         "supply_chain": chain,
-        "join": [*_outcomes(workflow), *workflow.join, *firm_joins(workflow)],
+        "join": [*_outcomes(workflow), *workflow.join, *_firm_joins(workflow)],
         "derive": derive,
         "label": label,
         "entities": entities,
@@ -165,7 +175,7 @@ def _outcomes(workflow: RecipeWorkflow) -> Iterator[Join]:
         yield Join(table=found.table, key=workflow.id, their_key=found.key, columns=columns)
 
 
-def firm_joins(workflow: RecipeWorkflow) -> Iterator[Join]:
+def _firm_joins(workflow: RecipeWorkflow) -> Iterator[Join]:
     """The last of a workflow's joins, each named ROLE_TABLE."""
     chain = workflow.supply_chain
 
