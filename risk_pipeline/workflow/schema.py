@@ -114,6 +114,11 @@ class Workflow(Section):
         return self.id or ["row"]
 
     @property
+    def joins(self) -> dict[str, Join]:
+        """Each join under the name that its table has among the inputs."""
+        return {f"join_{number}": join for number, join in enumerate(self.join, 1)}
+
+    @property
     def gap(self) -> timedelta:
         """The least time from a training row to a test row."""
         return (self.label.known_after if self.split.gap is None else self.split.gap) or timedelta(0)
