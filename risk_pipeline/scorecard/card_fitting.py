@@ -24,11 +24,12 @@ from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.false_discovery import lucky
 from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scorecard.information_value import weak
-from risk_pipeline.scorecard.stepwise import Regression, search
+from risk_pipeline.scorecard.stepwise import Regressions, search
 from risk_pipeline.scorecard.variance_inflation import correlations, inflated
 from risk_pipeline.selection.correlation import stand_ins
 from risk_pipeline.selection.stability import unstable
 
+SIGN = -1  # more evidence of good must lower the odds of bad
 WIDE = 200  # columns
 
 
@@ -79,29 +80,29 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
     balanced = settings.class_weight == "balanced"
     if balanced:
         weight = weight * ((good + bad) / 2 / np.array([good, bad]))[sample.y]
-    regression = Regression(training_woe(sample, bins, settings.bins), sample.y, weight, settings.l2)
+    fits = Regressions(training_woe(sample, bins, settings.bins), sample.y, weight, settings.l2, SIGN)
     if isinstance(settings.stepwise, str):
         cost = 2.0 if settings.stepwise == "aic" else math.log(good + bad)
     else:
         cost = NormalDist().inv_cdf(settings.stepwise / 2) ** 2
-    forced = [names.index(name) for name in set(settings.force_in)]
+    forced = tuple(at for at, name in enumerate(names) if name in settings.force_in)
     with _threads_for(names):
-        found = search(regression, cost, forced, settings.max_columns)
+        found = search(fits, cost, forced, settings.max_columns or len(names))
 
     reasons = {}
     for at, name in enumerate(names):
         if at not in found.chosen:
             gain = found.chi_square[at]
             why = f"would gain a chi-square of only {gain:.2f}" if gain <= cost else "the card is full"
-            reasons[name] = "its coefficient would have the wrong sign" if found.wrong_sign[at] else why
-    steps = found.steps.assign(column=pd.array([names[at] for at in found.steps["column"]], dtype="str"))
+            reasons[name] = "its coefficient would have the wrong sign" if np.signbit(gain) else why
+    steps = pd.DataFrame([(names[at], *rest) for at, *rest in found.steps], columns=["column", "action", "chi_square"])
     note = f"A column must gain a chi-square of {cost:.3g}, with a coefficient of the right sign."
-    block = Table("Stepwise search", for_page(steps), note)
-    selection = Selection.dropping(names, reasons, {"chi_square": found.chi_square}, blocks=[block])
+    block = Table("Stepwise search", for_page(steps.astype({"column": "str"})), note)
+    selection = Selection.dropping(names, reasons, {"chi_square": abs(found.chi_square)}, blocks=[block])
     model = found.model
     if balanced:
         # The intercept is refitted on the true weights: a shift by the class ratio is exact only in theory.
-        log_odds = replace(model, intercept=0.0).log_odds(regression.woe[:, found.chosen])
+        log_odds = replace(model, intercept=0.0).log_odds(fits.X[:, list(found.chosen)])
         model = replace(model, intercept=_intercept(log_odds, sample))
     return Chosen(selection, model)
 

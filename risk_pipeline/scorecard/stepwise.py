@@ -1,111 +1,125 @@
-"""Stepwise selection of WOE columns, on the quadratic form of the log-likelihood.
+"""Stepwise selection for logistic regression: the one search behind the card and the five classic methods."""
 
-A fit costs several passes over the rows, and a search wants one for each column at each step. The gradient
-and Hessian at one fit give every score and Wald statistic without the rows. So the search runs on them, and
-is repeated from the fit of its result until that changes nothing.
-"""
-
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from risk_pipeline.models.shared.newton import Logistic, derivatives, fit_logistic
 
-SIGN = -1  # more evidence of good must lower the odds of bad
 MAX_ROUNDS = 5
+Columns = tuple[int, ...]  # positions, in rising order
+Moves = Callable[[Columns], Iterable[int]]  # the columns that may leave or enter the chosen ones, the best move first
+
+
+def places(columns: Columns) -> list[int]:
+    """Where these columns' coefficients lie among parameters that start with the intercept."""
+    return [0, *(at + 1 for at in columns)]
 
 
 @dataclass(frozen=True)
-class Regression:
-    woe: np.ndarray
-    y: np.ndarray
-    weight: np.ndarray
-    l2: float
-
-    def fit(self, chosen: list[int], start: np.ndarray | None = None) -> Logistic:
-        woe = self.woe if chosen == list(range(self.woe.shape[1])) else self.woe[:, chosen]
-        return fit_logistic(woe, self.y, self.weight, self.l2, start, SIGN)
-
-
-@dataclass(frozen=True)
-class Search:
-    chosen: list[int]
-    model: Logistic
-    chi_square: np.ndarray  # by column: what leaving would lose, or entering gain
-    wrong_sign: np.ndarray
-    steps: pd.DataFrame  # column (a position), action, chi_square
-
-
-def search(regression: Regression, cost: float, forced: list[int], most: int | None) -> Search:
-    """Columns enter when they gain more chi-square than `cost`, and leave when they gain less."""
-    size = regression.woe.shape[1]
-    fitted, chosen = list(range(size)), sorted(forced)
-    model, steps = regression.fit(fitted), list[tuple[int, str, float]]()
-    for _ in range(MAX_ROUNDS):
-        at = np.zeros(size + 1)
-        at[_places(fitted)] = model.parameters
-        _, gradient, hessian = derivatives(regression.woe, regression.y, regression.weight, at)
-        form = _Quadratic(hessian + np.diag([0, *[regression.l2] * size]), hessian @ at - gradient)
-        chosen = form.walk(chosen, cost, forced, most or size, steps)
-        if chosen == fitted:
-            break
-        fitted, model = chosen, regression.fit(chosen, at[_places(chosen)])
-    idle = [j for j, value in zip(chosen, model.coefficients, strict=True) if not value and j not in forced]
-    if idle:
-        chosen = [j for j in chosen if j not in idle]
-        model = regression.fit(chosen)
-    log = pd.DataFrame(steps, columns=["column", "action", "chi_square"])
-    return Search(chosen, model, *form.tests(chosen), log)
-
-
-def _places(columns: list[int]) -> list[int]:
-    return [0, *(j + 1 for j in columns)]
-
-
-@dataclass(frozen=True)
-class _Quadratic:
-    """The loss b · hessian · b / 2 − target · b, with the intercept first."""
+class Quadratic:
+    """The loss near one fit, b · hessian · b / 2 − target · b, which gives every test without the rows."""
 
     hessian: np.ndarray
     target: np.ndarray
+    sign: int
 
-    def tests(self, chosen: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Wald statistics of the chosen columns, score statistics of the others, and the wrong signs."""
-        inside = _places(chosen)
+    def tests(self, chosen: Columns) -> np.ndarray:
+        """Wald statistics of the chosen columns and score statistics of the others; negated for a wrong sign."""
+        inside = places(chosen)
         cross, own = self.hessian[inside], np.diag(self.hessian)
         inverse = np.linalg.inv(cross[:, inside] + np.diag(1e-12 * (1 + own[inside])))
         coefficients = inverse @ self.target[inside]
         pull = self.target - coefficients @ cross
-        room = own - (cross * (inverse @ cross)).sum(axis=0)
+        room = own - (cross * (inverse @ cross)).sum(axis=0)  # none for a blend of those inside
         chi_square = pull**2 / np.where(room > 1e-9 * own, room, np.inf)
         pull[inside], chi_square[inside] = coefficients, coefficients**2 / np.diag(inverse)
-        return chi_square[1:], pull[1:] * SIGN <= 0
+        return (np.where(pull * self.sign <= 0, -chi_square, chi_square) if self.sign else chi_square)[1:]
 
-    def walk(
-        self,
-        chosen: list[int],
-        cost: float,
-        forced: list[int],
-        most: int,
-        steps: list[tuple[int, str, float]],
-    ) -> list[int]:
-        visited = {frozenset(chosen)}
-        while True:
-            chi_square, wrong = self.tests(chosen)
-            worth = np.where(wrong, -chi_square, chi_square)
-            leaving = [j for j in chosen if worth[j] <= cost and j not in forced]
-            entering = [
-                j
-                for j in np.flatnonzero(worth > cost).tolist()
-                if j not in chosen and frozenset([*chosen, j]) not in visited
-            ]
-            if leaving:
-                column, action = min(leaving, key=worth.__getitem__), "leaves"
-            elif entering and len(chosen) < most:
-                column, action = max(entering, key=worth.__getitem__), "enters"
-            else:
-                return chosen
-            steps.append((column, action + ": wrong sign" * bool(wrong[column]), float(chi_square[column])))
-            chosen = sorted(set(chosen) ^ {column})
-            visited.add(frozenset(chosen))
+
+class Regressions:
+    """Fits on subsets of the columns of `X`, each made once. A `sign` of 1 or -1 binds every coefficient."""
+
+    def __init__(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray, l2: float, sign: int = 0) -> None:
+        self.X, self.y, self.weight, self.l2, self.sign = np.asfortranarray(X), y, weight, l2, sign
+        self.everything = tuple(range(X.shape[1]))
+        self._fits: dict[Columns, Logistic] = {}
+
+    def fit(self, columns: Columns, near: Columns | None = None) -> Logistic:
+        """The fit on `columns`, which starts from that on `near`."""
+        if columns not in self._fits:
+            X = self.X if columns == self.everything else self.X[:, list(columns)]
+            start = None if near is None else self._spread(near)[places(columns)]
+            self._fits[columns] = fit_logistic(X, self.y, self.weight, self.l2, start, self.sign)
+        return self._fits[columns]
+
+    def _spread(self, columns: Columns) -> np.ndarray:
+        parameters = np.zeros(len(self.everything) + 1)
+        parameters[places(columns)] = self.fit(columns).parameters
+        return parameters
+
+    def quadratic(self, columns: Columns) -> Quadratic:
+        parameters = self._spread(columns)
+        _, gradient, hessian = derivatives(self.X, self.y, self.weight, parameters)
+        penalty = np.diag([0, *[self.l2] * len(self.everything)])
+        return Quadratic(hessian + penalty, hessian @ parameters - gradient, self.sign)
+
+
+def toggled(columns: Columns, column: int) -> Columns:
+    return tuple(sorted(set(columns) ^ {column}))
+
+
+def walk(chosen: Columns, leaving: Moves, entering: Moves) -> Iterator[int]:
+    """The column that moves at each step. Leaving comes first, and no entry leads back to an earlier set."""
+    visited = set()
+    while True:
+        visited.add(chosen)
+        column = next(iter(leaving(chosen)), None)
+        if column is None:
+            column = next((at for at in entering(chosen) if toggled(chosen, at) not in visited), None)
+        if column is None:
+            return
+        yield column
+        chosen = toggled(chosen, column)
+
+
+@dataclass(frozen=True)
+class Found:
+    chosen: Columns
+    model: Logistic
+    chi_square: np.ndarray  # as `Quadratic.tests` gives it
+    steps: list[tuple[int, str, float]]  # a column, what it did, and its chi-square
+
+
+def search(fits: Regressions, cost: float, forced: Columns, most: int) -> Found:
+    """The card's columns: they enter when they gain more chi-square than `cost`, and leave when they gain less.
+
+    A fit for each step would be slow, so the walk runs on the quadratic form of one fit, and is repeated from
+    the fit of its result until that changes nothing.
+    """
+
+    def leaving(chosen: Columns) -> list[int]:
+        worth = tests(chosen)
+        return sorted((at for at in chosen if worth[at] <= cost and at not in forced), key=worth.__getitem__)
+
+    def entering(chosen: Columns) -> list[int]:
+        worth = tests(chosen)
+        outside = [at for at in fits.everything if worth[at] > cost and at not in chosen and len(chosen) < most]
+        return sorted(outside, key=lambda at: -worth[at])
+
+    fitted, chosen, steps = fits.everything, forced, []
+    for _ in range(MAX_ROUNDS):
+        tests = cache(fits.quadratic(fitted).tests)
+        for column in walk(chosen, leaving, entering):
+            worth, chosen = tests(chosen)[column], toggled(chosen, column)
+            action = "enters" if column in chosen else "leaves: wrong sign" if np.signbit(worth) else "leaves"
+            steps.append((column, action, abs(float(worth))))
+        if chosen == fitted:
+            break
+        fits.fit(chosen, near=fitted)
+        fitted = chosen
+    idle = {at for at, value in zip(chosen, fits.fit(chosen).coefficients, strict=True) if not value}
+    chosen = tuple(at for at in chosen if at in forced or at not in idle)
+    return Found(chosen, fits.fit(chosen), tests(chosen), steps)

@@ -19,7 +19,7 @@ from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.card_fitting import filtered, fit_card
 from risk_pipeline.scorecard.card_settings import Card
 from risk_pipeline.scorecard.exports import files
-from risk_pipeline.scorecard.stepwise import Regression, search
+from risk_pipeline.scorecard.stepwise import Regressions, search
 from risk_pipeline.selection import fill_mean
 from risk_pipeline.selection.fill_mean_settings import FillMean
 from risk_pipeline.workflow.load import parse
@@ -94,9 +94,9 @@ def test_stepwise_finds_the_subset_with_the_best_aic(seed):
         for subset in itertools.combinations(range(5), size)
     }
     best = min((each for each in fits if (fits[each].params[1:] < 0).all()), key=lambda each: fits[each].aic)
-    found = search(Regression(woe, y, np.ones(1500), 0), 2.0, [], None)
-    assert found.chosen == list(best)
-    assert found.wrong_sign[3]
+    found = search(Regressions(woe, y, np.ones(1500), 0, -1), 2.0, (), 5)
+    assert found.chosen == best
+    assert found.chi_square[3] < 0
 
 
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])

@@ -7,8 +7,7 @@ from scipy.stats import chi2
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
-from risk_pipeline.scorecard.five_ways import METHODS, Search
-from risk_pipeline.scorecard.regression import select
+from risk_pipeline.scorecard.regression import METHODS, FiveMethods, select
 from risk_pipeline.scorecard.regression_settings import Regression
 from risk_pipeline.workflow.load import parse
 
@@ -51,7 +50,7 @@ def by_statsmodels(X, y, method):
 
 
 def search(X, y, **options):
-    return Search(X, y, np.ones(len(y)), np.ones(X.shape[1], dtype=int), Regression(**options))
+    return FiveMethods(X, y, np.ones(len(y)), np.ones(X.shape[1], dtype=int), Regression(**options))
 
 
 @pytest.mark.parametrize("seed", range(3))
