@@ -23,16 +23,16 @@ class Indexed:
 
     def __init__(self, table: pa.Table) -> None:
         self.table = table.unify_dictionaries().combine_chunks()
-        self._indexes: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
+        self._indexes: dict[tuple[str, ...], tuple[np.ndarray, ...]] = {}
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def index(self, key: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's hash of the key, and the rows in the order of those."""
+    def index(self, key: Sequence[str]) -> tuple[np.ndarray, ...]:
+        """Each row's hash of the key, the rows in the order of those, and the hashes in that order."""
         if tuple(key) not in self._indexes:
             hashes = hashed(self.table.select(key))
-            self._indexes[tuple(key)] = hashes, np.argsort(hashes)
+            self._indexes[tuple(key)] = hashes, (order := np.argsort(hashes)), hashes[order]
         return self._indexes[tuple(key)]
 
     def positions(self, keys: pa.Table) -> np.ndarray:
@@ -40,8 +40,8 @@ class Indexed:
         return self.with_hashes(keys.column_names, hashed(keys))
 
     def with_hashes(self, key: Sequence[str], wanted: np.ndarray) -> np.ndarray:
-        (hashes, order), wanted = self.index(key), np.unique(wanted[wanted != NOBODY])
-        first, end = (hashes.searchsorted(wanted, side, order) for side in ("left", "right"))
+        (_, order, hashes), wanted = self.index(key), np.unique(wanted[wanted != NOBODY])
+        first, end = (hashes.searchsorted(wanted, side) for side in ("left", "right"))
         sizes = end - first
         return np.sort(order[np.repeat(end - sizes.cumsum(), sizes) + np.arange(sizes.sum())])
 

@@ -1,5 +1,6 @@
 """The stored rows that a row's history sees, for a whole month of rows or for a few new ones."""
 
+import functools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -72,6 +73,22 @@ def indexed_past(snapshot: Snapshot, first: np.datetime64) -> Indexed:
     return found
 
 
+def sides_for(snapshot: Snapshot, rows: pa.Table) -> dict[str, pa.Table]:
+    """As much of each joined table as gives these rows what the whole would."""
+    hashes, found = functools.cache(lambda *key: hashed(rows.select(key))), dict(snapshot.sides)
+    for role, table in snapshot.sides.items():
+        if set((side := snapshot.inputs[role]).our_key) <= set(rows.column_names):
+            indexed, timed = snapshot.remember(("side", role), functools.partial(_indexed_side, snapshot, table))
+            found[role] = indexed.table.take(np.union1d(indexed.with_hashes(side.key, hashes(*side.our_key)), timed))
+    return found
+
+
+def _indexed_side(snapshot: Snapshot, table: pa.Table) -> tuple[Indexed, np.ndarray]:
+    """With one row that has a time of day, since a table that holds only dates is joined by whole days."""
+    time = table[TIME].to_numpy() if TIME in table.column_names else np.empty(0, "datetime64[us]")
+    return Indexed(table), np.flatnonzero(time > snapshot.clock.midnights(time))[:1]
+
+
 def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) -> dict[str, np.ndarray]:
     """These history features for new rows, which see each other and the stored past.
 
@@ -83,7 +100,8 @@ def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) 
     repeated = past.positions(rows.select(identity(snapshot)))
     rows = _with_stored_labels(rows, past.table.take(repeated), identity(snapshot))
     timing = [name for name in snapshot.layout.history_reads if name in ADDED]
-    by_key, found = defaultdict(list), {}
+    by_key = defaultdict(list)
+    found: dict[str, np.ndarray] = {}
     for feature in features:
         by_key[feature.entity.key].append(feature)
     for key, own in by_key.items():
@@ -92,6 +110,9 @@ def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) 
             snapshot.layout.history, features=[replace(f, entity=replace(f.entity, key=(KEY,))) for f in own]
         )
         hashes, reads = hashed(rows.select(key)), [name for name in (*timing, *plan.reads) if name != KEY]
+        if (hashes == NOBODY).all():
+            found |= {feature.name: np.full(len(rows), np.nan, np.float32) for feature in own}
+            continue
         seen = _seen(past, plan, past.with_hashes(key, hashes), rows)
         seen = np.setdiff1d(seen, repeated, assume_unique=True) if len(repeated) else seen
         context = pa.concat_tables(

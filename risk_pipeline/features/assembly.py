@@ -1,6 +1,7 @@
 """From the main table's rows to whole rows: joined, labelled and with their derived columns."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -36,7 +37,7 @@ def assemble(
     given: pa.Table | None = None,
 ) -> Assembled:
     """`given` holds joined or derived columns that came with the rows, as in a file to score; they win where filled."""
-    done = Assembled(rows)
+    done, taken = Assembled(rows), {fold(column) for column in [*rows.column_names, *workflow.derive]}
     for number, join in enumerate(workflow.join, 1):
         side, other = inputs[f"join_{number}"], sides[f"join_{number}"]
         for column in join.key:
@@ -46,7 +47,6 @@ def assemble(
         for column in join.columns or ():
             require(column, side.name, [name for name in other.column_names if name not in side.needs])
         for name, source, values in joined_columns(done.rows, other, join, side.name, side.clock):
-            taken = {fold(column) for column in [*done.rows.column_names, *workflow.derive]}
             if join.name or join.aggregate or source is None or fold(name) in taken:
                 name = f"{join.name or side.name}_{name}"
             if fold(name) in taken:
@@ -54,6 +54,7 @@ def assemble(
             values = as_text(values) if name in workflow.categories else values
             done.rows = done.rows.append_column(name, _given_or(values, name, given))
             done.copy_of[name] = source or name
+            taken.add(fold(name))
     if workflow.derive or workflow.exclude:
         _derive(done, workflow, inputs[MAIN].clock.zone, given)
     _label(done, sides, workflow, inputs)
@@ -67,14 +68,18 @@ def _given_or(values: pa.ChunkedArray, name: str, given: pa.Table | None) -> pa.
 def _derive(done: Assembled, workflow: Workflow, zone: str, given: pa.Table | None) -> None:
     from risk_pipeline.features import derive  # DuckDB is imported only where there are expressions
 
+    columns = done.rows.column_names
     for name, expression in workflow.derive.items():
-        key = f"derive.{name}"
-        if fold(name) in map(fold, done.rows.column_names):
-            raise UserError(f"{key}: the table already has this column. Choose a new name, and `ignore` the old.")
-        done.made_from[name] = tuple(derive.columns_read(expression, key, done.rows.column_names).values())
-        values = derive.evaluate(expression, key, done.rows, zone)
-        values = as_text(values) if name in workflow.categories else values
-        done.rows = done.rows.append_column(name, _given_or(values, name, given))
+        if fold(name) in map(fold, columns):
+            raise UserError(f"derive.{name}: the table has this column already. Choose a new name; `ignore` the old.")
+        done.made_from[name] = tuple(derive.columns_read(expression, f"derive.{name}", columns).values())
+        columns.append(name)
+    while waiting := columns[done.rows.num_columns :]:
+        ready = list(takewhile(lambda name: set(waiting).isdisjoint(done.made_from[name]), waiting))
+        found = derive.evaluate_all({f"derive.{name}": workflow.derive[name] for name in ready}, done.rows, zone)
+        for name, values in zip(ready, found, strict=True):
+            values = as_text(values) if name in workflow.categories else values
+            done.rows = done.rows.append_column(name, _given_or(values, name, given))
     if workflow.exclude:
         condition = derive.evaluate(workflow.exclude, "exclude", done.rows, zone)
         if not pa.types.is_integer(condition.type):

@@ -33,12 +33,7 @@ def _database() -> duckdb.DuckDBPyConnection:
         }
     )
     database.execute("set global TimeZone = 'UTC'")
-    for name in (
-        "ln",
-        "log10",
-        "log2",
-        "sqrt",
-    ):  # an undefined step is missing, and `coalesce` can replace it
+    for name in ("ln", "log10", "log2", "sqrt"):  # an undefined step is missing, and `coalesce` can replace it
         database.execute(f"create macro {name}(x) as try(system.main.{name}(x))")
     database.execute("create macro log(x) as log10(x), (base, x) as try(system.main.log(base, x))")
     for sign in ("/", "//", "%"):
@@ -92,17 +87,30 @@ def columns_read(expression: str, key: str, columns: list[str]) -> dict[str, str
 
 def evaluate(expression: str, key: str, rows: pa.Table, zone: str = "UTC") -> pa.ChunkedArray:
     """A value for each row. Where there is none, as for ln(0) or 1/0, it is missing."""
-    read = columns_read(expression, key, rows.column_names)
-    given = {name.lower(): _for_sql(rows[column], zone) for name, column in read.items()}
-    cursor = _database().cursor()
+    return evaluate_all({key: expression}, rows, zone)[0]
+
+
+def evaluate_all(expressions: dict[str, str], rows: pa.Table, zone: str) -> list[pa.ChunkedArray]:
+    """Expressions by their workflow keys, in one query, since a query on a few rows is nearly all overhead."""
+    read = [each for key, sql in expressions.items() for each in columns_read(sql, key, rows.column_names).items()]
+    given = {name.lower(): _for_sql(rows[column], zone) for name, column in read}
+    cursor, key = _database().cursor(), next(iter(expressions))
     cursor.register("given", pa.table(given or {"_": pa.nulls(len(rows), pa.int8())}))
+    selected = ", ".join(f"try(({_with_doubles(sql)}\n)) as _{at}" for at, sql in enumerate(expressions.values()))
     try:
-        values = pa.table(cursor.sql(f"select try(({_with_doubles(expression)}\n)) from given"))[0]
+        found = pa.table(cursor.sql(f"select {selected} from given"))
+        problem = "it must give one number, text or date a row. For days between dates, use date_diff."
+        if len(found) == len(rows) and not any(map(_is_compound, found.schema.types)):
+            return [_plain(values) for values in found.columns]
     except duckdb.Error as error:
-        raise UserError(f"{key}: {str(error).splitlines()[0]} Correct the expression.") from None
-    if len(values) != len(rows) or pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
-        raise UserError(f"{key}: it must give one number, text or date a row. For days between dates, use date_diff.")
-    return _plain(values)
+        problem = f"{str(error).splitlines()[0]} Correct the expression."
+    if len(expressions) > 1:  # one by one, to name the one at fault
+        return [evaluate(sql, key, rows, zone) for key, sql in expressions.items()]
+    raise UserError(f"{key}: {problem}")
+
+
+def _is_compound(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) or pa.types.is_interval(kind)
 
 
 def _for_sql(values: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
@@ -112,6 +120,7 @@ def _for_sql(values: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
     return values.cast(pa.float64()) if values.type == pa.float32() else values
 
 
+@functools.cache
 def _with_doubles(expression: str) -> str:
     """DuckDB reads 0.7 as a decimal and most databases as a double. Exported SQL must agree with us."""
     text = expression.encode()

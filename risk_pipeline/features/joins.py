@@ -1,13 +1,13 @@
 """Left joins that never multiply rows: by key, as of a time, or summarised."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import key_codes, repeated, shown, to_frame
+from risk_pipeline.core.keys import group_codes, key_codes, repeated, shown
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
+from risk_pipeline.features.history import is_worth_compiling
+from risk_pipeline.features.timeline import KeyOrder, Timeline
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.names import TIME
 from risk_pipeline.workflow.sections.join import Join, Summary
@@ -32,32 +32,29 @@ def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str, clock
     codes = key_codes(pa.concat_tables([ours, theirs]))
     our_codes, their_codes = codes[: len(rows)], codes[len(rows) :]
     by_day = bool(join.as_of and join.aggregate) and clock.are_dates(other[TIME].to_numpy())
-    usable = np.isin(their_codes, our_codes) & (their_codes >= 0)
-    if join.as_of:
-        usable &= other[TIME].is_valid().to_numpy()
-    kept = np.flatnonzero(usable)
-    their_time = other[TIME].to_numpy()[kept] if join.as_of else np.zeros(len(kept), "datetime64[us]")
-    order = np.lexsort((their_time, their_codes[kept]))
-    other, their_codes, their_time = other.take(kept[order]), their_codes[kept[order]], their_time[order]
+    our_time, their_time = (t[TIME].to_numpy() if join.as_of else np.zeros(len(t), "M8[us]") for t in (rows, other))
+    is_ours = np.bincount(our_codes + 1, minlength=len(codes) + 1)[their_codes + 1] > 0
+    kept = np.flatnonzero(is_ours & (their_codes >= 0) & ~np.isnat(their_time))
+    kept = kept[np.lexsort((their_time[kept], their_codes[kept]))]
+    other, their_codes, their_time = other.take(kept), their_codes[kept], their_time[kept]
     if not join.as_of and not join.aggregate:
         _refuse_repeats(
             other.select([*their_key, *join.columns]) if join.columns else other, their_codes, their_key, name
         )
 
-    our_time = rows[TIME].to_numpy() if join.as_of else np.zeros(len(rows), "datetime64[us]")
     # A summary takes earlier rows only, since a row of the same instant, or day, may be this one's own outcome.
     our_time = clock.midnights(our_time) if by_day else our_time
     match = _latest(our_codes, our_time, their_codes, their_time, bool(join.aggregate and join.as_of))
-    found = pa.array(match, mask=match < 0)
     values = other.select([name for name in other.column_names if name not in (*their_key, join.as_of, TIME)])
     values = values if join.columns is None else values.select(join.columns)
     if join.aggregate:
-        added = _summaries(values, their_codes, join, found)
+        added = _summaries(values, their_codes, join, match)
     else:
-        added = [(column, column, values[column].take(found)) for column in values.column_names]
+        found = values.take(pa.array(match, mask=match < 0))
+        added = [(column, column, found[column]) for column in found.column_names]
     if join.as_of:
-        age = pc.subtract(rows[TIME], other[TIME].take(found)).cast(pa.int64())
-        added.append(("days_since", None, pc.divide(age.cast(pa.float64(), safe=False), 86400e6)))
+        age = rows[TIME].to_numpy() - np.append(their_time, np.datetime64("NaT", "us"))[match]
+        added.append(("days_since", None, pa.array(age / np.timedelta64(1, "D"), from_pandas=True)))
     return added
 
 
@@ -82,47 +79,29 @@ def _latest(
     return np.where(np.append(codes, -2)[last] == our_codes, last, -1)
 
 
-def _summaries(values: pa.Table, codes: np.ndarray, join: Join, found: pa.Array) -> list[Added]:
-    frame = to_frame(values)
-    numeric = [name for name in frame if pd.api.types.is_numeric_dtype(frame[name])]
-    usual: dict[str, list[Summary]] = {name: USUAL if name in numeric else ["distinct"] for name in frame}
-    so_far = np.arange(1, len(codes) + 1) - np.searchsorted(codes, codes)
-    added: list[Added] = [("rows", None, pa.array(so_far).take(found).fill_null(0))]
-    for column, summaries in (join.aggregate if isinstance(join.aggregate, dict) else usual).items():
+def _summaries(values: pa.Table, codes: np.ndarray, join: Join, match: np.ndarray) -> list[Added]:
+    """Each matched row's own history, which is that of all the rows of its key up to it. The codes are sorted."""
+    numeric = [f.name for f in values.schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)]
+    usual: dict[str, list[Summary]] = {name: USUAL if name in numeric else ["distinct"] for name in values.schema.names}
+    asked = join.aggregate if isinstance(join.aggregate, dict) else usual
+    place, is_matched = np.arange(len(codes)), np.bincount(match + 1, minlength=len(codes) + 1)[1:] > 0
+    order = KeyOrder(codes, place, is_matched, is_worth_compiling(len(codes) * sum(map(len, asked.values()))))
+    timeline, answer = Timeline(order, 0, len(order.sizes)), np.append(order.places, -1)[match]
+    added: list[Added] = [("rows", None, pa.array(np.append(timeline.of_rows(None, ())["count"], 0)[answer]))]
+    for column, summaries in asked.items():
+        is_number = column in numeric
+        if not is_number and not {"count", "distinct", "last"}.issuperset(summaries):
+            raise UserError(f"join.aggregate: '{column}' holds no numbers. Ask for count, distinct or last.")
+        filled = np.where(values[column].is_valid().to_numpy(), place, np.nan)
+        numbers = values[column].to_numpy().astype(np.float64) if is_number else filled
+        found = timeline.of_values(*timeline.arranged(numbers), None, set(summaries) - {"last"})
+        if "distinct" in summaries:
+            found["distinct"] = timeline.distinct(group_codes(values, [column]), None)
+        if "last" in summaries:  # its place, so that a value of any type can be fetched
+            found["last"] = timeline.of_values(*timeline.arranged(filled), None, ["max"])["max"]
         for summary in summaries:
-            if column not in numeric and summary not in ("count", "distinct", "last"):
-                raise UserError(f"join.aggregate: '{column}' holds no numbers. Ask for count, distinct or last.")
-            kind = values[column].type if summary == "last" else pa.float64()
-            picked = pa.array(_running(frame[column], codes, summary), from_pandas=True).cast(kind).take(found)
-            is_total = summary in ("count", "sum", "distinct")
-            added.append((f"{column}_{summary}", column, picked.fill_null(0) if is_total else picked))
+            of_none = 0.0 if summary in ("count", "sum", "distinct") else np.nan
+            picked = pa.array(np.append(found[summary], of_none)[answer], from_pandas=True)
+            picked = values[column].take(picked.cast(pa.int64())) if summary == "last" else picked
+            added.append((f"{column}_{summary}", column, picked))
     return added
-
-
-def _count(marked: np.ndarray, codes: np.ndarray) -> pd.Series:
-    """At each row, how many of its key's rows so far are marked. The codes are sorted."""
-    before = np.r_[0, np.cumsum(marked)]
-    return pd.Series(before[1:] - before[np.searchsorted(codes, codes)])
-
-
-def _running(column: pd.Series, codes: np.ndarray, summary: Summary) -> pd.Series:
-    """At each row, the summary of its key's rows so far."""
-    match summary:
-        case "count":
-            return _count(column.notna().to_numpy(), codes)
-        case "distinct":
-            values = pd.factorize(column)[0]
-            is_repeat = pd.Index(codes * (len(values) + 1) + values).duplicated()
-            return _count((values >= 0) & ~is_repeat, codes)
-        case "last":
-            return column.groupby(codes).ffill()
-    numbers = column.astype("float64")
-    if summary in ("min", "max"):
-        return numbers.groupby(codes).transform(f"cum{summary}").groupby(codes).ffill()
-    count = _count(column.notna().to_numpy(), codes)
-    if summary == "deviation":
-        shifted = (numbers - numbers.groupby(codes).transform("first")).fillna(0)  # keeps the squares small
-        spread = (shifted**2).groupby(codes).cumsum() - shifted.groupby(codes).cumsum() ** 2 / count
-        return (spread.clip(lower=0) / (count - 1).where(count > 1)) ** 0.5
-    total = numbers.fillna(0).groupby(codes).cumsum()
-    return total if summary == "sum" else total / count.where(count > 0)

@@ -128,7 +128,7 @@ class Timeline:
 
     def distinct(self, codes: np.ndarray, window: timedelta | None) -> np.ndarray:
         codes = dense(codes.take(self.order))
-        latest, out = np.full(codes.max() + 1, -1), np.empty(len(self.at), dtype=np.float32)
+        latest, out = np.full(codes.max(initial=0) + 1, -1), np.empty(len(self.at), dtype=np.float32)
         return self._run(loops.distinct, codes, codes.take(self.at), self.low(window), self.high, latest, out)
 
     def labels(self, label: np.ndarray, seen_from: np.ndarray) -> Callable[[timedelta | None], Statistics]:
