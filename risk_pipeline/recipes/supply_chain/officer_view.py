@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import to_frame
-from risk_pipeline.dataset.indexed import Indexed, hashed
-from risk_pipeline.dataset.past import indexed_past, stored_rows
+from risk_pipeline.dataset.indexed import Indexed
+from risk_pipeline.dataset.past import indexed_past, sides_for, stored_rows
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
@@ -68,8 +67,6 @@ class OfficerView:
         self.levels = list(self.bundle.band(np.empty(0)).categories)
         self.rankings = {kind: officer_files.read(snapshot.store, self.record, kind) for kind in rankings.KINDS}
         self.directory = officer_files.read(snapshot.store, self.record, "directory")
-        self.sides = {role: Indexed(table) for role, table in snapshot.sides.items()}
-        self._timed = {role: self._with_a_time_of_day(table) for role, table in snapshot.sides.items()}
         months = rankings.months_from(snapshot, self.start)
         self.declarations = Indexed(stored_rows(snapshot, months, [TIME, *snapshot.layout.context, *self.details]))
         indexed_past(snapshot, self.start)  # now, while the night's files are sure to be there
@@ -134,21 +131,6 @@ class OfficerView:
         spellings = commodity_codes(text, self.snapshot.remember("width of codes", width))
         return next(filter(None, (self.ids("commodity", each) for each in spellings)), [])
 
-    def side_rows(self, rows: pa.Table) -> dict[str, pa.Table]:
-        """As much of each joined table as gives these rows what the whole would."""
-        hashes, found = cache(lambda *key: hashed(rows.select(key))), {}
-        for name, side in self.sides.items():
-            join, found[name] = self.snapshot.inputs[name], side.table
-            if set(join.our_key) <= set(rows.column_names):
-                own = side.with_hashes(join.key, hashes(*join.our_key))
-                found[name] = side.table.take(np.union1d(own, self._timed[name]))
-        return found
-
-    def _with_a_time_of_day(self, table: pa.Table) -> np.ndarray:
-        """One such row, since a table that holds only dates is joined by whole days."""
-        time = table[TIME].to_numpy() if TIME in table.column_names else np.empty(0, "datetime64[us]")
-        return np.flatnonzero(time > self.snapshot.clock.midnights(time))[:1]
-
     def declared(self, id: list[str]) -> dict[str, Any] | None:
         """A stored declaration's columns, as far as they bear on its score."""
         keys = pa.table({name: [value] for name, value in zip(self.workflow.id, id, strict=False)})
@@ -162,10 +144,10 @@ class OfficerView:
 
     def events(self, role: str, firm: str) -> list[dict[str, Any]]:
         """What the firm tables say of a firm up to now, from the latest."""
-        found = []
+        found, sides = [], sides_for(self.snapshot, pa.table({self.roles[role]: [firm]}))
         for source, side in self.firm_tables[role].items():
             if (table := self.snapshot.inputs[side]).time:
-                rows = self.sides[side].rows(pa.table({table.key[0]: [firm]}))
+                rows = Indexed(sides[side]).rows(pa.table({table.key[0]: [firm]}))
                 rows = rows.filter(pc.less_equal(rows[TIME], pa.scalar(self.end)))
                 days = self.snapshot.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]").tolist()
                 found += [

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk_pipeline.dataset.past import sides_for
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble
 from risk_pipeline.inputs.manifest import MAIN
@@ -131,4 +132,4 @@ def whole_rows(view: OfficerView, columns: dict[str, list[Any]], when: np.dateti
     # A role or commodity that the workflow joins or derives is taken as the officer gave it.
     made = {name: pa.array(values, pa.string()) for name, values in columns.items() if name not in types}
     keys = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | made)
-    return assemble(rows, view.side_rows(keys), workflow, snapshot.inputs, pa.table(made)).rows
+    return assemble(rows, sides_for(snapshot, keys), workflow, snapshot.inputs, pa.table(made)).rows

@@ -21,10 +21,6 @@ class RecipeWorkflow(Workflow):
     def learns_from_rows(self) -> bool:
         return not self.supply_chain.firm_list
 
-    @property
-    def joins(self) -> dict[str, Join]:
-        return {f"join_{number}": join for number, join in enumerate(self.join, 1)}
-
     def own_conflicts(self) -> Iterator[Conflict]:
         return conflicts(self)
 
