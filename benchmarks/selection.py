@@ -17,7 +17,7 @@ from risk_pipeline.selection import permutation_importance, recursive_eliminatio
 from risk_pipeline.selection.permutation_importance_settings import PermutationImportance
 from risk_pipeline.selection.recursive_elimination_settings import RecursiveElimination
 from risk_pipeline.selection.shared import tree_trials as judge
-from risk_pipeline.selection.shared.options import Trees
+from risk_pipeline.selection.shared.options import TrialTrees
 from risk_pipeline.selection.time_consistency_settings import TimeConsistency
 
 IEEE_CIS = Path(__file__).resolve().parents[2] / "shared" / "data" / "ieee_cis"
@@ -42,7 +42,9 @@ def timed(work):
 
 
 def same_model():
-    return XGBClassifier(n_estimators=Trees().count, importance_type="total_gain", **judge.parameters(Trees()))
+    return XGBClassifier(
+        n_estimators=TrialTrees().count, importance_type="total_gain", **judge.parameters(TrialTrees())
+    )
 
 
 def consistency():

@@ -33,6 +33,13 @@ class Model(Stored):
         """Rows by `columns`: how far each value pushes the row towards bad. Reasons are the largest."""
         return None
 
+    def own_reasons(
+        self, X: pd.DataFrame, settings: Any
+    ) -> tuple[np.ndarray, np.ndarray, list[tuple[str, str]]] | None:
+        """For a model that words its reasons itself: rows by candidates twice, as each one's push towards bad and as
+        its position in the list of (code, text) that comes last. `settings` is the workflow's `reasons`."""
+        return None
+
     def importances(self) -> dict[str, float]:
         return {}
 

@@ -22,6 +22,9 @@ class Origin(Stored, tag="origin"):
     entity: str | None = None
     words: str = ""  # its meaning for a reader, such as "payments of the card in 7 days"
     raises_risk: bool = False  # more of it can never mean less risk
+    statistic: str = ""  # a history feature's statistic, such as "count", by which its reason is worded
+    of: str = ""  # the column or entity that the statistic is of
+    window: str = ""  # as "7d"; empty for all the past
 
     @property
     def is_history(self) -> bool:
@@ -45,6 +48,7 @@ class Sample:
     stages: list[list[str]] = field(default_factory=list)
     scale: Scale = field(default_factory=Scale)
     seed: int = 0
+    counts_rows: bool = False  # a weight counts identical rows; otherwise it is a sampling weight, and no evidence
     scoring_X: pd.DataFrame | None = None  # later rows without labels, only for a step that asks for them
 
     @classmethod

@@ -17,7 +17,6 @@ from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.models.shared.tuning import held_out
 from risk_pipeline.models.xgboost_settings import XGBoost
-from risk_pipeline.progress import tracked
 
 # Small leaves would chase the few rows whose weights have grown large.
 GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5)
@@ -47,8 +46,6 @@ def train(sample: Sample, settings: AdaBoost) -> Model:
 
 def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
-    from xgboost import Booster
-
     data = Binned(sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate}))
     sign = 2.0 * sample.y - 1
 
@@ -56,10 +53,8 @@ def _gentle(sample: Sample, settings: AdaBoost) -> Model:
         attention = data.weight * np.exp(-sign * log_odds / 2)
         return -sign * attention / 2, attention / 4
 
-    booster = Booster(data.parameters | {"base_score": np.average(sample.y, weights=data.weight)}, [data.whole])
-    for done in tracked(range(settings.trees), "Growing AdaBoost's trees"):
-        booster.update(data.whole, done, exponential_loss)
-    return data.trees(booster)
+    data.parameters["base_score"] = np.average(sample.y, weights=data.weight)
+    return data.grow(settings.trees, exponential_loss)
 
 
 def _discrete(sample: Sample, settings: AdaBoost) -> DiscreteVotes:

@@ -1,9 +1,6 @@
 from typing import Literal
 
-from pydantic import (
-    Field,
-    PositiveInt,
-)
+from pydantic import Field, PositiveInt
 
 from risk_pipeline.workflow.step import ModelSettings
 

@@ -1,6 +1,4 @@
-from pydantic import (
-    NonNegativeFloat,
-)
+from pydantic import NonNegativeFloat
 
 from risk_pipeline.workflow.step import ModelSettings
 

@@ -10,12 +10,10 @@ from risk_pipeline.core import cluster
 from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.scale import expit
-from risk_pipeline.models.blend import Mixture
-from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, Trees
+from risk_pipeline.models.shared.boosted_model import BoostedModel
+from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, best_rounds
+from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.models.xgboost_settings import XGBoost
-
-__all__ = ["Binned", "Trees", "fit", "train"]
 
 FOLDS = 5
 FEW_ROWS = 20_000  # below this, one held-out fifth is too noisy to stop or calibrate on
@@ -47,12 +45,11 @@ def _stopped(data: Binned, settings: XGBoost) -> Fitted:
         masks = [fold == each for each in np.unique(fold)]
     else:
         masks = [sample.held_out()]
-    boosters, losses = data.search(masks, settings, _new_clients(sample, masks[0]))
-    rounds = boosters[0].num_boosted_rounds()
-    held_out = np.full(len(sample), np.nan)
-    for booster, mask in zip(boosters, masks, strict=True):
-        held_out[mask] = expit(booster.inplace_predict(data.values[mask], predict_type="margin"))
-    model = data.grow(rounds) if settings.refit else data.trees(boosters[0])
+    models, losses = data.search(masks, settings, _new_clients(sample, masks[0]))
+    rounds, held_out = best_rounds(losses, settings), np.full(len(sample), np.nan)
+    for model, mask in zip(models, masks, strict=True):
+        held_out[mask] = model.probability_of(data.values[mask])
+    model = data.grow(rounds) if settings.refit else models[0]
     measure = f"held-out {settings.stop_on}"
     curve = pd.DataFrame({"trees": np.arange(1, len(losses) + 1), measure: losses})
     blocks: list[ReportBlock] = [
@@ -62,30 +59,25 @@ def _stopped(data: Binned, settings: XGBoost) -> Fitted:
     ]
     if settings.patience and rounds == settings.trees:
         blocks.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
-    figures = {
-        "trees": rounds,
-        "depth": chosen["max_depth"],
-        "rate": chosen["eta"],
-        "device": chosen["device"],
-    }
+    figures = {"trees": rounds, "depth": chosen["max_depth"], "rate": chosen["eta"], "device": chosen["device"]}
     return Fitted(model, held_out, blocks, figures)
 
 
-def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> Trees:
+def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> BoostedModel:
     """Grow `rounds` trees, by default `settings.trees`, on all the rows and with no early stopping."""
     return _binned(sample, settings).grow(rounds or settings.trees)
 
 
-def _new_clients(sample: Sample, held_out: np.ndarray) -> np.ndarray | None:
+def _new_clients(sample: Sample, held_out: np.ndarray) -> np.ndarray | bool:
     """The rows of clients that the fit does not see, if there are enough.
 
     The held-out rows follow the fitted ones at once, where scored rows follow after the label's delay. So
     late trees, which learn single clients by heart, would seem to gain on clients that are on both sides.
     """
     if sample.client is None or sample.time is None:
-        return None
+        return True
     is_new = (sample.client < 0) | ~np.isin(sample.client, sample.client[~held_out])
-    return is_new if np.bincount(sample.y[is_new & held_out], minlength=2).min() >= ENOUGH_TO_JUDGE else None
+    return is_new if np.bincount(sample.y[is_new & held_out], minlength=2).min() >= ENOUGH_TO_JUDGE else True
 
 
 def _binned(sample: Sample, settings: XGBoost) -> Binned:

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import xgboost
 
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.report_blocks import Chart
@@ -11,7 +10,7 @@ from risk_pipeline.core.scale import logit
 from risk_pipeline.progress import tracked
 from risk_pipeline.selection.forward_selection_settings import ForwardSelection
 from risk_pipeline.selection.shared.groups import grouped, title
-from risk_pipeline.selection.shared.tree_trials import Judge, Trial, log_losses, margins
+from risk_pipeline.selection.shared.tree_trials import Judge, Trial, log_losses
 from risk_pipeline.selection.shared.verdicts import by_group
 
 SCOUT_TREES = 10
@@ -28,9 +27,7 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
 
     def shortlists() -> list[list[int]]:
         """A few trees on every column, fitted to what the chosen ones leave unexplained, rank the rest."""
-        pairs = zip(judge.splits, scouting, strict=True)
-        scouts = [xgboost.train(split.parameters, data, SCOUT_TREES) for split, data in pairs]
-        promise = judge.gains(scouts, np.arange(len(judge.owner)))
+        promise = judge.grown(scouting, np.arange(len(judge.owner)), SCOUT_TREES)[1]
         queue = [int(group) for group in np.argsort(-promise, kind="stable") if group not in chosen]
         return [queue[batch * settings.candidates :][: settings.candidates] for batch in range(BATCHES)]
 
@@ -47,10 +44,10 @@ def select(sample: Sample, settings: ForwardSelection) -> Selection:
     for number in tracked(range(1, min(settings.count, len(groups)) + 1), "Forward selection"):
         if not (best := next(filter(None, map(best_addition, shortlists())), None)):
             break
-        group, (boosters, _, losses, _) = best
+        group, (fits, _, losses, _) = best
         chosen.append(group)
-        for split, data, booster in zip(judge.splits, scouting, boosters, strict=True):
-            data.set_base_margin(margins(booster, split.X[:, judge.columns(chosen)]))
+        for split, data, trees in zip(judge.splits, scouting, fits, strict=True):
+            data.set_base_margin(split.log_odds(trees, split.X[:, judge.columns(chosen)]))
         order[group] = number
         path.append((title(groups[group]), judge.mean(losses)[0]))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
+from xgboost import Booster, DMatrix
 
 from risk_pipeline.core import cluster, stored
 from risk_pipeline.core.sample import Origin, Sample
@@ -11,7 +12,8 @@ from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.models import xgboost
-from risk_pipeline.models.shared import boosting
+from risk_pipeline.models.shared import trees
+from risk_pipeline.models.shared.boosted_model import read_trees, tree_values
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 QUICK = XGBoost(rate=0.3, patience=8)
@@ -149,19 +151,25 @@ def test_a_cluster_trains_as_good_a_model(monkeypatch):
     assert np.corrcoef(spread.probability(timed.X), local.probability(timed.X))[0, 1] > 0.97
 
 
-@pytest.mark.parametrize("depth", [1, 4, 6])
-def test_sweeping_many_rows_gives_xgboosts_own_bits(depth, monkeypatch):
-    frame, y, _ = rows(40_000)
+@pytest.mark.parametrize(("depth", "levels"), [(1, 30), (4, 30), (4, 200), (9, 30)])
+def test_the_scorer_gives_xgboosts_own_sums_contributions_and_gains(depth, levels, monkeypatch):
+    frame, y, _ = rows(20_000)
     frame["x"] = frame["x"].round(1).mask(frame["noise"] > 1)
-    frame["wide"] = np.random.default_rng(0).integers(30, size=len(y)).astype(str)
+    frame["wide"] = np.random.default_rng(0).integers(levels, size=len(y)).astype(str)
     sample = Sample.of(frame, y | (frame["wide"] == "9"))
-    model = xgboost.train(sample, XGBoost(depth=depth, column_share=1), 25)
-    walked = model.probability(sample.X)
-    monkeypatch.setattr(boosting, "SWEEP_FROM", 1)
-    assert model._sweep.nodes[:, 2].any(), "some splits are on categories"
-    assert model.probability(sample.X).tolist() == walked.tolist()
-    assert model.probability(sample.X[:1]).tolist() == walked[:1].tolist()
-    np.testing.assert_allclose(walked, model._loaded.inplace_predict(boosting._values(sample.X)), rtol=1e-5)
+    model = xgboost.train(sample, XGBoost(depth=depth, column_share=1, max_levels=200), 25)
+    peer, values = Booster(model_file=bytearray(model.booster)), tree_values(sample.X)
+    ours, gains = read_trees(model.booster, 4)
+    assert len(ours.level_splits), "some splits are on categories"
+    sums = peer.inplace_predict(values, predict_type="margin", base_margin=np.zeros(len(y)))
+    pushes = peer.predict(DMatrix(values), pred_contribs=True, approx_contribs=True)[:, :-1]
+    np.testing.assert_allclose(model.probability(sample.X), peer.inplace_predict(values), rtol=1e-5)
+    peers_gains = peer.get_score(importance_type="total_gain")
+    np.testing.assert_allclose(gains, [peers_gains.get(f"f{at}", 0) for at in range(4)], rtol=1e-4)
+    for count, compiler in [(len(y), trees.compiled), (1, trees.compiled), (40, lambda plain: plain)]:
+        monkeypatch.setattr(trees, "compiled", compiler)
+        assert ours.predict(values[:count])[:, 0].tolist() == sums[:count].tolist()
+        np.testing.assert_allclose(model.contributions(sample.X[:count]), pushes[:count], atol=1e-5)
 
 
 def test_a_known_bad_rate_never_lowers_the_risk():

@@ -176,12 +176,13 @@ def test_permutation_shortcut_equals_predicting_again():
     frame, y, random = planted()
     groups = [["strong", "text"], ["gappy"], *([name] for name in NOISE)]
     judge = Judge(Sample.of(frame, y), groups, PermutationImportance(trees={"depth": 6, "count": 30}))
-    booster, X, y = judge.fit(range(len(groups))).boosters[0], judge.splits[0].held_X, judge.splits[0].held_y
+    trees, split = judge.fit(range(len(groups))).trees[0], judge.splits[0]
+    X, y = split.held_X, split.held_y
     shuffle = random.permutation(len(y))
-    found = loss_rises(booster, X, y, judge.owner, [shuffle])
+    found = loss_rises(trees, split, judge.owner, [shuffle])
     for group in range(len(groups)):
         shuffled = np.where(judge.owner == group, X[shuffle], X)
-        before, after = (np.log(np.abs(1 - y - booster.inplace_predict(each))) for each in (X, shuffled))
+        before, after = (np.log(np.abs(1 - y - expit(split.log_odds(trees, each)))) for each in (X, shuffled))
         np.testing.assert_allclose(found[:, group], before - after, atol=1e-4)
 
 

@@ -1,74 +1,19 @@
-"""XGBoost's side of boosted trees: the stored model, its parameters, and rows binned for training."""
+"""A sample as the `xgboost` kind trains on it: its parameters, its bins and the search for the number of trees."""
 
 import functools
-import json
-import warnings
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.scale import expit, logit
-from risk_pipeline.core.types import is_category, matrix
-from risk_pipeline.errors import UserError
-from risk_pipeline.models.shared.sweep import Sweep
+from risk_pipeline.core.types import is_category
+from risk_pipeline.models.shared.boosted_model import BoostedModel, tree_values
+from risk_pipeline.models.shared.booster import Booster, Matrix, Objective, as_matrix, device
 from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
 
-if TYPE_CHECKING:
-    import xgboost
-
 ENOUGH_TO_JUDGE = 200  # rows of each class
 EDGE_ROWS = 15_000  # of each class, to place bin edges
-SWEEP_FROM = 100_000  # rows; below it, XGBoost is done before Numba has loaded
-
-
-@dataclass(frozen=True)
-class Trees(Model, tag="xgboost_trees"):
-    columns: list[str]
-    booster: bytes  # XGBoost's own UBJSON, cut at the best round
-
-    @functools.cached_property
-    def _loaded(self) -> "xgboost.Booster":
-        import xgboost
-
-        return xgboost.Booster(model_file=bytearray(self.booster))
-
-    @functools.cached_property
-    def _intercept(self) -> float:
-        settings = json.loads(self._loaded.save_config())["learner"]["learner_model_param"]
-        return float(logit(np.array(json.loads(settings["base_score"])))[0])
-
-    @functools.cached_property
-    def _sweep(self) -> Sweep | None:
-        return Sweep.of(json.loads(self._loaded.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"])
-
-    def probability(self, X: pd.DataFrame) -> np.ndarray:
-        if not len(X):
-            return np.empty(0)
-        values = _values(X[self.columns])
-        if len(X) >= SWEEP_FROM and self._sweep:
-            leaves = self._sweep.margins(values)
-        else:
-            leaves = self._loaded.inplace_predict(values, predict_type="margin", base_margin=np.zeros(len(X)))
-        return expit(leaves.astype(np.float64) + self._intercept)
-
-    def contributions(self, X: pd.DataFrame) -> np.ndarray:
-        """Log-odds gained along each row's paths. Exact Shapley values would cost a hundred times as much."""
-        import xgboost
-
-        if not len(X):
-            return np.empty((0, len(self.columns)))
-        rows = xgboost.DMatrix(_values(X[self.columns]))
-        return self._loaded.predict(rows, pred_contribs=True, approx_contribs=True)[:, :-1]
-
-    def importances(self) -> dict[str, float]:
-        gains: dict[str, Any] = self._loaded.get_score(importance_type="total_gain")
-        total = sum(gains.values()) or 1
-        return {name: gains.get(f"f{position}", 0) / total for position, name in enumerate(self.columns)}
 
 
 def parameters(sample: Sample, settings: XGBoost) -> dict[str, Any]:
@@ -87,27 +32,16 @@ def parameters(sample: Sample, settings: XGBoost) -> dict[str, Any]:
         "min_child_weight": settings.min_leaf_weight,
         "lambda": settings.l2,
         "max_bin": settings.bins,
-        "device": _device(settings.device),
+        "device": device(settings.device),
         "seed": sample.seed,
     }
-
-
-def _values(X: pd.DataFrame) -> np.ndarray:
-    """Rows as XGBoost reads them fastest. A level unseen in training is a gap."""
-    with np.errstate(over="ignore"):  # clipped below
-        values = matrix(X)
-    for position, (_, column) in enumerate(X.items()):
-        if is_category(column):
-            values[column.array.codes == len(column.array.categories) - 1, position] = np.nan
-    largest = np.finfo(np.float32).max
-    return np.clip(values, -largest, largest, out=values)
 
 
 class Binned:
     """A sample as XGBoost trains on it."""
 
     def __init__(self, sample: Sample, settings: XGBoost) -> None:
-        self.sample, self.values = sample, _values(sample.X)
+        self.sample, self.values = sample, tree_values(sample.X)
         self.parameters = parameters(sample, settings)
         self.weight = sample.weight / sample.weight.mean()
         levels = [len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()]
@@ -115,21 +49,16 @@ class Binned:
         self.kinds = ["c" if count else "q" for count in self.levels]
 
     @functools.cached_property
-    def whole(self) -> "xgboost.QuantileDMatrix":
-        return self._binned(slice(None))
+    def _whole(self) -> Matrix:
+        return self._matrix(slice(None))
 
-    def _binned(self, rows: slice | np.ndarray) -> "xgboost.QuantileDMatrix":
-        return self._matrix(self.values[rows], label=self.sample.y[rows], weight=self.weight[rows], ref=self._edges)
-
-    def _plain(self, rows: np.ndarray) -> "xgboost.DMatrix":
-        """XGBoost predicts several times as fast from values as from bins."""
-        import xgboost
-
-        values, y, weight = self.values[rows], self.sample.y[rows], self.weight[rows]
-        return xgboost.DMatrix(values, y, weight=weight, feature_types=self.kinds, enable_categorical=True)
+    def _matrix(self, rows: slice | np.ndarray, binned: bool = True) -> Matrix:
+        fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
+        bins = {"ref": self._edges, "max_bin": self.parameters["max_bin"]} if binned else {}
+        return as_matrix(self.values[rows], binned, **fields, **bins)
 
     @functools.cached_property
-    def _edges(self) -> "xgboost.QuantileDMatrix":
+    def _edges(self) -> Matrix:
         """Bin edges for which both classes weigh the same. Plain quantiles would put a column's far tail,
         where the rare bad rows are, into one bin."""
         classes = (np.flatnonzero((self.sample.y == each) & (self.weight > 0)) for each in (0, 1))
@@ -139,63 +68,26 @@ class Binned:
         values = self.values[np.resize(np.concatenate(parts), count)]
         for position in np.flatnonzero(self.levels):  # each level needs a bin, however rare
             values[:, position] = np.arange(count) % self.levels[position]
-        return self._matrix(values, weight=np.resize(weight, count) * count)
-
-    def _matrix(self, values: np.ndarray, **fields: Any) -> "xgboost.QuantileDMatrix":
-        import xgboost
-
-        bins = self.parameters["max_bin"]
-        return xgboost.QuantileDMatrix(
-            values, feature_types=self.kinds, enable_categorical=True, max_bin=bins, **fields
-        )
+        weight = np.resize(weight, count) * count
+        return as_matrix(values, weight=weight, feature_types=self.kinds, max_bin=self.parameters["max_bin"])
 
     def search(
-        self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | None = None
-    ) -> tuple[list["xgboost.Booster"], list[float]]:
-        """For each mask a booster that has not seen its rows, cut at the best round; and the measures.
+        self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | bool = True
+    ) -> tuple[list[BoostedModel], list[float]]:
+        """For each mask a model that has not seen its rows, cut at the best round; and each round's measure.
 
-        With `judges`, only those of the held-out rows decide which round is best.
+        Only the held-out rows that are among `judges` decide which round is best.
         """
-        import xgboost
-
-        folds = [(self._binned(~mask), self._plain(mask if judges is None else mask & judges)) for mask in masks]
-        boosters = [xgboost.Booster(self.parameters, fold) for fold in folds]
+        folds = [Booster(self.parameters, self._matrix(~mask), self._matrix(mask & judges, False)) for mask in masks]
         losses: list[float] = []
-        for done in tracked(range(settings.trees), "Finding the number of trees"):
-            measures = []
-            for booster, (fitting, held) in zip(boosters, folds, strict=True):
-                booster.update(fitting, done)
-                measures.append(float(booster.eval(held).rpartition(":")[2]))
-            losses.append(float(np.nanmean(measures)))
+        for _ in tracked(range(settings.trees), "Finding the number of trees"):
+            losses.append(float(np.nanmean([fold.grow(1).held_measure() for fold in folds])))
             if len(losses) - best_rounds(losses, settings) >= settings.patience > 0:
                 break
-        return [booster[: best_rounds(losses, settings)] for booster in boosters], losses
+        return [BoostedModel(self.sample.columns, fold.saved(best_rounds(losses, settings))) for fold in folds], losses
 
-    def grow(self, rounds: int) -> Trees:
-        import xgboost
-
-        booster = xgboost.Booster(self.parameters, [self.whole])
-        for done in tracked(range(rounds), "Growing trees"):
-            booster.update(self.whole, done)
-        return self.trees(booster)
-
-    def trees(self, booster: "xgboost.Booster") -> Trees:
-        return Trees(self.sample.columns, bytes(booster.save_raw()))
-
-
-@functools.cache
-def _device(wanted: str) -> str:
-    """XGBoost has no call that lists GPUs, but says which device it fell back on."""
-    import xgboost
-
-    if wanted == "cpu":
-        return wanted
-    with warnings.catch_warnings(action="ignore"):
-        probe = xgboost.train({"device": "cuda"}, xgboost.DMatrix(np.zeros((1, 1)), [0]), 1)
-    found = json.loads(probe.save_config())["learner"]["generic_param"]["device"]
-    if wanted == "cuda" and found == "cpu":
-        raise UserError("`device: cuda` is set, but XGBoost finds no GPU. Write `device: auto`.")
-    return found
+    def grow(self, rounds: int, objective: Objective | None = None) -> BoostedModel:
+        return BoostedModel(self.sample.columns, Booster(self.parameters, self._whole).grow(rounds, objective).saved())
 
 
 def best_rounds(losses: list[float], settings: XGBoost) -> int:

@@ -9,7 +9,9 @@ import xgboost.dask
 from distributed import Client
 
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.models.shared.boosting import Binned, Trees, best_rounds
+from risk_pipeline.models.shared.boosted_model import BoostedModel
+from risk_pipeline.models.shared.booster import Objective
+from risk_pipeline.models.shared.boosting import Binned, best_rounds
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 
@@ -21,20 +23,23 @@ class Scattered(Binned):
         self.client = client
 
     def search(
-        self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | None = None
-    ) -> tuple[list[xgboost.Booster], list[float]]:
+        self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | bool = True
+    ) -> tuple[list[BoostedModel], list[float]]:
         boosters, curves = [], []
         for mask in masks:
-            held = self._scattered(mask if judges is None else mask & judges)
+            held = self._scattered(mask & judges)
             stopping = {"evals": [(held, "held")], "early_stopping_rounds": settings.patience or None}
             trained = self._train(~mask, settings.trees, verbose_eval=False, **stopping)
             boosters.append(trained["booster"])
             curves.append(trained["history"]["held"][settings.stop_on])
         losses = [float(np.nanmean(measures)) for measures in zip(*curves, strict=False)]
-        return [booster[: best_rounds(losses, settings)] for booster in boosters], losses
+        return [self._model(booster[: best_rounds(losses, settings)]) for booster in boosters], losses
 
-    def grow(self, rounds: int) -> Trees:
-        return self.trees(self._train(slice(None), rounds)["booster"])
+    def grow(self, rounds: int, objective: Objective | None = None) -> BoostedModel:
+        return self._model(self._train(slice(None), rounds, obj=objective)["booster"])
+
+    def _model(self, booster: xgboost.Booster) -> BoostedModel:
+        return BoostedModel(self.sample.columns, bytes(booster.save_raw()))
 
     def _train(self, rows: slice | np.ndarray, rounds: int, **options: Any) -> Any:
         with self.client.as_current():

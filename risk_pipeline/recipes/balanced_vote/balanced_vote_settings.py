@@ -3,13 +3,7 @@ import math
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, ValidationError, field_validator, model_validator
 
 from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.registry import kinds

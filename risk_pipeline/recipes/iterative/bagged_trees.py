@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
-from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.fit_rows import fold_masks
@@ -17,7 +15,7 @@ from risk_pipeline.models.shared.trees import Trees, joined
 from risk_pipeline.progress import tracked
 from risk_pipeline.recipes.iterative import learner
 from risk_pipeline.recipes.iterative.bagged_trees_settings import BaggedOptions
-from risk_pipeline.recipes.iterative.graded import as_fitted
+from risk_pipeline.recipes.iterative.graded import as_kind
 
 PILOT = 3  # trees a fold that try each pair of sizes
 EXCESS = 0.025  # there are trees enough when endlessly many would remove only this share of the error
@@ -99,5 +97,4 @@ def learn(sample: Sample, options: BaggedOptions) -> learner.Member:
     return learner.Member(Forest(*averaged(forests)), held_out, [Table("Sizes of bagged trees", table, note)], figures)
 
 
-def fit(sample: Sample, settings: BaggedOptions, earlier: dict[str, Any]) -> Fitted:
-    return as_fitted(learn(sample, settings), sample)
+fit = as_kind(learn)

@@ -1,5 +1,6 @@
 """A learner as a model: the probability of bad, each grade's probability, reasons and factors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -106,6 +107,12 @@ def bad_share(shares: np.ndarray, bad: np.ndarray) -> np.ndarray:
     return np.clip(shares[..., bad].sum(axis=-1), 0, 1)
 
 
-def as_fitted(member: Member, sample: Sample) -> Fitted:
-    model = Graded.of(member.learner, sample).with_factors(sample)
-    return Fitted(model, bad_share(member.held_out, model.bad), member.blocks, member.figures)
+def as_kind(learn: Callable[[Sample, Any], Member]) -> Callable[..., Fitted]:
+    """The `fit` that makes a member a kind of model of its own."""
+
+    def fit(sample: Sample, settings: Any, earlier: Any) -> Fitted:
+        member = learn(sample, settings)
+        model = Graded.of(member.learner, sample).with_factors(sample)
+        return Fitted(model, bad_share(member.held_out, model.bad), member.blocks, member.figures)
+
+    return fit

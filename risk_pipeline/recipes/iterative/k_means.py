@@ -1,19 +1,17 @@
 """k-means++ clusters, each of which predicts the mix of classes among its training rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.fit_rows import fold_masks, in_row_units
 from risk_pipeline.progress import tracked
 from risk_pipeline.recipes.iterative import learner
-from risk_pipeline.recipes.iterative.graded import as_fitted
+from risk_pipeline.recipes.iterative.graded import as_kind
 from risk_pipeline.recipes.iterative.k_means_settings import ClusterOptions
 
 FIT_ROWS = 10_000
@@ -103,5 +101,4 @@ def learn(sample: Sample, options: ClusterOptions) -> learner.Member:
     return learner.Member(clusters, held_out, blocks, {"clusters": count, "silhouette": silhouette})
 
 
-def fit(sample: Sample, settings: ClusterOptions, earlier: dict[str, Any]) -> Fitted:
-    return as_fitted(learn(sample, settings), sample)
+fit = as_kind(learn)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.compiled import CORES, in_threads
-from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
@@ -17,7 +16,7 @@ from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.fit_rows import fold_masks, in_row_units, thinned
 from risk_pipeline.progress import tracked
 from risk_pipeline.recipes.iterative import learner
-from risk_pipeline.recipes.iterative.graded import as_fitted
+from risk_pipeline.recipes.iterative.graded import as_kind
 from risk_pipeline.recipes.iterative.network_settings import NetworkOptions
 
 NEVER = -50.0  # the score of a class that the fit never saw
@@ -108,5 +107,4 @@ def learn(sample: Sample, options: NetworkOptions) -> learner.Member:
     return learner.Member(Networks(design, folds), held_out, [Table("Network size", table, note)], figures)
 
 
-def fit(sample: Sample, settings: NetworkOptions, earlier: dict[str, Any]) -> Fitted:
-    return as_fitted(learn(sample, settings), sample)
+fit = as_kind(learn)

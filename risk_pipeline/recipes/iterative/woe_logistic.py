@@ -1,12 +1,10 @@
 """Logistic regression on WOE. With grades, each step down the scale gets its own bins and regression."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.outcomes import Fitted
 from risk_pipeline.core.report_blocks import ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
@@ -14,7 +12,7 @@ from risk_pipeline.models.shared.fit_rows import fold_masks
 from risk_pipeline.models.shared.newton import Logistic, fit_logistic
 from risk_pipeline.progress import tracked
 from risk_pipeline.recipes.iterative import learner
-from risk_pipeline.recipes.iterative.graded import as_fitted
+from risk_pipeline.recipes.iterative.graded import as_kind
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.regression_settings import Method, RegressionOptions
 
@@ -81,5 +79,4 @@ def learn(sample: Sample, options: RegressionOptions) -> learner.Member:
     return learner.Member(Ladder(list(steps)), held_out, blocks, {"selections": list(methods)})
 
 
-def fit(sample: Sample, settings: RegressionOptions, earlier: dict[str, Any]) -> Fitted:
-    return as_fitted(learn(sample, settings), sample)
+fit = as_kind(learn)

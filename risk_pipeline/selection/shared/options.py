@@ -11,7 +11,7 @@ Patterns = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=
 Groups = list[Patterns] | Literal["missing_pattern"]
 
 
-class Trees(Section):
+class TrialTrees(Section):
     """The small boosted model that judges columns."""
 
     count: PositiveInt = 60
@@ -23,7 +23,7 @@ class Trees(Section):
 
 
 class JudgedByTrees(SelectionSettings):
-    trees: Trees = Trees()
+    trees: TrialTrees = TrialTrees()
     """The model that judges the columns."""
     max_class_rows: int = Field(25_000, ge=100)
     """A class with more rows than this is thinned and weighted up, in the rows that the trees learn from."""

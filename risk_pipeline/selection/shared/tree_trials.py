@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import xgboost
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.folds import stratified_folds
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import logit
 from risk_pipeline.core.types import is_category
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import clusters, standard_error
+from risk_pipeline.models.shared.boosted_model import read_trees
+from risk_pipeline.models.shared.booster import Booster, Matrix, as_matrix
+from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.selection.shared.histograms import binned, histogram, lifts, row_weights
-from risk_pipeline.selection.shared.options import JudgedByTrees, Trees
+from risk_pipeline.selection.shared.options import JudgedByTrees, TrialTrees
 
 BINS = 64
 FEW_ROWS = 20_000
@@ -21,7 +24,7 @@ QUARTERS = 4
 RATE_FOLDS = 5
 
 
-def parameters(trees: Trees) -> dict[str, Any]:
+def parameters(trees: TrialTrees) -> dict[str, Any]:
     shape = {"max_depth": trees.depth, "learning_rate": trees.rate, "max_bin": BINS}
     return {"objective": "binary:logistic", "reg_lambda": 10, "gamma": 2, **shape}
 
@@ -51,17 +54,20 @@ class Split:
         sides = zip(*in_threads(encode, sample.columns), strict=True)
         self.X, self.held_X = (np.array(side).T for side in sides)
 
-    def data(self, columns: np.ndarray | slice) -> xgboost.QuantileDMatrix:
+    def data(self, columns: np.ndarray | slice) -> Matrix:
         # Weights come after the bins are cut, as cutting by weight takes several times as long.
-        data = xgboost.QuantileDMatrix(self.X[:, columns], self.y, max_bin=BINS)
+        data = as_matrix(self.X[:, columns], label=self.y, max_bin=BINS)
         data.set_weight(self.weight)
         return data
+
+    def log_odds(self, trees: Trees, X: np.ndarray) -> np.ndarray:
+        return trees.predict(X, float(logit(self.parameters["base_score"])))[:, 0]
 
 
 class Trial(NamedTuple):
     """Models on some of the groups, one for each split."""
 
-    boosters: list[xgboost.Booster]
+    trees: list[Trees]
     log_odds: np.ndarray  # of the held-out rows
     losses: np.ndarray
     gains: np.ndarray  # each group's share of the fall in training loss
@@ -89,27 +95,25 @@ class Judge:
 
     def fit(self, groups: Sequence[int]) -> Trial:
         columns = self.columns(groups)
-        boosters = [xgboost.train(each.parameters, each.data(columns), self.trees) for each in self.splits]
+        trees, gains = self.grown([split.data(columns) for split in self.splits], columns, self.trees)
         log_odds = np.concatenate(
-            [margins(b, each.held_X[:, columns]) for b, each in zip(boosters, self.splits, strict=True)]
+            [s.log_odds(t, s.held_X[:, columns]) for s, t in zip(self.splits, trees, strict=True)]
         )
-        return Trial(boosters, log_odds, log_losses(self.y, log_odds), self.gains(boosters, columns))
+        return Trial(trees, log_odds, log_losses(self.y, log_odds), gains)
 
-    def gains(self, boosters: list[xgboost.Booster], columns: np.ndarray) -> np.ndarray:
-        gains = np.zeros(self.owner[-1] + 1)
-        for booster in boosters:
-            for name, gain in booster.get_score(importance_type="total_gain").items():
-                gains[self.owner[columns[int(name[1:])]]] += gain
-        return gains / (gains.sum() or 1)
+    def grown(self, matrices: list[Matrix], columns: np.ndarray, rounds: int) -> tuple[list[Trees], np.ndarray]:
+        """Trees on each split's matrix of these columns, and each group's share of their gain."""
+        saved = (
+            Booster(s.parameters, rows).grow(rounds).saved() for s, rows in zip(self.splits, matrices, strict=True)
+        )
+        trees, gains = zip(*(read_trees(each, len(columns)) for each in saved), strict=True)
+        by_group = np.bincount(self.owner[columns], sum(gains), self.owner[-1] + 1)
+        return list(trees), by_group / (by_group.sum() or 1)
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The weighted mean over held-out rows, and its standard error."""
         mean = float((values * self.weight).sum())
         return mean, standard_error((values - mean) * self.weight, self.cluster)
-
-
-def margins(booster: xgboost.Booster, X: np.ndarray) -> np.ndarray:
-    return booster.inplace_predict(X, predict_type="margin")
 
 
 def log_losses(y: np.ndarray, log_odds: np.ndarray) -> np.ndarray:

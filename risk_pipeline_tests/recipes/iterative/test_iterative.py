@@ -154,7 +154,7 @@ def test_stored_trees_and_networks_predict_as_their_libraries_do(classes):
     several = {"objective": "multi:softprob", "num_class": 3} if classes > 2 else {"objective": "binary:logistic"}
     data = xgboost.DMatrix(X, y, base_margin=np.zeros((300, classes if classes > 2 else 1)))
     booster = xgboost.train(several | {"nthread": 1}, data, 5)
-    ours = learner.softmax(boosted_trees.as_trees(booster, classes).predict(X))
+    ours = learner.softmax(boosted_trees.as_trees(bytes(booster.save_raw()), classes).predict(X))
     assert (ours if classes > 2 else ours[:, 1]) == pytest.approx(booster.predict(data), abs=1e-6)
 
 

@@ -1,0 +1,84 @@
+"""A model that XGBoost saved, read and scored without importing XGBoost."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from risk_pipeline.core.outcomes import Model
+from risk_pipeline.core.scale import expit, logit
+from risk_pipeline.core.types import is_category, matrix
+from risk_pipeline.models.shared.trees import Trees
+
+# In UBJSON, a key and then a typed array's type and length. Each tree has one such array under each key.
+ARRAY = re.compile(rb"([a-z_]+)\[\$([dlLU])#L(.{8})", re.DOTALL)
+TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
+BASE_SCORE = re.compile(rb"base_scoreSL.{8}\[([^]]+)\]", re.DOTALL)
+
+
+def read_trees(saved: bytes, width: int) -> tuple[Trees, np.ndarray]:
+    """The trees of XGBoost's UBJSON, with one output, and the gain of the splits on each of `width` columns."""
+    parts, end = defaultdict(list), 0
+    while found := ARRAY.search(saved, end):
+        array = np.frombuffer(saved, TYPES[found[2]], int.from_bytes(found[3]), found.end())
+        parts[found[1].decode()].append(array)
+        end = found.end() + array.nbytes
+    every = {key: np.concatenate(arrays) for key, arrays in parts.items()}
+    sizes = list(map(len, parts["left_children"]))
+    roots, leaf = np.cumsum([0, *sizes[:-1]]), every["left_children"] < 0
+    children = np.column_stack([every["left_children"], every["right_children"]]) + roots.repeat(sizes)[:, None]
+    splits = every["categories_nodes"] + roots.repeat(list(map(len, parts["categories_nodes"])))
+    level_splits = np.column_stack([splits.repeat(every["categories_sizes"]), every["categories"]])
+    feature, value, cover = np.where(leaf, -1, every["split_indices"]), every["split_conditions"], every["sum_hessian"]
+    threshold = np.nextafter(value, -np.inf)  # XGBoost sends equal values right
+    layers = [roots[~leaf[roots]]]
+    while (below := children[layers[-1]].ravel()).size:
+        layers.append(below[~leaf[below]])
+    for layer in reversed(layers):  # a split's value is the mean of the leaves below it
+        value[layer] = (value[children[layer]] * cover[children[layer]]).sum(axis=1) / cover[layer]
+    trees = Trees(roots, children, feature, threshold, every["default_left"] == 0, value[:, None], level_splits)
+    return trees, np.bincount(feature[~leaf], every["loss_changes"][~leaf], width)
+
+
+def tree_values(X: pd.DataFrame) -> np.ndarray:
+    """Typed columns as the trees read them. A level unseen in training is missing."""
+    with np.errstate(over="ignore"):  # clipped below
+        values = matrix(X)
+    for position, (_, column) in enumerate(X.items()):
+        if is_category(column):
+            values[column.array.codes == len(column.array.categories) - 1, position] = np.nan
+    largest = np.finfo(np.float32).max
+    return np.clip(values, -largest, largest, out=values)
+
+
+@dataclass(frozen=True)
+class BoostedModel(Model, tag="xgboost_trees"):
+    columns: list[str]
+    booster: bytes  # XGBoost's own UBJSON, cut at the best round
+
+    @cached_property
+    def _read(self) -> tuple[Trees, np.ndarray]:
+        return read_trees(self.booster, len(self.columns))
+
+    @cached_property
+    def _base_score(self) -> float:
+        return float(BASE_SCORE.findall(self.booster)[-1])
+
+    def probability(self, X: pd.DataFrame) -> np.ndarray:
+        leaves = self._read[0].predict(tree_values(X[self.columns]))[:, 0]
+        return expit(leaves.astype(np.float64) + logit(np.array(self._base_score)))
+
+    def probability_of(self, values: np.ndarray) -> np.ndarray:
+        """From rows that `tree_values` gave, as XGBoost itself adds them up while it trains."""
+        return expit(self._read[0].predict(values, -np.log(1 / np.float32(self._base_score) - 1))[:, 0])
+
+    def contributions(self, X: pd.DataFrame) -> np.ndarray:
+        """Log-odds gained along each row's paths. Exact Shapley values would cost a hundred times as much."""
+        return self._read[0].contributions(tree_values(X[self.columns]))
+
+    def importances(self) -> dict[str, float]:
+        gains = self._read[1]
+        return dict(zip(self.columns, (gains / (gains.sum() or 1)).tolist(), strict=True))
