@@ -15,10 +15,14 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 @functools.cache
 def compiled(loop: Callable[..., Any]) -> Callable[..., Any]:
-    """The Numba build of a plain function, kept on disk. Small inputs can call the function itself."""
+    """The Numba build of a plain function, kept on disk if possible. Small inputs can call the function itself."""
     import numba  # here, so that scoring one row never pays for the import
 
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(loop)
+    build = functools.partial(numba.njit, nogil=True, error_model="numpy")
+    try:
+        return build(cache=True)(loop)
+    except RuntimeError:  # no folder can be written to, so each process compiles for itself
+        return build(cache=False)(loop)
 
 
 def _nothing() -> None:
