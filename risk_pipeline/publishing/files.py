@@ -5,14 +5,17 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from rich.cells import cell_len
 
 from risk_pipeline.errors import UserError
 
 EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
 _EXCEL_DIGITS = 10**15
+_WIDEST = 60  # characters of a column
 _FORMULA = r"^[\s\pZ]*[-=+@＝＋－＠]|^[\t\r\n]"
 _NUMBER = r"^[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
@@ -38,27 +41,47 @@ def csv_bytes(frame: pd.DataFrame, delimiter: str = ",") -> bytes:
 
 
 def _for_excel(column: pd.Series) -> pd.Series:
-    """Excel knows no time zones, and keeps 15 digits of a number."""
-    if isinstance(column.dtype, pd.DatetimeTZDtype):
-        return column.astype("str")
+    """The column as numbers, flags, times or text. Excel has no time zones or infinity, and keeps 15 digits."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = pd.Series(column.to_numpy(), name=column.name)
+    column = column.convert_dtypes() if column.dtype == object else column
     if column.dtype.kind in "iu" and (column.abs() >= _EXCEL_DIGITS).any():
         return column.astype("string")
-    if column.dtype.kind == "O" and column.astype("str").str.len().max() > EXCEL_CHARACTERS:
+    if column.dtype.kind == "f":
+        return column.where(np.isfinite(column))
+    if column.dtype.kind in "biu" or (pd.api.types.is_datetime64_dtype(column) and not column.min().year < 1900):
+        return column
+    text = column.astype("str")
+    if text.str.len().max() > EXCEL_CHARACTERS:
         raise UserError(f"Column '{column.name}' has a cell too long for Excel. Write .csv or .parquet.")
-    return column
+    return text.where(text != "")
 
 
-def _xlsx_bytes(frame: pd.DataFrame) -> bytes:
+def xlsx_bytes(frame: pd.DataFrame) -> bytes:
+    """A workbook of one sheet. Text stays text, even where it looks like a formula, a link or a number."""
+    import xlsxwriter
+
     if len(frame) > EXCEL_ROWS or frame.shape[1] > EXCEL_COLUMNS:
         raise UserError(
             f"{len(frame):,} rows of {frame.shape[1]:,} columns do not fit in Excel. Write .csv or .parquet."
         )
+    columns = [_for_excel(column) for _, column in frame.items()]
     buffer = io.BytesIO()
-    with pd.ExcelWriter(buffer, engine="xlsxwriter") as writer:
-        sheet = writer.book.add_worksheet("Sheet1")
-        # XlsxWriter's `write` makes formulas and links of some text, and `{=...}` whatever its options.
-        sheet.add_write_handler(str, lambda _, *cell: sheet.write_string(*cell) if cell[2] else None)
-        _each_column(frame, _for_excel).to_excel(writer, sheet_name="Sheet1", index=False, freeze_panes=(1, 0))
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        writers = {"b": sheet.write_boolean, "O": sheet.write_string, "M": sheet.write_datetime}
+        for position, (name, column) in enumerate(zip(frame.columns, columns, strict=True)):
+            values, style = column.dropna(), None
+            if column.dtype.kind == "M":
+                has_time = (values != values.dt.normalize()).any()
+                style = book.add_format({"num_format": "yyyy-mm-dd" + " hh:mm:ss" * int(has_time)})
+            width = max(cell_len(str(cell)) for cell in [name, *values[:100].astype("str")])
+            sheet.set_column(position, position, min(width, _WIDEST) + 2)
+            sheet.write_string(0, position, str(name), bold)
+            write = writers.get(column.dtype.kind, sheet.write_number)
+            for row, value in zip((np.flatnonzero(column.notna()) + 1).tolist(), values.tolist(), strict=True):
+                write(row, position, value, style)
     return buffer.getvalue()
 
 
@@ -66,7 +89,7 @@ _FORMATS: dict[str, Callable[[pd.DataFrame], bytes]] = {
     ".csv": csv_bytes,
     ".tsv": lambda frame: csv_bytes(frame, "\t"),
     ".parquet": lambda frame: frame.to_parquet(index=False),
-    ".xlsx": _xlsx_bytes,
+    ".xlsx": xlsx_bytes,
 }
 
 

@@ -54,3 +54,25 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
     with pytest.raises(UserError, match=r"End its name in one of \.csv"):
         write_table(pd.DataFrame(), tmp_path / "a.json")
+
+
+def test_a_workbook_keeps_each_kind_of_value_and_shows_dates_whole(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "day": pd.to_datetime(["2024-01-31", None]),
+            "at": pd.to_datetime([None, "2024-01-31 12:30"]),
+            "born": pd.to_datetime(["1899-01-01", "1980-01-01"]),
+            "never": pd.to_datetime([None, None]),
+            "flag": pd.Series([True, None], dtype=object),
+            "count": pd.array([None, 3], "Int64"),
+            "ratio": [float("inf"), 0.5],
+            "band": pd.Categorical(["高", None]),
+        }
+    )
+    write_table(frame, tmp_path / "a.xlsx")
+    sheet = openpyxl.load_workbook(tmp_path / "a.xlsx").active
+    assert list(sheet.values)[1:] == [
+        (pd.Timestamp("2024-01-31"), None, "1899-01-01", None, True, None, None, "高"),
+        (None, pd.Timestamp("2024-01-31 12:30"), "1980-01-01", None, None, 3, 0.5, None),
+    ]
+    assert sheet["A2"].number_format == "yyyy-mm-dd" and sheet.column_dimensions["B"].width > 19
