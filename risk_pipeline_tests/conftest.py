@@ -1,9 +1,13 @@
 import os
+import socket
 import uuid
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import sqlalchemy as sa
+
+from risk_pipeline_tests.relay import Relay
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +61,50 @@ def database(request, tmp_path, monkeypatch):
     for name in sa.inspect(database.engine).get_table_names():
         if name.startswith(database.prefix):
             database.run(f"DROP TABLE {name}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_cloud():
+    """S3 clients find keys, a region and an endpoint that refuses them, so no test looks beyond this machine."""
+    with socket.socket() as unanswered, pytest.MonkeyPatch.context() as patch:
+        unanswered.bind(("127.0.0.1", 0))
+        for name in [name for name in os.environ if name.startswith(("AWS_", "PYICEBERG_"))]:
+            patch.delenv(name)
+        for name, value in {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{unanswered.getsockname()[1]}",
+            "AWS_ACCESS_KEY_ID": "nobody",
+            "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex,
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+            "NO_PROXY": "127.0.0.1",
+        }.items():
+            patch.setenv(name, value)
+        yield
+
+
+class Bucket:
+    """A folder of its own on the S3 server. The product reaches it through `relay`, and `files` goes straight there."""
+
+    def __init__(self, files, relay):
+        self.files, self.relay, self.url = files, relay, f"s3://risk/{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = urlsplit(_server("RISK_PIPELINE_TEST_S3"))
+    s3fs = pytest.importorskip("s3fs")
+    s3fs.S3FileSystem.clear_instance_cache()  # PyIceberg's would still ask the last test's relay
+    endpoint = f"http://127.0.0.1:{server.port}"
+    files = s3fs.S3FileSystem(
+        endpoint_url=endpoint, key=server.username, secret=server.password, use_listings_cache=False
+    )
+    files.makedirs("risk", exist_ok=True)
+    with Relay(server.port) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{relay.port}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", server.username)
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", server.password)
+        yield Bucket(files, relay)
