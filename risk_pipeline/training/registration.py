@@ -101,5 +101,6 @@ def _card_files(snapshot: Snapshot, bundle: Bundle) -> dict[str, bytes]:
     from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
 
     known, missing = {field.name: kind_of(field.type) for field in snapshot.layout.schema}, workflow.table[0].missing
-    exported = files(bundle.model, bundle.transforms, workflow.derive, workflow.id, bundle.bands, known, missing)
+    derive = {name: sql for name, sql in workflow.derive.items() if isinstance(sql, str)}
+    exported = files(bundle.model, bundle.transforms, derive, workflow.id, bundle.bands, known, missing)
     return {f"card/{name}": data for name, data in exported.items()}

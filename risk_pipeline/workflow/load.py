@@ -36,11 +36,12 @@ def workflow_file(project: Path, name: str) -> Path:
 
 def load(path: Path) -> Workflow:
     with path.open("rb") as file:
-        return parse(file.read(MAX_BYTES + 1), f"{path.parent.name}/{path.name}")
+        return parse(file.read(MAX_BYTES + 1), f"{path.parent.name}/{path.name}", path.parent.parent)
 
 
-def parse(text: str | bytes, name: str = "workflow") -> Workflow:
-    return _Parser(Document(text.encode() if isinstance(text, str) else text, name)).workflow()
+def parse(text: str | bytes, name: str = "workflow", project: Path = Path()) -> Workflow:
+    """Files that the settings name are looked for in `project`."""
+    return _Parser(Document(text.encode() if isinstance(text, str) else text, name), project).workflow()
 
 
 @functools.cache
@@ -63,8 +64,8 @@ def merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Parser:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, project: Path) -> None:
+        self.document, self.project = document, project
         self.mistakes: list[str] = []
 
     def workflow(self) -> Workflow:
@@ -142,7 +143,7 @@ class _Parser:
 
     def _validated(self, model: type[Parsed], data: dict[str, Any], key: Key) -> Parsed | None:
         try:
-            return model.model_validate(data)
+            return model.model_validate(data, context={"root": self.project})
         except ValidationError as failure:
             for error in failure.errors(include_url=False):
                 # Pydantic names the member of a union that it tried; the user wrote no such key.

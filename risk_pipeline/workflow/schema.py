@@ -56,6 +56,8 @@ class Workflow(Section):
     """The money column, for features and costs."""
     weight: ColumnName | None = None
     """A column of sample weights."""
+    weight_counts_rows: bool = False
+    """Whether a weight counts identical rows. By default it is a sampling weight, which adds no evidence."""
     ignore: ColumnNames = []
     """Columns that no model or automatic feature may see."""
     protected: ColumnNames = []
@@ -117,6 +119,11 @@ class Workflow(Section):
     def joins(self) -> dict[str, Join]:
         """Each join under the name that its table has among the inputs."""
         return {f"join_{number}": join for number, join in enumerate(self.join, 1)}
+
+    @property
+    def exclusions(self) -> dict[str, str]:
+        """Each condition under `exclude`, by its name."""
+        return {"exclude": self.exclude} if isinstance(self.exclude, str) else self.exclude or {}
 
     @property
     def gap(self) -> timedelta:

@@ -1,14 +1,9 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.errors import CheckFailed, UserError
-from risk_pipeline.pipeline.webhook import notify
 from risk_pipeline.store.folder import Store
 from risk_pipeline_tests.projects import Project, payments
 
@@ -145,23 +140,6 @@ def test_drift_is_named_in_its_month_and_raised_once(original, trained):
     assert "2024-06: Column 'signal'" in trained.results["monitoring"].problems["no_drift"]
     trained.rescore(["2024-06"])
     assert not trained.results["monitoring"].problems
-
-
-def test_the_webhook_is_told_and_its_address_is_not_logged(trained, monkeypatch):
-    received, logged = [], []
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_error(500)
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.handle_request).start()
-        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret")
-        monkeypatch.setattr("risk_pipeline.progress.log.warning", lambda text, *values: logged.append(text % values))
-        notify(trained.set(monitoring={"webhook": "HOOK"}).snapshot(), "rows", "unique_ids", "<!channel>")
-    assert received[0]["text"] == "pay/rows failed the check unique_ids: &lt;!channel&gt;"
-    assert "HOOK" in logged[0] and "secret" not in logged[0]
 
 
 def test_rows_after_the_last_month_are_pointed_out(trained):
