@@ -1,7 +1,5 @@
 """What the assets that run every night do, and what they show."""
 
-from contextlib import nullcontext
-
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -21,7 +19,7 @@ from risk_pipeline.scoring.score_months import SCORES
 
 def sources(request: Request) -> Result:
     if not request.run.has_read_inputs:
-        with loading_compiler() if request.run.workspace.workflow.entities else nullcontext():
+        with loading_compiler():
             request.run.read_inputs(request.accept)
     snapshot = request.snapshot
     if request.never_trains:

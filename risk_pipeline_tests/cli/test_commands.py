@@ -59,7 +59,7 @@ def test_help_and_a_mistake_import_nothing_heavy(tmp_path):
 def test_scoring_one_row_needs_neither_dagster_nor_a_compiler(project):
     project.write(payments().tail(1).drop(columns="fraud"), "one.csv")
     modules, done = imports(project, "score pay data/raw/one.csv --out one.parquet")
-    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib"}
+    assert done.returncode == 0 and not modules & {"dagster", "numba", "matplotlib", "sklearn.base", "xgboost"}
     assert (
         pd.read_parquet(project.folder / "one.parquet")["probability"][0]
         == project.table("scores")["probability"][6999]
@@ -128,7 +128,7 @@ def test_the_head_start_compiles_what_a_large_run_needs(tmp_path):
     def builds(*arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "builds")}
         subprocess.run([sys.executable, "-m", *arguments], cwd=tmp_path, env=environment, check=True)
-        return {path.name for path in (tmp_path / "builds").rglob("*.nbc") if path.name.startswith(("loops", "sweep"))}
+        return {path.name for path in (tmp_path / "builds").rglob("*.nbc") if path.name.startswith(("loops", "trees"))}
 
     Project(tmp_path, payments(20_000))
     assert builds("risk_pipeline.cli.warm_up") == builds("risk_pipeline", "run") != set()
