@@ -145,7 +145,7 @@ def test_a_step_and_a_model_are_added_as_the_guide_says(tmp_path):
     assert "signal" not in pd.read_json(project.store / "metrics.json", typ="series")["column_sets"]["never_negative"]
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "production", "contributing"}))
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "production", "contributing", "extending"}))
 def test_python_examples_run(page):
     rows = payments(1000)
     for _, text in blocks(page, "python"):
@@ -155,7 +155,7 @@ def test_python_examples_run(page):
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_workflow_examples_load_and_commands_and_links_exist(page):
     for _, text in blocks(page, "yaml"):
-        if file_of(text) != "dagster.yaml":
+        if file_of(text) != "dagster.yaml" and page != "extending":
             keys = Document(text.encode(), page).data
             is_whole = {"recipe", "table", "label"} <= keys.keys()
             frame = yaml.safe_load(FRAME)

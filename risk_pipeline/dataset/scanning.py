@@ -81,7 +81,7 @@ def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Man
             hashes *= 2 * ties.groupby(ties).cumcount().to_numpy(np.uint64) + 1
         for month, digest in digests.items():
             met = np.ones(len(other), bool)
-            if all(column in new.main.types for column in side.our_key):
+            if side.our_key and all(column in new.main.types for column in side.our_key):
                 ours = staging.read(new.main, month, clock.zone, side.our_key)
                 ours, theirs = comparable(ours, other.select(side.key))
                 met = among(row_hashes(theirs), row_hashes(ours))

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from risk_pipeline.pipeline import nightly_steps as nightly
@@ -22,6 +23,12 @@ def graph(workflow: Workflow) -> list[Node]:
 @overridable("graph_steps")
 def recipe_nodes(workflow: Workflow) -> Iterable[Node]:
     """A recipe's own assets, which come after the scores."""
+    return ()
+
+
+@overridable("graph_steps")
+def preparation_nodes(workflow: Workflow) -> Iterable[Node]:
+    """A recipe's own assets between the split and the first selection step."""
     return ()
 
 
@@ -65,6 +72,9 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         checks=(months,),
     )
     last = "split"
+    for node in preparation_nodes(workflow):
+        yield replace(node, after=[last])
+        last = node.name
     for name, step in workflow.selection.items():
         checks = {
             "usable": (Check("safe_to_go_on", "Some column is left to learn from."),),
@@ -177,7 +187,8 @@ def _results(workflow: Workflow) -> Iterator[Node]:
             nightly.review_queue,
             "nightly",
         )
-    if workflow.submission:
+    added = list(recipe_nodes(workflow))
+    if workflow.submission and "submission" not in [node.name for node in added]:
         yield Node(
             "submission",
             "The id and probability of each row without a label.",
@@ -185,7 +196,6 @@ def _results(workflow: Workflow) -> Iterator[Node]:
             nightly.submission,
             "nightly",
         )
-    added = list(recipe_nodes(workflow))
     yield from added
     if workflow.publish:
         yield Node(

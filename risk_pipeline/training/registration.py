@@ -22,7 +22,10 @@ from risk_pipeline.training.fitting import Fitting
 from risk_pipeline.training.report import Report
 from risk_pipeline.workflow.schema import Workflow
 
-LIBRARIES = ("dagster", "duckdb", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost")
+LIBRARIES = (
+    *("dagster", "duckdb", "numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy", "xgboost"),
+    *("skops", "lightgbm", "catboost"),
+)
 FIGURES = ("auc", "average_precision", "ks", "rows", "bad")
 
 
