@@ -1,5 +1,7 @@
 """From the label's values, or a table of reports, to bad, good and the time that each is known."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -16,17 +18,17 @@ NEVER = np.datetime64("NaT", "us")
 SPELLINGS = {"true": "1", "false": "0", "1.0": "1", "0.0": "0"}
 
 
-def _key(value: str) -> str:
+def spelling(value: str) -> str:
     return SPELLINGS.get(level_key(value), level_key(value))
 
 
 def meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label and grade."""
     coded = pc.dictionary_encode(column).combine_chunks()
-    values = [_key(value) for value in as_text(coded.dictionary).to_pylist()]
-    grades = [_key(grade) for grade in label.grades]
-    bad = {_key(value) for value in label.bad or label.grades[-1:] or ["1"]}
-    good = {_key(value) for value in label.good or label.grades or (values if label.bad else ["0"])}
+    values = [spelling(value) for value in as_text(coded.dictionary).to_pylist()]
+    grades = [spelling(grade) for grade in label.grades]
+    bad = {spelling(value) for value in label.bad or label.grades[-1:] or ["1"]}
+    good = {spelling(value) for value in label.good or label.grades or (values if label.bad else ["0"])}
     if label.good and not label.bad:
         bad -= good
     outcomes = [1 if value in bad else 0 if value in good else np.nan for value in values]
@@ -48,11 +50,13 @@ def reported_at(rows: pa.Table, id: list[str], reports: pa.Table, key: list[str]
 
 def never_seen(column: pa.ChunkedArray, label: Label) -> list[str]:
     """The listed values that no row has, which may be misspelt."""
-    seen = {_key(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
-    return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if _key(value) not in seen]
+    seen = {spelling(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
+    return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if spelling(value) not in seen]
 
 
-def label_columns(rows: pa.Table, label: Label, clock: Clock, reported: np.ndarray | None) -> dict[str, np.ndarray]:
+def label_columns(
+    rows: pa.Table, label: Label, clock: Clock, reported: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
     columns = {LABEL: np.full(len(rows), np.nan, np.float32)}
     if label.column:
         columns[LABEL], grade = meanings(rows[label.column], label)
@@ -76,3 +80,13 @@ def label_columns(rows: pa.Table, label: Label, clock: Clock, reported: np.ndarr
         is_final = np.minimum(matures, time + np.timedelta64(label.known_after or 0, "us")) <= taken
         columns[LABEL] = np.where(is_final, columns[LABEL], np.float32("nan"))
     return columns
+
+
+def with_columns(rows: pa.Table, columns: Mapping[str, np.ndarray | pa.Array]) -> pa.Table:
+    """The rows with these columns in place of those of the same name, or after the rest."""
+    for name, values in columns.items():
+        if name in rows.column_names:
+            rows = rows.set_column(rows.column_names.index(name), name, [values])
+        else:
+            rows = rows.append_column(name, [values])
+    return rows

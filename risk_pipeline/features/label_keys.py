@@ -1,0 +1,75 @@
+"""Matching the keys of a label table with those of the rows, and refusing a table that misses too many."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from risk_pipeline.core.keys import key_codes, shown
+from risk_pipeline.core.types import as_text
+from risk_pipeline.errors import UserError
+from risk_pipeline.features.joins import comparable
+from risk_pipeline.workflow.sections.label import Performance, Reports
+
+A_FEW = 5  # so many keys may always miss
+MOST_MISSPELT = 0.01
+MOST_UNEXPLAINED = 0.1
+MOST_UNMATCHED = 1 / 3
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Codes that are equal where keys are, from 0 up to `count`. A missing key has -1."""
+
+    ours: np.ndarray
+    theirs: np.ndarray
+    count: int
+
+    @classmethod
+    def of(cls, ours: pa.Table, theirs: pa.Table) -> "Keys":
+        codes = key_codes(pa.concat_tables(comparable(ours, theirs)))
+        return cls(codes[: len(ours)], codes[len(ours) :], int(codes.max(initial=-1)) + 1)
+
+    def our_rows(self) -> np.ndarray:
+        """For each of their rows, the position of a row of ours that has its key, or -1."""
+        position = np.full(self.count + 1, -1)
+        position[self.ours] = np.arange(len(self.ours))
+        position[-1] = -1
+        return position[self.theirs]
+
+
+def _loosely(keys: pa.Table) -> pa.Table:
+    """Without letter case, punctuation and leading zeros."""
+    bare = (pc.replace_substring_regex(pc.utf8_lower(as_text(each)), r"[^\pL\pN]", "") for each in keys.columns)
+    return pa.table([pc.utf8_ltrim(each, "0") for each in bare], keys.column_names)
+
+
+def refuse_many_unmatched(
+    table: Reports | Performance, name: str, ours: pa.Table, unmatched: pa.Table, unexplained: int, of: int
+) -> None:
+    """`unmatched` holds the table's keys that meet no row, `of` so many in all.
+
+    `unexplained` of them cannot belong to rows from before or after ours, going by their times.
+    """
+    if len(unmatched) <= A_FEW and (len(unmatched) < of or not of):
+        return
+    if table.max_unmatched is not None and len(unmatched) <= table.max_unmatched * of:
+        return
+    twins = Keys.of(_loosely(ours), _loosely(unmatched)).our_rows()
+    misspelt = np.flatnonzero(twins >= 0)
+    start = (
+        f"{table.where}: {len(unmatched):,} of the {of:,} keys in {name} meet no row, so their labels would be lost."
+    )
+    if len(misspelt) > max(A_FEW, MOST_MISSPELT * of):
+        raise UserError(
+            f"{start} {len(misspelt):,} are only spelled differently: it has {shown(unmatched, misspelt[0])} where "
+            f"the rows have {shown(ours, twins[misspelt[0]])}. Spell them alike."
+        )
+    too_many = unexplained > max(A_FEW, MOST_UNEXPLAINED * of) or len(unmatched) > MOST_UNMATCHED * of
+    if too_many or table.max_unmatched is not None:
+        allowance = min(1.0, np.floor(20 * len(unmatched) / of + 1) / 20)
+        raise UserError(
+            f"{start} One is {shown(unmatched, len(unmatched) // 2)}, and the rows have keys such as {shown(ours, 0)}. "
+            f"Check `key`. If the table rightly covers other rows too, add `max_unmatched: {allowance:g}` to it."
+        )
