@@ -47,6 +47,7 @@ class Piece:
     name: str  # stable, printable and free of secrets
     fingerprint: str  # changes when the content or the settings for reading it do
     read: Callable[[Hints], pa.Table]
+    snapshot: str | None = None  # of the Delta or Iceberg table that it is part of, as "s3://b/pay at version 12"
 
 
 def fingerprint(source: Source, *facts: object) -> str:

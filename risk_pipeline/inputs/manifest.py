@@ -36,6 +36,7 @@ class StagedTable(BaseModel):
     erased: str  # and of who was left out
     columns: list[str]  # in the order first seen, which a new or reordered file leaves alone
     pieces: list[StagedPiece]
+    snapshots: list[str] = []  # of the Delta and Iceberg tables that were read
 
     @property
     def types(self) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,7 @@ PIECE_CELLS = 64_000_000  # half a GiB of float64
 
 
 @contextmanager
-def _opened(path: Path, where: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: Path | IO[bytes], where: str) -> Iterator[pq.ParquetFile]:
     try:
         with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
             check_width(file.metadata.num_columns, where)
@@ -28,7 +29,7 @@ def _opened(path: Path, where: str) -> Iterator[pq.ParquetFile]:
         ) from None
 
 
-def row_group_runs(path: Path, where: str) -> list[list[int]]:
+def row_group_runs(path: Path | IO[bytes], where: str) -> list[list[int]]:
     """The file's row groups, in runs that each fit in memory with ease."""
     runs: list[list[int]] = [[]]
     with _opened(path, where) as file:
@@ -43,7 +44,7 @@ def row_group_runs(path: Path, where: str) -> list[list[int]]:
     return runs
 
 
-def read_parquet(path: Path, where: str, groups: list[int] | None = None) -> pa.Table:
+def read_parquet(path: Path | IO[bytes], where: str, groups: list[int] | None = None) -> pa.Table:
     with _opened(path, where) as file:
         table = file.read() if groups is None else file.read_row_groups(groups)
     # pandas saves a nameless index, which numbers the rows and is no data.

@@ -12,24 +12,20 @@ import importlib
 import pkgutil
 import re
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from risk_pipeline import samples
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs import delimited, excel, parquet
+from risk_pipeline.inputs import excel, parquet
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import conform, typed
+from risk_pipeline.inputs.formats import NOT_DATA, is_table, natural_order, read_local
 from risk_pipeline.inputs.kinds import Hints, Kind, Piece, fingerprint, kind_of
-from risk_pipeline.names import fold, suggestion
+from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.sections.sources import Source
 
 __all__ = ["Hints", "Kind", "Piece", "conform", "kind_of", "pieces", "read_file", "table_name"]
-
-_TEXT = (*delimited.SUFFIXES, ".gz", ".zip")
-_READABLE = (*_TEXT, *parquet.SUFFIXES, *excel.SUFFIXES)
-_NOT_DATA = (".", "_", "~$")  # hidden files, Spark's markers and Excel's locks
 
 
 def pieces(source: Source, project: Path, time_column: str | None = None) -> list[Piece]:
@@ -63,27 +59,22 @@ def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
     if like and like.path and Path(like.path).suffix == path.suffix:
         spelling |= {"delimiter"} | ({"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set())
     source = Source(path=str(path), **(like.model_dump(include=spelling) if like else {}))
-    return _read(path, str(path), source, None, hints)
+    return read_local(path, str(path), source, None, hints)
 
 
 def _files(pattern: str, project: Path) -> list[Path]:
     whole = project / Path(pattern).expanduser()
     matches = [whole] if whole.exists() else [project / each for each in _globbed(pattern, project)]
-    files = {path for path in matches if path == whole or not path.name.startswith(_NOT_DATA)}
+    files = {path for path in matches if path == whole or not path.name.startswith(NOT_DATA)}
     for folder in [path for path in files if path.is_dir()]:
         inside = (Path(each) for each in _globbed("**", folder))
-        visible = (each for each in inside if not any(part.startswith(_NOT_DATA) for part in each.parts))
-        files |= {folder / each for each in visible if _is_table(each)}
+        visible = (each for each in inside if not any(part.startswith(NOT_DATA) for part in each.parts))
+        files |= {folder / each for each in visible if is_table(each)}
     if found := [path for path in files if path.is_file()]:
-        return sorted(found, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)), path))
+        return sorted(found, key=natural_order)
     beside = [path.name for path in whole.parent.glob("*")]
     remedy = suggestion(whole.name, beside) if beside else "Paths are relative to the project's folder."
     raise UserError(f"No file matches {pattern}. {remedy}")
-
-
-def _is_table(path: Path) -> bool:
-    """Hive names its files 000000_0. A LICENSE has no suffix either."""
-    return path.suffix.lower() in _READABLE if path.suffix else bool(re.search(r"\d", path.name))
 
 
 def _globbed(pattern: str, folder: Path) -> list[str]:
@@ -98,34 +89,7 @@ def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
     if path.suffix.lower() in ("", *parquet.SUFFIXES) and status.st_size > parquet.LARGE_FILE_BYTES:
         runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(path, name), 1)}
     state = fingerprint(source, status.st_size, status.st_mtime_ns)
-    return [Piece(each, state, functools.partial(_read, path, each, source, run)) for each, run in runs.items()]
-
-
-def _read(path: Path, name: str, source: Source, groups: list[int] | None, hints: Hints) -> pa.Table:
-    cells, suffix = Cells(name, source, hints.zone), path.suffix.lower()
-    try:
-        if suffix in ("", *parquet.SUFFIXES):  # Hive's own files have no suffix
-            table = typed(parquet.read_parquet(path, name, groups), hints, cells)
-        elif suffix in excel.SUFFIXES:
-            table = excel.read_excel(path, hints, cells)
-        elif suffix in _TEXT:
-            table = delimited.read_delimited(path, hints, cells)
-        else:
-            raise UserError(f"{name} is not a kind of file that can be read. Use {', '.join(_READABLE)}.")
-    except OSError as error:
-        raise UserError(f"{name} cannot be read: {error.strerror or error}. Check the file.") from None
-    return _with_partition(table, name, hints, cells)
-
-
-def _with_partition(table: pa.Table, name: str, hints: Hints, cells: Cells) -> pa.Table:
-    """Folders named KEY=VALUE, as Hive and Spark write them, are columns."""
-    present = set(map(fold, table.column_names))
-    for key, value in re.findall(r"([^/=]+)=([^/]*)(?=/)", name):
-        if fold(unquote(key)) not in present:
-            cell = pa.array([None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)], pa.string())
-            one = typed(pa.table({unquote(key): cell}), hints, cells, infer=True)
-            table = table.append_column(one.field(0), pa.repeat(one[0][0], len(table)))
-    return table
+    return [Piece(each, state, functools.partial(read_local, path, each, source, run)) for each, run in runs.items()]
 
 
 @functools.lru_cache(maxsize=2)

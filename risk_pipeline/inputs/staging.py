@@ -82,7 +82,8 @@ class Staging:
             staged.append(old)
             names += [name for name in old.types if name not in names]
         columns = [name for name in names if any(name in piece.types for piece in staged)]
-        found = StagedTable(name=table.name, columns=columns, pieces=staged, **state)
+        snapshots = sorted({piece.snapshot for piece in pieces if piece.snapshot})
+        found = StagedTable(name=table.name, columns=columns, pieces=staged, snapshots=snapshots, **state)
         # A code such as 2.50 passes for a number in a piece that shows no other; read as one, it would change.
         codes = [column for column, name in found.types.items() if name == "string"]
         for position, piece in enumerate(pieces):

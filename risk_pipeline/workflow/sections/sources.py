@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_
 from risk_pipeline.workflow.values import Section, as_list
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+DATABASE = re.compile(r"(postgres|mysql|mariadb|sqlite|hive|odps|mssql|oracle|\w+\+)\w*://")
 Words = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 
@@ -31,7 +32,9 @@ class Source(Section):
     """A file or glob, a SQL query, or a generated sample."""
 
     path: str | None = Field(None, min_length=1)
-    """A file, a glob or a folder, relative to the project."""
+    """A file, a glob or a folder, relative to the project, or a URL such as s3://bucket/payments/*.parquet."""
+    snapshot: int | None = Field(None, ge=0)
+    """The version of a Delta table, or the snapshot id of an Iceberg table, to read; by default the current one."""
     sheet: str | None = None
     """The sheet of an Excel workbook, or the file in a zip archive, where there are several."""
     encoding: str = "utf-8"
@@ -68,9 +71,14 @@ class Source(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_path(cls, value: Any) -> Any:
-        if isinstance(value, str) and "://" in value:
-            raise ValueError("a path must be on this machine. For a database, write {url: ..., query: ...}")
+        if isinstance(value, str) and DATABASE.match(value):
+            raise ValueError("this is no path. For a database, write {url: ..., query: ...}")
         return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("path")
+    @classmethod
+    def _no_secret(cls, path: str | None) -> str | None:
+        return _without_password(path) if path and "://" in path else path
 
     @field_validator("encoding")
     @classmethod
@@ -87,6 +95,8 @@ class Source(Section):
             raise ValueError("give exactly one of `path`, `url` (with `query`) and `sample`")
         if bool(self.url) != bool(self.query) or (self.changed and not self.url):
             raise ValueError("a database source needs both `url` and `query`")
+        if self.snapshot is not None and not self.path:
+            raise ValueError("`snapshot` goes with the `path` of a Delta or Iceberg table. Remove it")
         if (self.part or self.rows) and not self.sample:
             raise ValueError("`part` and `rows` go with `sample`. Remove them")
         return self
