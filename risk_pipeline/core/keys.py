@@ -1,14 +1,41 @@
 """Comparing rows by some of their columns."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.core.types import as_text
+
+NUMERAL = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 MIX = np.uint64(0x9E3779B97F4A7C15)
 MISSING = np.uint64(0x51ED270B7F4A7C15)
+
+
+def map_distinct(column: pa.Array | pa.ChunkedArray, function: Callable[[Any], Any]) -> pa.Array | pa.ChunkedArray:
+    """The function of each value, called once for each distinct one. It keeps the type, and the missing values."""
+    distinct = pc.unique(column).drop_null()
+    mapped = pa.array([function(value) for value in distinct.to_pylist()], column.type)
+    return column if mapped.equals(distinct) else mapped.take(pc.index_in(column, distinct))
+
+
+def loose_text(text: str) -> str:
+    """The form that all spellings of one key share: in lower case, and without zeros that only pad a number."""
+    text = text.strip().lower()
+    if not NUMERAL.fullmatch(text):
+        return text
+    whole, _, fraction = text.partition(".")
+    return f"{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".rstrip(".")
+
+
+def loose(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """`loose_text` of a column of any type, as text."""
+    text = as_text(column)
+    return text if pa.types.is_integer(column.type) else map_distinct(text, loose_text)
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

@@ -29,6 +29,12 @@ def level_key(level: str) -> str:
     return level.strip().lower()
 
 
+def label_key(value: str) -> str:
+    """Like `level_key`, and True, 1.0 and 1 are one label too."""
+    key = level_key(value)
+    return {"true": "1", "false": "0", "1.0": "1", "0.0": "0"}.get(key, key)
+
+
 def _spellings(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, distinct = pd.factorize(column)
     values = distinct.astype(str) if distinct.dtype == object else distinct

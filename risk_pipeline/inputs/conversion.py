@@ -4,17 +4,21 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
+from risk_pipeline.inputs import numbers, parsing, spelling, times, units
 from risk_pipeline.inputs.cells import Ambiguous, Cells, without
+from risk_pipeline.inputs.contract import INSTANT, WALL, arrow_type
 from risk_pipeline.inputs.kinds import MAX_CELL_BYTES, Column, Hints, Kind, check_width, kind_of
+from risk_pipeline.inputs.long_numbers import refuse_rounded
 from risk_pipeline.inputs.numbers import try_cast
-from risk_pipeline.inputs.times import INSTANT, WALL
 from risk_pipeline.names import fold
 from risk_pipeline.workflow.sections.sources import Source
 
@@ -39,6 +43,29 @@ def unique_names(header: Sequence[str]) -> list[str]:
     return list(names.values())
 
 
+def _array(values: Any) -> pa.Array:
+    """Values of mixed types become text, and are then read as a file's cells are."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        texts = [None if pd.api.types.is_scalar(value) and pd.isna(value) else str(value) for value in values]
+        return pa.array([text and text.encode(errors="replace").decode() for text in texts], pa.string())
+
+
+def from_frame(frame: pd.DataFrame) -> pa.Table:
+    """An index with a name counts as a column."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(named) if named else frame
+    if any(isinstance(kind, pd.PeriodDtype) for kind in frame.dtypes):
+        frame = frame.apply(lambda each: each.dt.to_timestamp() if isinstance(each.dtype, pd.PeriodDtype) else each)
+    return pa.table([_array(column) for _, column in frame.items()], list(map(str, frame.columns)))
+
+
+def from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    names = list(dict.fromkeys(name for record in records for name in record))
+    return pa.table([_array([record.get(name) for record in records]) for name in names], list(map(str, names)))
+
+
 def simplified(name: str, column: Column, cells: Cells) -> Column:
     """The nearest of int64, float32, float64, string and timestamp[us]."""
     if pa.types.is_dictionary(column.type):
@@ -61,31 +88,98 @@ def simplified(name: str, column: Column, cells: Cells) -> Column:
     try:
         return column.cast(pa.string())
     except pa.ArrowException:
-        problem = f"column '{name}' holds {own}, not numbers, text or times"
-        raise UserError(f"{cells.where}: {problem}. Flatten it or leave it out.") from None
+        problem = f"column '{name}' holds {str(own)[:60]}, not numbers, text or times"
+        raise UserError(f"{cells.where}: {problem}. Flatten it, or list it under `ignore`.") from None
 
 
-def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells, infer: bool) -> Column:
+def _is_coded_text(column: Column) -> bool:
+    return pa.types.is_dictionary(column.type) and column.type.value_type == pa.string()
+
+
+def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Column:
     if column.null_count == len(column):
         return pa.nulls(len(column))
     if kind == "text" and pa.types.is_boolean(column.type):
         return column.cast(pa.string())
-    column = simplified(name, column, cells)
+    is_date = pa.types.is_date(column.type)
+    if not (_is_coded_text(column) and kind in (None, "text") and cells.is_typed and not cells.is_key(name)):
+        column = simplified(name, column, cells)
+    if cells.is_key(name):
+        refuse_rounded(name, column, cells)
     own = kind_of(column.type)
     if own == "text":
-        if column.nbytes > MAX_CELL_BYTES and pc.max(sizes := pc.binary_length(column)).as_py() > MAX_CELL_BYTES:
-            place = cells.place(name, pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py())
-            raise UserError(f"{place}: the cell is over {MAX_CELL_BYTES:,} bytes, the limit. Shorten it.")
-        column = simplified(name, cells.read(name, column, kind or (None if infer else "text")), cells)
-    elif kind == "text" and own == "time":
-        column = pc.replace_substring_regex(column.cast(pa.string()), r"( 00:00:00)?\.000000", "")
+        column = _from_text(name, column, kind, cells)
     elif kind == "text":
-        column = without(as_text(column), set(cells.source.missing or ()))
-    elif kind and (kind == "time") != (own == "time"):
-        column = cells.read(name, as_text(column), kind)
+        column = _as_codes(name, column, cells)
+    elif own == "time" and kind in (None, "time"):
+        ends_late = is_date and cells.hints.dates_end_late and fold(name) == cells.hints.time
+        column = times.last_instants(column) if ends_late else column
+    elif kind == "time" or own == "time":
+        column = parsing.parsed(name, _as_codes(name, column, cells), kind, cells)
     if cells.source.missing and kind_of(column.type) in ("integer", "number"):
-        column = pc.if_else(pc.is_valid(without(as_text(column), set(cells.source.missing))), column, None)
-    return pa.nulls(len(column)) if column.null_count == len(column) else column
+        column = pc.if_else(pc.is_valid(without(as_text(column), cells.source.missing)), column, None)
+    if own in ("integer", "number") and kind_of(column.type) in ("integer", "number"):
+        column = parsing.in_unit(name, column, cells)
+    return pa.nulls(len(column)) if column.null_count == len(column) else _as_numbers(name, column, kind, cells)
+
+
+def _from_text(name: str, text: Column, kind: Kind | None, cells: Cells) -> Column:
+    if text.type == pa.string():
+        _refuse_long_cells(name, text, cells)
+    if kind != "text" and (kind or not cells.is_typed):
+        if kind and cells.is_key(name) and not cells.chosen_spelling(name):
+            spelling.refuse_padded_twins(text, name, cells.where)
+        column = parsing.parsed(name, text, kind, cells)
+        if column is not None and (kind or not _merges_keys(name, column, text, cells)):
+            return simplified(name, column, cells)
+    text = cells.text(name, text)
+    if not kind and not cells.is_key(name) and (amount := numbers.unreadable_amount(name, parsing.sample(text))):
+        position = pc.index(text, amount).as_py()
+        remedy = "List it under the table's `numbers`" if cells.is_typed else "Write them as 1234.50 or -1234.50"
+        raise UserError(
+            f"{cells.place(name, position)}: the column seems to hold amounts such as '{amount}', but as text, which "
+            f"no model can weigh. {remedy} or, if they are codes, list the column under `categories`."
+        )
+    return text
+
+
+def _merges_keys(name: str, column: Column, text: Column, cells: Cells) -> bool:
+    """As the keys 1.1 and 1.10, or 1E2 and 100, would if they were read as numbers."""
+    if not (cells.is_key(name) and pa.types.is_floating(column.type)):
+        return False
+    written = pc.if_else(column.is_valid(), cells.text(name, text), None)
+    return pc.count_distinct(column).as_py() < pc.count_distinct(written).as_py()
+
+
+def _refuse_long_cells(name: str, text: Column, cells: Cells) -> None:
+    if text.nbytes > MAX_CELL_BYTES and pc.max(sizes := pc.binary_length(text)).as_py() > MAX_CELL_BYTES:
+        place = cells.place(name, pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py())
+        raise UserError(f"{place}: the cell is over {MAX_CELL_BYTES:,} bytes, the limit. Shorten it.")
+
+
+def _as_codes(name: str, column: Column, cells: Cells) -> Column:
+    """Numbers or times as text."""
+    if pa.types.is_timestamp(column.type):
+        text = pc.replace_substring_regex(column.cast(WALL).cast(pa.string()), r"( 00:00:00)?\.000000", "")
+        return pc.binary_join_element_wise(text, "Z", "") if column.type.tz else text
+    rule = cells.rule(name)
+    if rule and rule.spelling and rule.spelling.zeros_count and not cells.hints.is_unused(fold(name)):
+        raise UserError(
+            f"{cells.where}: column '{name}' holds numbers, but its values are codes in which zeros count, so that "
+            "07 and 7 differ. Give them as text (in pandas, read the column with dtype=str)."
+        )
+    return without(as_text(column), cells.source.missing or ())
+
+
+def _as_numbers(name: str, column: Column, kind: Kind | None, cells: Cells) -> Column:
+    """5411.0 is 5411 in a column of whole numbers, and the reverse. Fractions are left for the caller to judge."""
+    rule = cells.rule(name)
+    if rule and rule.type == "int64" and pa.types.is_floating(column.type):
+        whole = try_cast(column, pa.int64())
+        return column if whole is None else whole
+    if kind == "number" and pa.types.is_integer(column.type):
+        return _exact_floats(name, column, cells)
+    return column
 
 
 def typed(
@@ -98,22 +192,46 @@ def typed(
     """With `infer`, text columns are untyped cells, which may turn out to be numbers or times."""
     check_width(table.num_columns, cells.where)
     raw = dict(zip(unique_names(table.column_names), table.columns, strict=True))
+    cells, doubts = replace(cells, hints=hints, is_typed=not infer), {}
+    numeric = set(map(fold, cells.source.numbers or ()))
+
+    def converted(name: str, cells: Cells) -> Column:
+        kind = hints.kinds.get(fold(name)) or ("number" if fold(name) in numeric else None)
+        try:
+            return _as_kind(name, raw[name], kind, cells)
+        except UserError as error:
+            is_open = isinstance(error, Ambiguous) and not (cells.last_try and hints.is_unused(fold(name)))
+            if is_open or not (hints.lenient or hints.is_unused(fold(name))):
+                raise
+            doubts[name] = str(error)
+        with suppress(UserError):
+            return _as_kind(name, raw[name], "text", replace(cells, hints=replace(hints, keys=())))
+        return pa.nulls(len(table))
 
     def attempt(name: str) -> Column | None:
         with suppress(Ambiguous):
-            return _as_kind(name, raw[name], hints.kinds.get(fold(name)), cells, infer)
+            return converted(name, cells)
         return None
 
     columns = dict(zip(raw, (in_threads if len(table) > 10_000 else map)(attempt, raw), strict=True))
     for name in [name for name, column in columns.items() if column is None]:
-        columns[name] = _as_kind(name, raw[name], hints.kinds.get(fold(name)), replace(cells, last_try=True), infer)
-    counts = {reason: count for reason, count in (set_aside or {}).items() if count}
-    orders = sorted(cells.shown["day_first"])
-    return pa.table(columns, metadata={"set_aside": json.dumps(counts), "day_first": json.dumps(orders)})
+        columns[name] = converted(name, replace(cells, last_try=True))
+    shown = {name: sorted(each) for name, each in cells.shown.items() if each and not name.startswith(units.SCALE)}
+    orders = cells.shown[parsing.ORDER] - {times.YEAR_FIRST}
+    facts = {
+        "set_aside": {reason: count for reason, count in (set_aside or {}).items() if count},
+        "day_first": sorted(order == times.DAY_FIRST for order in orders),
+        "conventions": shown,
+        "notes": cells.notes,
+        "doubts": doubts,
+    }
+    return pa.table(columns, metadata={name: json.dumps(value) for name, value in facts.items()})
 
 
 def _exact_floats(name: str, whole: Column, cells: Cells) -> Column:
     floats = whole.cast(pa.float64(), safe=False)
+    if numbers.largest(whole) < numbers.EXACT:
+        return floats
     if (position := pc.index(pc.not_equal(floats.cast(whole.type, safe=False), whole), True).as_py()) >= 0:
         raise UserError(
             f"{cells.place(name, position)}: {whole[position]} would lose digits beside fractions. "
@@ -130,12 +248,27 @@ def conform(table: pa.Table, kinds: Mapping[str, Kind], where: str, zone: str = 
         kind = kinds.get(name)
         if kind is None or column.type == TYPES[kind]:
             continue
-        column = _as_kind(name, column, kind, cells, infer=False)
+        column = _as_kind(name, column, kind, cells)
         if pa.types.is_null(column.type):
             column = column.cast(TYPES[kind])
         elif kind == "integer" and (whole := try_cast(column, pa.int64())) is not None:
             column = whole
-        elif kind == "number" and pa.types.is_integer(column.type):
-            column = _exact_floats(name, column, cells)
         columns[name] = column
     return pa.table(columns, metadata=table.schema.metadata)
+
+
+def with_types(table: pa.Table, types: Mapping[str, str], where: str, zone: str) -> pa.Table:
+    """Exactly these columns and types. A column that the table lacks is empty."""
+    schema = pa.schema({column: arrow_type(name) for column, name in types.items()})
+    present = {field.name: field.type for field in table.schema if field.type != pa.null()}
+    differing = {
+        field.name: kind_of(field.type) for field in schema if present.get(field.name, field.type) != field.type
+    }
+    table = conform(table, differing, where, zone) if differing else table
+    columns = []
+    for field in schema:
+        column = table[field.name] if field.name in present else pa.nulls(len(table), field.type)
+        # Fractions in a column that has held whole numbers so far must not be cut off.
+        widens = pa.types.is_integer(field.type) and pa.types.is_floating(column.type)
+        columns.append(column if widens or column.type == field.type else column.cast(field.type, safe=False))
+    return pa.Table.from_arrays(columns, schema.names)

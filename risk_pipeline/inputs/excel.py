@@ -11,8 +11,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs import table_finding
+from risk_pipeline.inputs import table_finding, units
 from risk_pipeline.inputs.cells import Cells
+from risk_pipeline.inputs.contract import FRACTION, PERCENT
 from risk_pipeline.inputs.kinds import Hints, check_expansion, check_width
 from risk_pipeline.names import fold, suggestion
 
@@ -43,6 +44,16 @@ def _check_size(path: Path, where: str) -> None:
                     f"{where} has a sheet reaching {corner[1]}, past the {MAX_CELLS:,} cells allowed. "
                     "Delete the rows and columns beyond the table, or save it as CSV."
                 )
+
+
+def _shows_percentages(path: Path) -> bool:
+    """Whether any cell is formatted as a percentage, and so holds 0.1447 where it shows 14.47%."""
+    with zipfile.ZipFile(path) as archive:
+        if "content.xml" in archive.namelist():
+            return b'value-type="percentage"' in archive.read("content.xml")
+        styles = archive.read("xl/styles.xml").decode("latin-1") if "xl/styles.xml" in archive.namelist() else ""
+    own = re.findall(r'numFmtId="(\d+)" formatCode="[^"]*%', styles)
+    return bool({"9", "10", *own}.intersection(re.findall(r'numFmtId="(\d+)"', styles.partition("<cellXfs")[2])))
 
 
 def sheet_names(path: Path) -> list[str]:
@@ -90,6 +101,8 @@ def read_excel(path: Path, hints: Hints, cells: Cells) -> pa.Table:
     try:
         if zipfile.is_zipfile(path):
             _check_size(path, cells.where)
+            if _shows_percentages(path):
+                cells.shown.update({units.SCALE + PERCENT: {100}, units.SCALE + FRACTION: {1}})
         decimal = cells.source.decimal or "."
         rows = [[_text(value, decimal) for value in row] for row in _sheet(path, hints, cells)]
     except (CalamineError, zipfile.BadZipFile) as error:

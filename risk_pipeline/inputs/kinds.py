@@ -1,13 +1,14 @@
 """What every reader shares: the kinds of column, what is known before reading, and the limits."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import pyarrow as pa
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.inputs.contract import ColumnContract
 from risk_pipeline.workflow.sections.sources import Source
 
 Kind = Literal["integer", "number", "text", "time"]
@@ -33,11 +34,19 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
 
 @dataclass(frozen=True)
 class Hints:
-    """What the workflow or the trained model knows about a table before it is read."""
+    """What the workflow and the contract know about a table before it is read. Names are under `names.fold`."""
 
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # by `names.fold` of the column's name
-    expected: tuple[str, ...] = ()  # names in use, which help to find the header
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    expected: tuple[str, ...] = ()  # names in use, as they are written, which help to find the header
     zone: str = "UTC"  # of times without an offset, in a column where others have one
+    rules: Mapping[str, ColumnContract] = field(default_factory=dict)
+    conventions: Mapping[str, list[str]] = field(default_factory=dict)  # what earlier files have shown
+    keys: Collection[str] = ()  # the keys and codes, of which every digit counts
+    time: str | None = None  # the column that says when a row happened, or became known
+    dates_end_late: bool = False  # a bare date there stands for its last instant, as the other rows have times
+    is_unused: Callable[[str], bool] = ().__contains__  # nothing reads the column, so it may hold anything
+    lenient: bool = False  # any column that cannot be read stays text, and is listed in the metadata b"doubts"
+    bare_as_stored: bool = False  # a number without % that fits in two ways is in the contract's unit
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """The record of a workflow's inputs as they were last read and accepted."""
 
 from collections import Counter
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-from risk_pipeline.inputs.pieces import Kind
+from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, arrow_type, widest
+from risk_pipeline.inputs.kinds import Kind, kind_of
 
 MAIN = "table"
-KINDS: dict[str, Kind] = {"int64": "integer", "double": "number", "float": "number", "string": "text"}
 
 
 class Copy(BaseModel):
@@ -37,25 +38,29 @@ class StagedTable(BaseModel):
     columns: list[str]  # in the order first seen, which a new or reordered file leaves alone
     pieces: list[StagedPiece]
     snapshots: list[str] = []  # of the Delta and Iceberg tables that were read
+    timing: str = ""  # a signature of how its rows got their times
+    contract: Contract = Contract()
+
+    @model_validator(mode="after")
+    def _with_contract(self) -> Self:
+        """A table that was stored without a contract has the one that its types make."""
+        if "contract" not in self.model_fields_set:
+            types = {name: widest({piece.types.get(name, EMPTY) for piece in self.pieces}) for name in self.columns}
+            columns = {name: ColumnContract(type=type) for name, type in types.items()}
+            self.contract = Contract(columns=columns, inherited=True)
+        return self
 
     @property
     def types(self) -> dict[str, str]:
-        """For each column, the type that holds its values in every piece."""
-        widest = ("null", "int64", "float", "double", "timestamp[us]", "timestamp[us, tz=UTC]", "string")
-        seen: dict[str, set[str]] = {column: set() for column in self.columns}
-        for piece in self.pieces:
-            for column, name in piece.types.items():
-                seen[column].add(name)
-        return {
-            column: "double" if names - {"null"} in (set(), {"int64", "float"}) else max(names, key=widest.index)
-            for column, names in seen.items()
-        }
+        """Arrow's name for the type of each column that a piece has."""
+        types = self.contract.types
+        return {column: types[column] for column in self.columns}
 
     @property
     def kinds(self) -> dict[str, Kind]:
         """The kinds of the columns that have held a value."""
-        filled = {column for piece in self.pieces for column, name in piece.types.items() if name != "null"}
-        return {column: KINDS.get(name, "time") for column, name in self.types.items() if column in filled}
+        types = {column: self.contract.columns[column].type for column in self.columns}
+        return {column: kind_of(arrow_type(type)) for column, type in types.items() if type != EMPTY}
 
     @property
     def months(self) -> list[str]:
@@ -86,6 +91,10 @@ class Manifest(BaseModel):
         return {
             role: ({m: table.digests(m) for m in table.months}, table.set_aside) for role, table in self.tables.items()
         }
+
+    @property
+    def contracts(self) -> dict[str, Contract]:
+        return {role: table.contract for role, table in self.tables.items()}
 
     @property
     def main(self) -> StagedTable:

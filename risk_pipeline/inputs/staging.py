@@ -3,7 +3,9 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,39 +13,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.inputs import settling
+from risk_pipeline.inputs.cells import Ambiguous
+from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract
+from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.inputs.erased import Erased
 from risk_pipeline.inputs.input_tables import Input, respelled
-from risk_pipeline.inputs.manifest import KINDS, MAIN, Copy, Manifest, StagedPiece, StagedTable
-from risk_pipeline.inputs.pieces import Piece, conform
+from risk_pipeline.inputs.intake import imposed
+from risk_pipeline.inputs.kinds import Column
+from risk_pipeline.inputs.manifest import MAIN, Copy, Manifest, StagedPiece, StagedTable
+from risk_pipeline.inputs.pieces import Piece
+from risk_pipeline.inputs.settling import Findings
+from risk_pipeline.inputs.spelling import Seen
 from risk_pipeline.names import TIME
 from risk_pipeline.progress import tracked
-from risk_pipeline.store.folder import WHOLE, Store, read_record
+from risk_pipeline.store.folder import WHOLE, Store, read_record, signature
 
-ARROW_TYPES = {"timestamp[us, tz=UTC]": pa.timestamp("us", "UTC")}
-
-
-def with_types(table: pa.Table, types: dict[str, str], where: str, zone: str) -> pa.Table:
-    """Exactly these columns and types. A column that the table lacks is empty."""
-    schema = pa.schema({column: ARROW_TYPES.get(name) or pa.type_for_alias(name) for column, name in types.items()})
-    present = {field.name: field.type for field in table.schema if field.type != pa.null()}
-    differing = {
-        c: KINDS.get(types[c], "time") for c in types if present.get(c, schema.field(c).type) != schema.field(c).type
-    }
-    table = conform(table, differing, where, zone) if differing else table
-    columns = []
-    for field in schema:
-        column = table[field.name] if field.name in present else pa.nulls(len(table), field.type)
-        # Fractions in a column that has held whole numbers so far must not be cut off.
-        widens = pa.types.is_integer(field.type) and pa.types.is_floating(column.type)
-        columns.append(column if widens else column.cast(field.type, safe=False))
-    return pa.Table.from_arrays(columns, schema.names)
+Reading = tuple[StagedPiece, Findings]
 
 
 class Staging:
-    def __init__(self, store: Store, project: Path) -> None:
+    def __init__(self, store: Store, project: Path, erased: Erased | None = None) -> None:
         self.store, self.project = store, project
         self.folder = store / "sources"
-        self.erased = Erased(store)
+        self.erased = erased or Erased(store)
 
     def accepted(self) -> Manifest:
         return Manifest.model_validate(read_record(self.folder / "manifest.json"))
@@ -67,40 +60,148 @@ class Staging:
                 path.unlink()
 
     def stage(self, table: Input, trust_kinds: bool = True) -> StagedTable:
-        """The table as it is now. Pieces that have not changed are not read."""
-        state = {"origin": table.origin, "reading": table.reading, "erased": self.erased.signature}
-        known, pending = (manifest.tables.get(table.role) for manifest in (self.accepted(), self.pending()))
-        alike = [each for each in (known, pending) if each and each.model_dump(include=set(state)) == state]
-        reusable = {(piece.name, piece.fingerprint): piece for each in alike for piece in each.pieces if trust_kinds}
-        hints = table.hints(known if known and known.reading == table.reading and trust_kinds else None)
-        names = list(known.types) if known and known.origin == table.origin else []
-        staged, pieces = [], table.pieces(self.project)
-        for piece in tracked(pieces, f"reading {table.name}"):
-            old = reusable.get((piece.name, piece.fingerprint))
-            if not old or not self._serves(old, table):
-                old = self._staged(piece, table, piece.read(hints), names)
-            staged.append(old)
-            names += [name for name in old.types if name not in names]
-        columns = [name for name in names if any(name in piece.types for piece in staged)]
-        snapshots = sorted({piece.snapshot for piece in pieces if piece.snapshot})
-        found = StagedTable(name=table.name, columns=columns, pieces=staged, snapshots=snapshots, **state)
-        # A code such as 2.50 passes for a number in a piece that shows no other; read as one, it would change.
-        codes = [column for column, name in found.types.items() if name == "string"]
-        for position, piece in enumerate(pieces):
-            if any(staged[position].types.get(column) == "double" for column in codes):
-                found.pieces[position] = self._staged(piece, table, piece.read(table.hints(found)), names)
+        """One table, after those that come before it in the workflow."""
+        accepted = self.accepted()
+        self._so_far: dict[str, Input] = {} if table.role == MAIN else self._so_far
+        self._so_far[table.role] = table
+        kept = {
+            role: old.contract
+            for role, old in accepted.tables.items()
+            if trust_kinds and role in self._so_far and old.reading == self._so_far[role].reading
+        }
+        if table.role == MAIN:
+            self._done: dict[str, StagedTable] = {}
+        self._done[table.role] = self._stage(table, kept.get(table.role), [accepted, self.pending()], self._done)
+        return self._done[table.role]
+
+    def stage_all(
+        self, inputs: Mapping[str, Input], contracts: Mapping[str, Contract], earlier: Sequence[Manifest] = ()
+    ) -> dict[str, StagedTable]:
+        """The tables as they are now, each under its contract. One that has none in `contracts` gets one settled.
+
+        A piece that one of the `earlier` manifests holds, unchanged and under the same terms, is not read again.
+        """
+        done: dict[str, StagedTable] = {}
+        for role, table in inputs.items():
+            contract = contracts.get(role) if MAIN in contracts else None  # keys take the main table's spelling
+            done[role] = self._stage(table, contract, earlier, done)
+        return done
+
+    def bound(
+        self, inputs: Mapping[str, Input], manifest: Manifest, contracts: Mapping[str, Contract] | None = None
+    ) -> dict[str, Input]:
+        """The tables with their contracts, or with these, ready for `intake.accept`."""
+        contracts = manifest.contracts | dict(contracts or {})
+        seen = Seen(partial(self._spellings, list(manifest.tables.values())))
+        return {role: table.under(contracts.get(role, Contract()), seen) for role, table in inputs.items()}
+
+    def _spellings(self, tables: list[StagedTable], key: str) -> Iterator[Column]:
+        """The stored values of a key, in every table that holds it, or of a code."""
+        for table in tables:
+            for name, rule in table.contract.columns.items():
+                if (rule.key or name) == key and rule.type == "string":
+                    for piece in (each for each in table.pieces if each.types.get(name) == "string"):
+                        copies = (copy for copy in piece.copies.values() if self.path(copy.digest).exists())
+                        yield from (self._load(piece, copy, [name])[0] for copy in copies)
+
+    def _stage(
+        self, table: Input, contract: Contract | None, earlier: Sequence[Manifest], done: dict[str, StagedTable]
+    ) -> StagedTable:
+        pieces, parents = table.pieces(self.project), _parents(table, done)
+        olds = [manifest.tables[table.role] for manifest in earlier if table.role in manifest.tables]
+        if contract is None:
+            settled_on = signature(table.basis, [(each.name, each.fingerprint) for each in pieces], parents)
+            alike = (old.contract for old in olds if old.contract.settled_on == settled_on)
+            contract = next(alike, Contract(basis=table.basis, settled_on=settled_on))
+        reusable = self._reusable(table.under(contract), olds)
+        if contract.inherited and not contract.basis and olds and self.has(olds[0]) and olds[0].contract == contract:
+            contract = self._inherited(table, olds[0])
+        kin = [
+            each
+            for manifest in earlier
+            for each in manifest.tables.values()
+            if each.contract.settled_on
+            in (contract.settled_on, *(other.contract.settled_on for other in done.values()))
+        ]
+        table = table.under(contract, Seen(partial(self._spellings, [*kin, *done.values()])))
+        names = next((list(old.columns) for old in olds[:1] if old.origin == table.origin), [])
+        fresh = [piece for piece in pieces if (piece.name, piece.fingerprint) not in reusable]
+        table, read = self._read_and_settle(table, fresh, names, parents)
+        staged = [reusable.get((piece.name, piece.fingerprint)) or read[piece][0] for piece in pieces]
+        held = {name: None for piece in staged for name in piece.types}
+        return StagedTable(
+            name=table.name,
+            origin=table.origin,
+            reading=table.reading,
+            timing=table.timing,
+            erased=self.erased.signature,
+            columns=[name for name in dict.fromkeys([*names, *held]) if name in held],
+            pieces=staged,
+            snapshots=sorted({piece.snapshot for piece in pieces if piece.snapshot}),
+            contract=table.contract,
+        )
+
+    def _reusable(self, table: Input, olds: list[StagedTable]) -> dict[tuple[str, str], StagedPiece]:
+        found = {}
+        for old in reversed(olds):
+            if old.erased != self.erased.signature or not (old.timing == table.timing or old.reading == table.reading):
+                continue
+            shared = table.contract.columns.keys() & old.contract.columns.keys()
+            same = {name for name in shared if table.contract.keeps_meaning(name, old.contract)}
+            for piece in old.pieces:
+                fits = all(name in (shared if type == EMPTY else same) for name, type in piece.types.items())
+                if fits and self._serves(piece, table):
+                    found[piece.name, piece.fingerprint] = piece
         return found
+
+    def _read_and_settle(
+        self, table: Input, pieces: list[Piece], names: list[str], parents: dict[str, ColumnContract]
+    ) -> tuple[Input, dict[Piece, Reading]]:
+        """Read the pieces, add what they show to the contract, and read again the few that it would change."""
+        read: dict[Piece, Reading] = {}
+        names, doubtful = list(names), []
+
+        def take(piece: Piece, table: Input) -> None:
+            read[piece] = self._staged(piece, table, piece.read(table.hints()), names)
+            names.extend(name for name in read[piece][0].types if name not in names)
+
+        def found() -> list[Findings]:
+            return [read[piece][1] for piece in pieces if piece in read]
+
+        for piece in tracked(pieces, f"reading {table.name}"):
+            try:
+                take(piece, table)
+            except Ambiguous:
+                doubtful.append(piece)  # another file may show the order of its dates, or its decimal mark
+        shown = table.under(settling.with_conventions(table.contract, found()))
+        for piece in doubtful:
+            take(piece, shown)
+        # A code such as 2.50 passes for a number in a piece that shows no other; read as one, it would change.
+        texts = [name for name, type in settling.settled_types(table, found(), parents).items() if type == "string"]
+        for piece in pieces:
+            if any(read[piece][0].types.get(name, EMPTY) not in (EMPTY, "string") for name in texts):
+                take(piece, replace(shown, codes=[*table.codes, *texts]))
+        table = table.under(settling.grown(table, found(), parents))
+        for piece in pieces:
+            if not settling.conforms(table, read[piece][1]):
+                take(piece, table)
+        return table.under(settling.grown(table, [replace(each, columns={}) for each in found()], parents)), read
+
+    def _inherited(self, table: Input, old: StagedTable) -> Contract:
+        copies = [(piece, copy) for piece in old.pieces for copy in piece.copies.values()]
+        found = [settling.findings(table, self._load(piece, copy), piece.name, {}) for piece, copy in copies]
+        return settling.inherited(table, found, {name: rule.type for name, rule in old.contract.columns.items()})
 
     def current(self, table: Input, known: StagedTable) -> pa.Table:
         """A joined table as it is now, in its known types, with nothing staged or accepted."""
-        pieces, zone = table.pieces(self.project), table.clock.zone
+        pieces, zone, table = table.pieces(self.project), table.clock.zone, table.under(known.contract)
         staged = {(piece.name, piece.fingerprint): piece for piece in known.pieces}
         same = [staged[key] for piece in pieces if (key := (piece.name, piece.fingerprint)) in staged]
         parts = [self.read(known.model_copy(update={"pieces": same}), WHOLE, zone, types=known.types)]
         everywhere, lost = set(known.columns).intersection(*(piece.types for piece in known.pieces)), []
         for piece in pieces:
             if (piece.name, piece.fingerprint) not in staged:
-                rows = table.prepared(piece.read(table.hints(known)), piece.name, known.types)
+                rows = imposed(table, piece.read(table.hints()), piece.name, is_new=True)
                 lost += sorted(everywhere - set(rows.column_names))
                 parts.append(with_types(rows, known.types, piece.name, zone))
         rows = pa.concat_tables(parts, promote_options="permissive")
@@ -111,11 +212,12 @@ class Staging:
 
     def _serves(self, piece: StagedPiece, table: Input) -> bool:
         spelled_alike = respelled(list(piece.types), table.spellings) == list(piece.types)
-        return spelled_alike and all(self._path(copy.digest).exists() for copy in piece.copies.values())
+        return spelled_alike and all(self.path(copy.digest).exists() for copy in piece.copies.values())
 
-    def _staged(self, piece: Piece, table: Input, rows: pa.Table, names: list[str]) -> StagedPiece:
-        skipped = json.loads((rows.schema.metadata or {}).get(b"set_aside", "{}"))
-        rows, set_aside = table.prepared(rows, piece.name, names), Counter[str]()
+    def _staged(self, piece: Piece, table: Input, rows: pa.Table, names: list[str]) -> Reading:
+        metadata = rows.schema.metadata or {}
+        rows = rows.rename_columns(respelled(rows.column_names, [*table.spellings, *names]))
+        rows, set_aside = imposed(table, rows, piece.name), Counter[str]()
         unwanted = {"erased on request": self.erased.mask(rows, table)}
         if table.role == MAIN:
             if table.time:
@@ -127,24 +229,25 @@ class Staging:
             set_aside[reason] += int((mask & ~dropped).sum())
             dropped |= mask
         kept = rows.filter(~dropped) if dropped.any() else rows
-        return StagedPiece(
+        staged = StagedPiece(
             name=piece.name,
             fingerprint=piece.fingerprint,
             types={field.name: str(field.type) for field in rows.schema},
-            copies={month: self._copy(part, table) for month, part in _by_month(kept, table)},
+            copies={month: self.copy(part, table) for month, part in _by_month(kept, table)},
             rows=len(rows),
             set_aside=+set_aside,
-            skipped=skipped,
+            skipped=json.loads(metadata.get(b"set_aside", "{}")),
         )
+        return staged, settling.findings(table, rows, piece.name, metadata)
 
-    def _copy(self, rows: pa.Table, table: Input) -> Copy:
+    def copy(self, rows: pa.Table, table: Input) -> Copy:
         rows = rows.replace_schema_metadata().combine_chunks()
         sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, rows.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
             writer.write_table(rows)
         data = sink.getvalue()
         copy = Copy(digest=hashlib.sha256(data).hexdigest()[:24], rows=len(rows))
-        self.store.write(self._path(copy.digest), memoryview(data))
+        self.store.write(self.path(copy.digest), memoryview(data))
         if table.role == MAIN and table.time:
             copy.newest = str(rows[TIME].to_numpy().max())
         if table.role == MAIN and table.key and pa.types.is_integer(rows[table.key[0]].type):
@@ -152,11 +255,11 @@ class Staging:
             copy.ids = (ends["min"], ends["max"])
         return copy
 
-    def _path(self, digest: str) -> Path:
+    def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.arrow"
 
     def has(self, table: StagedTable) -> bool:
-        return all(self._path(digest).exists() for month in table.months for digest in table.digests(month))
+        return all(self.path(digest).exists() for month in table.months for digest in table.digests(month))
 
     def read(
         self,
@@ -172,11 +275,22 @@ class Staging:
         parts = [with_types(pa.table({}), types, table.name, zone)]
         for piece in table.pieces:
             if copy := piece.copies.get(month):
-                wanted = [position for position, column in enumerate(piece.types) if column in types]
-                with pa.memory_map(str(self._path(copy.digest))) as file:
-                    reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted))
-                    parts.append(with_types(reader.read_all(), types, piece.name, zone))
+                parts.append(with_types(self._load(piece, copy, types), types, piece.name, zone))
         return pa.concat_tables(parts[1:] or parts, promote_options="permissive")
+
+    def _load(self, piece: StagedPiece, copy: Copy, columns: Collection[str] | None = None) -> pa.Table:
+        wanted = [position for position, name in enumerate(piece.types) if columns is None or name in columns]
+        with pa.memory_map(str(self.path(copy.digest))) as file:
+            return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=wanted)).read_all()
+
+
+def _parents(table: Input, done: Mapping[str, StagedTable]) -> dict[str, ColumnContract]:
+    """For each key column of a joined table, the column of an earlier table whose spelling it takes."""
+    rules = [
+        rule for each in reversed([*done.values()]) for rule in each.contract.columns.values() if rule.type != EMPTY
+    ]
+    by_key = {rule.key: rule for rule in rules}
+    return {name: by_key[key] for name, key in table.keys.items() if key in by_key}
 
 
 def _by_month(rows: pa.Table, table: Input) -> Iterator[tuple[str, pa.Table]]:

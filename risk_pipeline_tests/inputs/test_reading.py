@@ -187,7 +187,7 @@ def test_hints_and_settings_decide_what_one_row_cannot(column):
             for day in ("2024/1/31", "31.01.2024", "1/31/2024", "31-Jan-24", "2024年1月31日")
         ),
         *((day, datetime(2024, 1, 31)) for day in ("January 31st, 2024", "Wed, 31 Jan 2024", "31JAN2024", "20240131")),
-        *((month, datetime(2018, 12, 1)) for month in ("Dec-2018", "Dec-18", "18-Dec", "2018-12", "201812")),
+        *((month, datetime(2018, 12, 1)) for month in ("Dec-2018", "Dec-18", "2018-12", "201812")),
         ("1/31/2024 12:05 AM", datetime(2024, 1, 31, 0, 5)),
         ("2024/1/31 1:05:09.25 pm", datetime(2024, 1, 31, 13, 5, 9, 250000)),
         ("2024-01-31T01:00:00.123456000", datetime(2024, 1, 31, 1, 0, 0, 123456)),

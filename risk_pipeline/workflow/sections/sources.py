@@ -43,6 +43,8 @@ class Source(Section):
     """The character between cells; by default the comma, semicolon, tab or bar that fits."""
     header_row: PositiveInt | None = None
     """The row that holds the column names, counted from 1; by default the first under any titles."""
+    names: Words | None = None
+    """The names of the columns, for a file that has no header. With `header_row`, they replace that row's."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, for files that leave it open, as with 1.234 alone."""
     percent: Literal["as_written", "fraction"] = "as_written"
@@ -50,7 +52,13 @@ class Source(Section):
     day_first: bool | None = None
     """Whether 01/02/2024 is in February, for files that leave it open."""
     date_format: str | None = None
-    """An unusual spelling of days, in strftime's codes, such as '%d%m%Y'; or `serial` for Excel's counts."""
+    """An unusual spelling of days, in strftime's codes, such as '%y/%m/%d'; `serial` for Excel's counts; or `unix`."""
+    century: Literal[1900, 2000] | None = None
+    """Whether a year such as 58 is 1958 or 2058, for columns that leave it open."""
+    numbers: Words | None = None
+    """Columns that hold amounts or measures, though they look like codes (00202) or have been whole so far."""
+    spelling: dict[str, Literal["exact", "loose"]] | None = None
+    """By key column, for files that leave it open: whether letter case and leading zeros tell keys apart."""
     missing: Words | None = None
     """The words that mean no value. In text columns they replace the usual ones (N/A, NULL and their kin)."""
     url: Url | None = None

@@ -1,0 +1,52 @@
+"""Percentages, which one file writes as 14.47%, a data frame as 14.47 and a spreadsheet as 0.1447."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from risk_pipeline.core.keys import map_distinct
+from risk_pipeline.inputs.kinds import Column
+
+SCALE = "scale of "  # begins the names of conventions that hold for one file only
+ENOUGH = 20  # values, whose median then tells their scale
+Sizes = tuple[float, float, float]
+
+
+def magnitudes(column: Column) -> np.ndarray:
+    """The sizes of up to about a thousand values, without zeros, which are the same in any unit."""
+    present = column.drop_null()
+    sample = present.take(np.arange(0, len(present), 1 + len(present) // 1000)).to_numpy(zero_copy_only=False)
+    sizes = np.abs(sample.astype(np.float64))
+    return sizes[(sizes > 0) & np.isfinite(sizes)]
+
+
+def sizes_of(values: np.ndarray) -> Sizes | None:
+    """A small, a usual and a large value, rounded so that none is any row's own."""
+    if not len(values):
+        return None
+    ordered = np.sort(values)
+    low, usual, high = (float(f"{ordered[round(at * (len(values) - 1))]:.2g}") for at in (0.01, 0.5, 0.99))
+    return low, usual, high
+
+
+def is_within(size: float, sizes: Sizes) -> bool:
+    return sizes[0] / 5 <= size <= sizes[2] * 2
+
+
+def fitting_factors(column: Column, sizes: Sizes, other: float) -> list[float]:
+    """Which of 1 and `other` bring the values to these sizes. Both may, for a few values of a wide column."""
+    if not len(values := magnitudes(column)):
+        return [1, other]
+    median = float(np.median(values))
+    fitting = [factor for factor in (1, other) if is_within(median * factor, sizes)]
+    if len(fitting) == 1 or (fitting and len(values) < ENOUGH):
+        return fitting
+    return [min((1, other), key=lambda factor: abs(math.log(median * factor / sizes[1])))]
+
+
+def scaled(column: Column, factor: float) -> Column:
+    """With the decimal point moved, so that 0.1447 becomes 14.47 and not 14.469999999999999."""
+    if factor == 1:
+        return column
+    return map_distinct(column.cast(pa.string()).cast(pa.float64()), lambda value: float(f"{value * factor:.15g}"))
