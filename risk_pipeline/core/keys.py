@@ -51,6 +51,10 @@ def row_hashes(table: pa.Table) -> np.ndarray:
     """A 64-bit hash of each row, the same in any batch and process."""
     hashes = np.zeros(len(table), np.uint64)
     for column in table.columns:
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(column.type.value_type)
+        if pa.types.is_boolean(column.type):
+            column = column.cast(pa.int64())
         if pa.types.is_null(column.type):
             values = np.zeros(len(table), np.uint64)
         elif pa.types.is_string(column.type) or pa.types.is_large_string(column.type):

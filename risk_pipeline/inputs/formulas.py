@@ -9,7 +9,7 @@ _KEYWORDS = "and|between|case|else|in|not|or|then|when"
 
 
 def formulas(workflow: Workflow) -> list[str]:
-    return [*map(str, workflow.derive.values()), *filter(None, [workflow.exclude])]
+    return [*map(str, workflow.derive.values()), *workflow.exclusions.values()]
 
 
 def names_column(text: str, name: str) -> bool:

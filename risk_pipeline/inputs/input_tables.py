@@ -134,7 +134,7 @@ class Input:
 
     @cached_property
     def _hints(self) -> Hints:
-        kinds: dict[str, Kind] = {fold(column): "integer" for column in self.amounts}
+        kinds: dict[str, Kind] = {}
         if self.time and not self.clock.origin:
             kinds |= {fold(column): "time" for column in (self.time, self.time_else) if column}
         kinds |= {fold(column): "text" for column in (*self.codes, self.time_of_day) if column}
@@ -147,6 +147,7 @@ class Input:
             rules,
             self.contract.conventions,
             keys={fold(column) for column in (*self.keys, *self.codes)},
+            amounts={fold(column) for column in self.amounts},
             time=self.time and fold(self.time),
             dates_end_late=self.role != MAIN and self.contract.grain == "instant",
             is_unused=self.is_unused,
@@ -218,8 +219,8 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
             labels=main.labels, label_values=main.label_values, text_formulas=main.text_formulas,
         )  # fmt: skip
 
-    for number, join in enumerate(workflow.join, 1):
-        joined = side(f"join_{number}", join.table, join.key, join.their_key or join.key, join.as_of, "join")
+    for role, join in workflow.joins.items():
+        joined = side(role, join.table, join.key, join.their_key or join.key, join.as_of, "join")
         prefix = f"{join.name or joined.name}_"
         keys = {name.removeprefix(prefix): key for name, key in joined.keys.items()} | joined.keys
         found[joined.role] = replace(joined, time_else=join.as_of_else, keys=keys)

@@ -96,6 +96,8 @@ def unix_times(counts: Column, cells: Cells) -> Column | None:
 
 
 def _are_codes(name: str, values: Column, cells: Cells) -> bool:
+    if fold(name) in cells.hints.amounts:
+        return False
     return numbers.has_leading_zero(values) if cells.is_key(name) else numbers.are_codes(name, values)
 
 

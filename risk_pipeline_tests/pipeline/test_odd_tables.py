@@ -90,7 +90,7 @@ def test_without_an_id_sorting_the_file_does_not_move_trained_on(tmp_path):
     ],
 )
 def test_a_likely_slip_is_pointed_out(original, tmp_path, settings, text):
-    project = Project(tmp_path, payments(), **settings).write(pd.DataFrame({"card": ["0007"], "x": 1}), "cards.csv")
+    project = Project(tmp_path, payments(), **settings).write(pd.DataFrame({"card": ["A7"], "x": 1}), "cards.csv")
     assert text in warnings(project.run())
     assert not warnings(original)
 

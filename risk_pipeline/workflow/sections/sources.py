@@ -12,7 +12,7 @@ DATABASE = re.compile(r"(postgres|mysql|mariadb|sqlite|hive|odps|mssql|oracle|\w
 Words = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 
-def _without_password(url: str) -> str:
+def without_password(url: str) -> str:
     """Settings are stored and shown, so a secret may only be named. No message here repeats the URL."""
     bare = VARIABLE.sub("", url)
     if re.search(r"://[^:/]*:.+@|(password|passwd|pwd|secret|token|access_?key)\w*(=|%3d)[^&;]", bare, re.I):
@@ -25,7 +25,7 @@ def _without_password(url: str) -> str:
     return url
 
 
-Url = Annotated[str, AfterValidator(_without_password)]
+Url = Annotated[str, AfterValidator(without_password)]
 
 
 class Source(Section):
@@ -86,7 +86,7 @@ class Source(Section):
     @field_validator("path")
     @classmethod
     def _no_secret(cls, path: str | None) -> str | None:
-        return _without_password(path) if path and "://" in path else path
+        return without_password(path) if path and "://" in path else path
 
     @field_validator("encoding")
     @classmethod
