@@ -21,6 +21,7 @@ from risk_pipeline.reports.page import render
 from risk_pipeline.scoring import score_log, versions
 from risk_pipeline.scoring.score_months import SCORES, client_key, features_for_scoring
 from risk_pipeline.store.folder import signature
+from risk_pipeline.workflow.registry import overridable
 
 MONTHS_COMPARED = 6
 DAY = np.timedelta64(1, "D")
@@ -104,9 +105,15 @@ def _stored(snapshot: Snapshot, months: list[str]) -> Iterator[tuple[str, Watche
             yield month, Watched(stamp["figures"], columns, bands, *rest)
 
 
+@overridable("report_sections")
+def monitoring_sections(snapshot: Snapshot) -> dict[str, list[ReportBlock]]:
+    """A recipe's own sections of the monitoring page, by title."""
+    return {}
+
+
 def write_page(snapshot: Snapshot) -> list[ReportBlock]:
     months = dict(_stored(snapshot, snapshot.months))
-    sections = over_time(months)
+    sections = over_time(months) | monitoring_sections(snapshot)
     subtitle = f"Monitoring · {len(months)} months · scores as they were first issued"
     snapshot.store.write(snapshot.store / "monitoring.html", render(snapshot.name, subtitle, [], sections, []))
     return [block for section in sections.values() for block in section]

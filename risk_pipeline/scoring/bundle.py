@@ -1,8 +1,7 @@
 """All that is fitted, and the one route from features to a score."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,13 @@ from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import Types
 from risk_pipeline.features.encodings import Encodings
 from risk_pipeline.models.shared.calibration import Calibration
+from risk_pipeline.scoring.reason_wording import Value, Wording
+from risk_pipeline.scoring.reasons import reason_columns
 from risk_pipeline.workflow.sections.scores import Reasons
 
 # Default bands, each with the share of training rows that are at most so risky.
 BANDS = {"very low": 0.4, "low": 0.7, "medium": 0.9, "high": 0.98, "very high": 1.0}
+Flag = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from probabilities and points to a mask of flagged rows
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Bundle(Stored, tag="bundle"):
     scale: Scale
     cutoff: float
     bands: dict[str, float]  # each one's lowest score
+    usual: dict[str, Value] = field(default_factory=dict)  # in good training rows, by column
 
     @property
     def reads(self) -> list[str]:
@@ -50,18 +53,27 @@ class Bundle(Stored, tag="bundle"):
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         return self._probability_and_points(self.transformed(self.typed(features)))[0]
 
-    def score(self, features: pd.DataFrame, reasons: Reasons) -> pd.DataFrame:
+    def score(
+        self, features: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
+    ) -> pd.DataFrame:
+        """Each row's score, with reasons in the words of `wording`. `flag` takes the place of the fitted cut-off."""
         if not len(features):  # one blank row gives an empty month the right columns
-            return self.score(features.reset_index(drop=True).reindex([0]), reasons).iloc[:0]
-        return self.score_typed(self.typed(features), reasons)
+            return self.score(features.reset_index(drop=True).reindex([0]), reasons, wording).iloc[:0]
+        return self.score_typed(self.typed(features), reasons, wording, flag)
 
-    def score_typed(self, X: pd.DataFrame, reasons: Reasons) -> pd.DataFrame:
-        X = self.transformed(X)
+    def score_typed(
+        self, typed: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
+    ) -> pd.DataFrame:
+        X = self.transformed(typed)
         probability, points = self._probability_and_points(X)
-        flagged = probability >= self.cutoff
+        flagged = flag(probability, points) if flag else probability >= self.cutoff
         columns = {"probability": probability, "score": points, "band": self.band(points), "flagged": flagged}
-        explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
-        return pd.DataFrame(columns | self.model.details(X) | self._reasons(X, explained, reasons), copy=False)
+        columns |= self.model.details(X)
+        if reasons.count:
+            explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
+            wording = wording or Wording(self.origins, self.usual, reasons, without_values=True)
+            columns |= reason_columns(self.model, typed, X, explained, reasons, wording)
+        return pd.DataFrame(columns, copy=False)
 
     def _probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         if (points := self.model.points(X)) is not None:
@@ -81,26 +93,6 @@ class Bundle(Stored, tag="bundle"):
 
     def words(self, column: str, reasons: Reasons) -> str:
         return reasons.wording.get(column) or self.origins[column].words or column
-
-    def _reasons(self, X: pd.DataFrame, explained: np.ndarray, reasons: Reasons) -> dict[str, Any]:
-        """The columns that push each row furthest towards bad. Columns worded alike count as one."""
-        rows = X if explained.all() else X[explained] if explained.any() else X.iloc[:1]
-        pushes = self.model.contributions(rows.reset_index(drop=True)) if reasons.count else None
-        if pushes is None:
-            return {}
-        wording, words = pd.factorize(pd.Index([self.words(name, reasons) for name in self.model.columns], "str"))
-        if len(words) < len(wording):
-            pushes = np.column_stack([pushes[:, wording == each].sum(axis=1) for each in range(len(words))])
-        pushes, found = np.array(pushes[: explained.sum()], order="C"), {}
-        every_row = np.arange(len(pushes))
-        for rank in range(1, reasons.count + 1):
-            codes = np.full(len(X), -1, np.int32)
-            if pushes.size:
-                largest = pushes.argmax(axis=1)
-                codes[explained] = np.where(pushes[every_row, largest] > 0, largest, -1)
-                pushes[every_row, largest] = 0
-            found[f"reason_{rank}"] = pd.Categorical.from_codes(codes, words, validate=False)
-        return found
 
 
 def with_encodings(features: pd.DataFrame, encodings: Encodings, wanted: Collection[str]) -> pd.DataFrame:

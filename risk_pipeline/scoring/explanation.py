@@ -12,7 +12,8 @@ from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
 from risk_pipeline.scoring import score_log, versions
-from risk_pipeline.scoring.score_months import features_for_scoring, worded
+from risk_pipeline.scoring.reason_lookup import wording_for
+from risk_pipeline.scoring.score_months import features_for_scoring
 from risk_pipeline.workflow.sections.scores import Reasons
 
 
@@ -38,7 +39,8 @@ def explanation(snapshot: Snapshot, id: list[str]) -> Explanation:
     else:
         raise UserError(f"{snapshot.name} has no row with {shown}. Check the id, or use `score` for a new row.")
     bundle, features = version.bundle, to_frame(features_for_scoring(snapshot, month).take(found))
-    score, X = bundle.score(features, Reasons(count=0)).iloc[0], bundle.transformed(bundle.typed(features))
+    typed, wording = bundle.typed(features), wording_for(snapshot, bundle)
+    score, X = bundle.score_typed(typed, Reasons(count=0)).iloc[0], bundle.transformed(typed)
     summary = "{}: probability {probability:.4g}, score {score:.0f}, band {band}, by version {}."
     summary = summary.format(shown, version.number, **score)
     names, pushes = bundle.model.columns, bundle.model.contributions(X)
@@ -46,7 +48,7 @@ def explanation(snapshot: Snapshot, id: list[str]) -> Explanation:
         "column": names,
         "value": [features[name].iloc[0] if name in features else X[name].iloc[0] for name in names],
         "towards bad": np.nan if pushes is None else pushes[0],
-        "meaning": [bundle.words(name, worded(snapshot, snapshot.workflow.reasons)) for name in names],
+        "meaning": [wording.sentence(name, typed[name].iloc[0]) for name in names],
     })  # fmt: skip
     columns = columns.sort_values("towards bad", key=abs, ascending=False, kind="stable")
     return Explanation(summary, f"What moved it most ({bundle.model.unit})", columns, _issued(snapshot, wanted))

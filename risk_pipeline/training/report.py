@@ -54,9 +54,16 @@ def look_ahead(workspace: Workspace) -> str | None:
     workflow = workspace.workflow
     if workflow.history.whole_table:
         return "Features are computed over the whole table, so rows see their future. Production would score worse."
-    if workflow.label.known_after and not workflow.gap:
-        return "The split has no gap, so the model learned from labels that were not yet known when the test began."
+    if workflow.client_mean == "whole_table":
+        return "`client_probability` is a mean over each client's later rows too. Production could not compute it."
+    if workflow.label.known_after and not workflow.gap and _reads_labels(workspace):
+        return "The split has no gap, so label history learned from labels that were not yet known when the test began."
     return None
+
+
+def _reads_labels(workspace: Workspace) -> bool:
+    snapshot = workspace if isinstance(workspace, Snapshot) else workspace.accepted()
+    return any(origin.kind == "label_history" for origin in snapshot.layout.origins.values())
 
 
 def selection_blocks(selection: Selection, settings: SelectionSettings) -> list[ReportBlock]:
@@ -70,10 +77,13 @@ def selection_blocks(selection: Selection, settings: SelectionSettings) -> list[
     return [*peeks * settings.sees_scoring_rows, *selection.blocks, *table]
 
 
-def report(snapshot: Snapshot, judgement: Judgement, notes: list[ReportBlock]) -> Report:
+def report(snapshot: Snapshot, judgement: Judgement, notes: list[ReportBlock], added: dict[str, Part]) -> Report:
     workflow, fitting, data = snapshot.workflow, training(snapshot), coverage(snapshot)
     sections = dict(judgement.sections)
     metrics: dict[str, Any] = judgement.metrics | data.figures | {"column_sets": {}, "fits": {}, "validation": {}}
+    for title, part in added.items():
+        sections[title] = [*sections.get(title, []), *part.blocks]
+        metrics |= part.figures
     for scheme in workflow.validation.schemes:
         part = validated(snapshot, scheme)
         sections.setdefault("Validation", []).extend(part.blocks)

@@ -19,6 +19,7 @@ from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.registration import digest, register
 from risk_pipeline.training.report import Report, report
+from risk_pipeline.training.report_hooks import recipe_sections
 from risk_pipeline.training.sampling import as_sample
 from risk_pipeline.training.split import split
 from risk_pipeline.workflow.sections.scores import Reasons
@@ -65,7 +66,7 @@ def evaluate(snapshot: Snapshot) -> Evaluated:
         )
     judgement = judge(evidence)
     notes: list[ReportBlock] = [Note(rejected, warning=True)] if rejected else []
-    page = report(snapshot, judgement, notes)
+    page = report(snapshot, judgement, notes, recipe_sections(snapshot, bundle, evidence))
     usual = reference(train, list(bundle.types.levels), test, scores["probability"].to_numpy())
     version = register(fitting, bundle, page, not rejected, usual)
     return Evaluated(version, judgement, page, None if version.record["passed"] else rejected)

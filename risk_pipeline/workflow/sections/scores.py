@@ -30,4 +30,8 @@ class Reasons(Section):
     rows: Literal["all", "flagged"] = "all"
     """Which stored scores get reasons: all, or those over the cut-off. `score` and `explain` always do."""
     wording: dict[str, str] = {}
-    """Your own words for a column."""
+    """Your own sentence for a column, used as written. `{value}` and `{usual}` in it are filled in."""
+    names: dict[str, str | dict[Literal["en", "zh"], str]] = {}
+    """What sentences call a column or an entity, as `amt: the amount` or `amt: {en: the amount, zh: 金额}`."""
+    noun: str = Field("row", min_length=1)
+    """What sentences call one row, such as `payment` or `application`."""
