@@ -35,3 +35,7 @@ class Reasons(Section):
     """What sentences call a column or an entity, as `amt: the amount` or `amt: {en: the amount, zh: 金额}`."""
     noun: str = Field("row", min_length=1)
     """What sentences call one row, such as `payment` or `application`."""
+    against: Literal["best", "average"] = "best"
+    """For a card: a reason counts the points lost against each column's best bin, or against its average."""
+    bins: dict[str, dict[str, str]] = {}
+    """For a card: your words for single bins, by column. Name a bin `missing`, `other`, or by any value in it."""
