@@ -9,7 +9,7 @@ from risk_pipeline.workflow.registry import of_recipe, overridable
 
 
 @overridable("score_columns")
-def recipe_wording(snapshot: Snapshot, wording: Wording) -> Wording:
+def recipe_wording(snapshot: Snapshot, wording: Wording, bundle: Bundle) -> Wording:
     """The wording with a recipe's own `phrases` and `names`, in its language."""
     return wording
 
@@ -25,6 +25,6 @@ def wording_for(snapshot: Snapshot, bundle: Bundle, language: str = "en") -> Wor
         general = Wording(origins, bundle.usual, workflow.reasons, language, keys)
         if worded := of_recipe(snapshot.recipe, "score_columns", "worded"):
             general = replace(general, settings=worded(snapshot, workflow.reasons), without_values=True)
-        return bundle, recipe_wording(snapshot, general)  # holding the bundle keeps its id from being used again
+        return bundle, recipe_wording(snapshot, general, bundle)  # holding the bundle keeps its id from being reused
 
     return snapshot.remember(("wording", id(bundle), language), made)[1]

@@ -21,14 +21,18 @@ from risk_pipeline.workflow.sections.scores import Reasons
 from risk_pipeline.workflow.values import SECONDS
 
 Value = float | str | None  # None or NaN for a missing value
-CARD_NUMBER = re.compile(r"(?<![\d.])\d(?:[ -]?\d){8,14}[ -]?(\d{4})(?!\d)")
+# 12 to 16 digits, or 19, perhaps in groups. Firms' registration numbers have 18, and stay whole.
+CARD_NUMBER = re.compile(r"(?<![\d.])(?:\d{15}|\d{8,12}|(?:\d{4}[ -]){3})(\d{4})(?!\d)")
 TOO_LONG = 1e12  # a number of so many digits identifies an account, and is never written out
 
 
 @functools.cache
 def language_file(language: str) -> dict[str, Any]:
+    """A language's words, with the English ones wherever it has none."""
     text = (Path(__file__).with_name("languages") / f"{language}.yaml").read_bytes()
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    own = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    english = own if language == "en" else language_file("en")
+    return english | own | {"phrases": english["phrases"] | own["phrases"]}
 
 
 def masked(text: str) -> str:
