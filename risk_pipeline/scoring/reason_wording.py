@@ -176,13 +176,13 @@ class Wording:
             subject = origin.words if described else subject
         else:
             entry = words["phrases"][statistic]
-        noun, window = self.settings.noun, getattr(origin, "window", "")
+        noun, window = self.settings.noun, origin.window
         row, rows = words["nouns"].get(noun) or (noun, noun + "s" * noun.isascii())
         entity = self.name(origin.entity) if origin.entity else words["and"].join(map(self.name, origin.inputs))
         facts = {
             "name": subject,
             "entity": entity.replace("_", " ") if origin.entity else entity,
-            "of": self.name(getattr(origin, "of", "")),
+            "of": self.name(origin.of),
             "row": row,
             "rows": rows,
             "when": words["within"].format(span=self._span(int(window[:-1]), window[-1])) if window else words["ever"],
@@ -205,7 +205,7 @@ def _statistic(column: str, origin: Origin) -> str:
         return column
     if origin.kind == "encoding" and column.endswith("_frequency"):
         return "frequency"
-    return getattr(origin, "statistic", "")
+    return origin.statistic
 
 
 def _number(value: float) -> str:

@@ -45,10 +45,10 @@ def reason_columns(
     """
     rows = np.flatnonzero(explained)
     asked = X if len(rows) == len(X) else X.iloc[rows if len(rows) else [0]].reset_index(drop=True)
-    own = model.own_reasons(asked, settings) if hasattr(model, "own_reasons") else None
+    own = model.own_reasons(asked, settings)
     if own is not None:
-        pushes, choices, labels = own
-        top = _largest(pushes[: len(rows)], settings.count)
+        losses, choices, labels = own
+        top = _largest(losses[: len(rows)], settings.count)
         chosen = np.where(top < 0, -1, np.take_along_axis(choices[: len(rows)], top.T, axis=1).T if top.size else top)
         codes, texts = [code for code, _ in labels], [text for _, text in labels]
         return _as_text(chosen, texts, explained) | _as_codes(chosen, codes, explained)
