@@ -51,6 +51,7 @@ class Input:
     derived_time: Callable[[pa.Table], Column] | None = field(default=None, compare=False)
     only: list[str] | None = None  # the columns that are read at all, where the workflow lists them
     keys: dict[str, str] = field(default_factory=dict)  # the columns that rows are matched on, and the key in each
+    id_else: dict[str, str] = field(default_factory=dict)  # what its key meets, if we have no such column
     amounts: list[str] = field(default_factory=list)
     labels: str = ""  # the label's column, or the expressions that make it
     label_values: frozenset[str] = frozenset()  # those to which the workflow gives a meaning
@@ -224,9 +225,14 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
         prefix = f"{join.name or joined.name}_"
         keys = {name.removeprefix(prefix): key for name, key in joined.keys.items()} | joined.keys
         found[joined.role] = replace(joined, time_else=join.as_of_else, keys=keys)
-    if reports := workflow.label.reports:
-        table = side(REPORTS, reports.table, workflow.id, reports.key or workflow.id, reports.time, "label.reports")
-        found[REPORTS] = replace(table, only=list(table.needs), labels="")
+    for role, section in workflow.label.tables.items():
+        ours = section.our_key(workflow.id)
+        table = side(role, section.table, ours, section.key or workflow.id, section.time, section.where)
+        needs = table.needs | dict.fromkeys(section.needs, section.where)
+        found[role] = replace(
+            table, needs=needs, spellings=[*needs, *table.spellings], codes=[*table.codes, *section.codes],
+            only=list(needs), unused=[], labels="", id_else=dict(zip(table.key, workflow.id, strict=False)),
+        )  # fmt: skip
     sides = [each for each in found.values() if each.our_key]
     for each in sides:
         for twin in (other for other in sides if other.sources == each.sources):
@@ -277,4 +283,5 @@ def _keys(workflow: Workflow) -> dict[str, str]:
     entities = [column for columns in workflow.entities.values() for column in columns]
     measures = {workflow.amount, workflow.time and workflow.time.column}
     matched = [*workflow.id, *(column for join in workflow.join for column in join.key)]
+    matched += [column for section in workflow.label.tables.values() for column in section.our_key(workflow.id)]
     return {column: column for column in (*matched, *(each for each in entities if each not in measures))}

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+from risk_pipeline.core.label_edition import LabelEdition
 from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, arrow_type, widest
 from risk_pipeline.inputs.kinds import Kind, kind_of
 
@@ -84,13 +85,13 @@ class Manifest(BaseModel):
     tables: dict[str, StagedTable] = {}  # MAIN, then the joins and the label's reports
     superseded: dict[str, list[int]] = {}  # by month, hashes of ids whose latest row is in another month
     matches: dict[str, tuple[str, str]] = {}  # by month: what was compared, and a digest of the joined rows
+    labels: LabelEdition = LabelEdition()
 
     @property
     def contents(self) -> dict[str, object]:
         """Equal where the rows are, though files were renamed or saved again."""
-        return {
-            role: ({m: table.digests(m) for m in table.months}, table.set_aside) for role, table in self.tables.items()
-        }
+        rows = {role: ({m: each.digests(m) for m in each.months}, each.set_aside) for role, each in self.tables.items()}
+        return {"rows": rows, "labels": self.labels.months}
 
     @property
     def contracts(self) -> dict[str, Contract]:

@@ -290,7 +290,7 @@ def _parents(table: Input, done: Mapping[str, StagedTable]) -> dict[str, ColumnC
         rule for each in reversed([*done.values()]) for rule in each.contract.columns.values() if rule.type != EMPTY
     ]
     by_key = {rule.key: rule for rule in rules}
-    return {name: by_key[key] for name, key in table.keys.items() if key in by_key}
+    return {name: by_key[key] for name, key in [*table.id_else.items(), *table.keys.items()] if key in by_key}
 
 
 def _by_month(rows: pa.Table, table: Input) -> Iterator[tuple[str, pa.Table]]:
