@@ -9,4 +9,3 @@ class LabelEdition(BaseModel):
     months: dict[str, str] = {}  # a digest of what each month's rows are told, so that other months stay fresh
     fates: dict[str, dict[str, int]] = {}  # for each table, what became of its rows
     as_of: str | None = None  # the instant up to which performance is known
-    rows_have_times: bool = False  # False where the rows have only dates

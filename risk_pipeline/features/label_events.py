@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline.core.types import as_text
+from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.label_changes import BAD, GOOD, NO_LABEL, Changes, as_labels, as_verdicts, written
 from risk_pipeline.features.label_keys import Keys
-from risk_pipeline.features.labels import spelling, with_columns
+from risk_pipeline.features.labels import with_columns
 from risk_pipeline.inputs.clock import Clock
+from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME
 from risk_pipeline.workflow.sections.label import Label, Reports
 
@@ -55,28 +56,27 @@ class Events:
         return {"used": ~taken} | reasons
 
 
-def events_of(table: pa.Table, reports: Reports, key: list[str], name: str, days_end: Clock | None) -> Events:
-    """With `days_end`, the reports have only dates and the rows have times, so each is seen when its day is over."""
+def events_of(table: pa.Table, reports: Reports, side: Input, rows_have_times: bool) -> Events:
+    """To rows that have times of day, a report that has only a date is known when that day ends."""
     verdict = np.full(len(table), VERDICTS[reports.says], np.int8)
     if reports.column:
-        verdict = _verdicts(table[reports.column], reports, name)
-    at = seen_from = table[TIME].to_numpy()
-    if days_end:
-        seen_from = days_end.midnights(at + np.timedelta64(36, "h"))  # a day has 23 to 25 hours
-    return Events(table.select(key), verdict, at, seen_from, reports.priority)
+        verdict = _verdicts(table[reports.column], reports, side.name)
+    at = table[TIME].to_numpy()
+    seen_from = np.where(side.date_only(at), side.clock.day_ends(at), at) if rows_have_times else at
+    return Events(table.select(side.key), verdict, at, seen_from, reports.priority)
 
 
 def _verdicts(column: pa.ChunkedArray, reports: Reports, name: str) -> np.ndarray:
     defaults_first = sorted(VERDICTS, key=lambda word: getattr(reports, word) != Reports.model_fields[word].default)
-    meaning = {spelling(value): VERDICTS[word] for word in defaults_first for value in getattr(reports, word)}
+    meaning = {label_key(value): VERDICTS[word] for word in defaults_first for value in getattr(reports, word)}
     coded = pc.dictionary_encode(column).combine_chunks()
     values = as_text(coded.dictionary).to_pylist()
-    if unlisted := [value for value in values if spelling(value) not in meaning]:
+    if unlisted := [value for value in values if label_key(value) not in meaning]:
         raise UserError(
             f"label.reports: column '{reports.column}' of {name} holds {', '.join(map(repr, unlisted[:5]))}. "
             "List each value under `bad`, `good`, `reversed` or `ignored`."
         )
-    by_code = np.array([*(meaning[spelling(value)] for value in values), SAYS_NOTHING], np.int8)
+    by_code = np.array([*(meaning[label_key(value)] for value in values), SAYS_NOTHING], np.int8)
     return by_code[coded.indices.fill_null(-1).to_numpy()]
 
 

@@ -37,7 +37,7 @@ def vintages(book: Book, accounts: np.ndarray, days: int) -> pd.DataFrame:
 
 def bucket_names(book: Book) -> list[str]:
     edges = book.edges.tolist()
-    return ["current", *(f"{low}-{high - 1}" for low, high in pairwise(edges[1:])), f"{edges[-1]}+"]
+    return ["current", *(f"{low}-{high - 1} days" for low, high in pairwise(edges[1:])), f"{edges[-1]}+ days"]
 
 
 def roll_counts(book: Book, accounts: np.ndarray) -> pd.DataFrame:

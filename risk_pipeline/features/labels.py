@@ -8,27 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import key_codes
-from risk_pipeline.core.types import as_text, level_key
+from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.features.joins import comparable
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.names import GOOD_FROM, GRADE, KNOWN_AT, LABEL, TIME
 from risk_pipeline.workflow.sections.label import Label
 
 NEVER = np.datetime64("NaT", "us")
-SPELLINGS = {"true": "1", "false": "0", "1.0": "1", "0.0": "0"}
-
-
-def spelling(value: str) -> str:
-    return SPELLINGS.get(level_key(value), level_key(value))
 
 
 def meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label and grade."""
     coded = pc.dictionary_encode(column).combine_chunks()
-    values = [spelling(value) for value in as_text(coded.dictionary).to_pylist()]
-    grades = [spelling(grade) for grade in label.grades]
-    bad = {spelling(value) for value in label.bad or label.grades[-1:] or ["1"]}
-    good = {spelling(value) for value in label.good or label.grades or (values if label.bad else ["0"])}
+    values = [label_key(value) for value in as_text(coded.dictionary).to_pylist()]
+    grades = [label_key(grade) for grade in label.grades]
+    bad = {label_key(value) for value in label.bad or label.grades[-1:] or ["1"]}
+    good = {label_key(value) for value in label.good or label.grades or (values if label.bad else ["0"])}
     if label.good and not label.bad:
         bad -= good
     outcomes = [1 if value in bad else 0 if value in good else np.nan for value in values]
@@ -50,8 +45,8 @@ def reported_at(rows: pa.Table, id: list[str], reports: pa.Table, key: list[str]
 
 def never_seen(column: pa.ChunkedArray, label: Label) -> list[str]:
     """The listed values that no row has, which may be misspelt."""
-    seen = {spelling(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
-    return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if spelling(value) not in seen]
+    seen = {label_key(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
+    return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if label_key(value) not in seen]
 
 
 def label_columns(
@@ -85,8 +80,9 @@ def label_columns(
 def with_columns(rows: pa.Table, columns: Mapping[str, np.ndarray | pa.Array]) -> pa.Table:
     """The rows with these columns in place of those of the same name, or after the rest."""
     for name, values in columns.items():
+        column = pa.array(values) if isinstance(values, np.ndarray) else values
         if name in rows.column_names:
-            rows = rows.set_column(rows.column_names.index(name), name, [values])
+            rows = rows.set_column(rows.column_names.index(name), name, column)
         else:
-            rows = rows.append_column(name, [values])
+            rows = rows.append_column(name, column)
     return rows
