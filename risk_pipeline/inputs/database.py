@@ -1,19 +1,18 @@
 """Connecting to a database by a URL whose secrets are in the environment, and stay there."""
 
-import os
-import re
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 import pyarrow as pa
 import sqlalchemy as sa
+from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.workflow.sections.sources import VARIABLE
+from risk_pipeline.inputs.url_secrets import scrubbed, with_variables
 
 MYSQL = ("mysql", "mariadb")
 _DRIVERS = {
@@ -26,21 +25,14 @@ _PACKAGES = {
     "postgresql": "risk-pipeline[postgresql]",
     "mysql": "risk-pipeline[mysql]",
     "mariadb": "risk-pipeline[mysql]",
-    "hive": "pyhive[hive_pure_sasl]",
-    "odps": "pyodps",
+    "hive": "risk-pipeline[hive]",
+    "odps": "risk-pipeline[maxcompute]",
 }
 
 
 def resolved(url: str, project: Path) -> sa.URL:
     """The URL with its variables filled in. A password needs no escaping."""
-
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise UserError(f"The database URL {url} needs the environment variable {match[1]}. Set it.")
-        escaped = "@" in url[match.end() :] or "?" in url[: match.start()]
-        return quote(os.environ[match[1]], safe="") if escaped else os.environ[match[1]]
-
-    filled = VARIABLE.sub(value, url)
+    filled = with_variables(url)
     try:
         parsed = sa.make_url(filled)
     except (sa.exc.ArgumentError, ValueError):
@@ -53,17 +45,6 @@ def resolved(url: str, project: Path) -> sa.URL:
     return parsed.update_query_dict({"charset": "utf8mb4"}) if parsed.get_backend_name() in MYSQL else parsed
 
 
-def _scrubbed(error: Exception, url: sa.URL) -> str:
-    text = " ".join(str(getattr(error, "orig", None) or error).split())
-    hidden = [
-        url.password,
-        *(value for key, value in url.query.items() if re.search("(?i)pass|pwd|secret|token|key", key)),
-    ]
-    for secret in map(str, filter(None, hidden)):
-        text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
-    return text[:500].rstrip(".")
-
-
 @contextmanager
 def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
     """A connection that commits nothing by itself. Its failures become "Cannot {doing}: ..."."""
@@ -73,6 +54,9 @@ def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
     except (ImportError, sa.exc.NoSuchModuleError):
         remedy = f"pip install '{_PACKAGES[backend]}'" if backend in _PACKAGES else "Install its SQLAlchemy dialect"
         raise UserError(f"Cannot {doing}: the driver for {url.drivername} is missing. {remedy}") from None
+    if backend == "odps":  # PyODPS passes `quote` an argument that SQLAlchemy 2.1 no longer takes
+        preparer = engine.dialect.identifier_preparer
+        preparer.quote = partial(IdentifierPreparer.quote, preparer)  # type: ignore[method-assign]
     try:
         with engine.connect() as connection:
             yield connection
@@ -80,7 +64,7 @@ def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
         raise
     except Exception as error:  # noqa: BLE001  Drivers share no base class, and may echo the password.
         remedy = "Check the URL, the database and the user's rights, and run again."
-        failure = UserError(f"Cannot {doing}: {_scrubbed(error, url)}. {remedy}")
+        failure = UserError(f"Cannot {doing}: {scrubbed(error, url.render_as_string(hide_password=False))}. {remedy}")
         error.args = ()
         raise failure from None
 
