@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from risk_pipeline.publishing.sql_tables import Publisher
+from risk_pipeline.publishing.publisher import Publisher
 from risk_pipeline.workflow.sections.publish import Publish
 
 

@@ -52,15 +52,15 @@ class Database:
 
 @pytest.fixture(params=["sqlite", "postgresql", "mysql"])
 def database(request, tmp_path, monkeypatch):
-    """Each kind of database in turn, at the URL ${TEST_DB}."""
+    """Each kind of database in turn, at the URL ${TEST_DB}. With `_replicated`, one that insists on primary keys."""
     local = request.param == "sqlite"
-    url = f"sqlite:///{tmp_path}/test.db" if local else request.getfixturevalue(f"{request.param}_url")
+    url = f"sqlite:///{tmp_path}/test.db" if local else _server(f"RISK_PIPELINE_TEST_{request.param.upper()}")
     monkeypatch.setenv("TEST_DB", url)
     database = Database(url)
     yield database
     for name in sa.inspect(database.engine).get_table_names():
         if name.startswith(database.prefix):
-            database.run(f"DROP TABLE {name}")
+            database.run(f"DROP TABLE {name}{' CASCADE' * (database.kind == 'postgresql')}")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,13 +1,10 @@
 """Connecting to a database by a URL whose secrets are in the environment, and stay there."""
 
-import tempfile
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.sql.compiler import IdentifierPreparer
 
@@ -28,6 +25,10 @@ _PACKAGES = {
     "hive": "risk-pipeline[hive]",
     "odps": "risk-pipeline[maxcompute]",
 }
+
+
+def sqlite_url(file: Path) -> sa.URL:
+    return sa.URL.create("sqlite", database=str(file))
 
 
 def resolved(url: str, project: Path) -> sa.URL:
@@ -67,16 +68,3 @@ def connected(url: sa.URL, doing: str) -> Iterator[sa.Connection]:
         failure = UserError(f"Cannot {doing}: {scrubbed(error, url.render_as_string(hide_password=False))}. {remedy}")
         error.args = ()
         raise failure from None
-
-
-def spooled(table: pa.Table) -> Callable[[], pa.Table]:
-    """Keep a table in a nameless temporary file, so that many months never fill the memory."""
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    with pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-
-    def load() -> pa.Table:
-        return pa.ipc.open_file(file).read_all()
-
-    weakref.finalize(load, file.close)
-    return load

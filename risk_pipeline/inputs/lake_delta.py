@@ -32,7 +32,7 @@ class DeltaSnapshot:
             for field in self.table.schema().fields
         }
 
-    def files(self) -> dict[str, tuple[object, Callable[[], pa.Table]]]:
+    def files(self, partition: dict[str, str] | None = None) -> dict[str, tuple[object, Callable[[], pa.Table]]]:
         """Oldest first, by name: what else decides the file's rows, and how to load them."""
         columns = self.stored_as, list(map(str, self.schema.types))
         actions = pa.table(self.table.get_add_actions())
@@ -43,6 +43,7 @@ class DeltaSnapshot:
                 partial(self._load, file),
             )
             for file in actions.sort_by([("modification_time", "ascending"), ("path", "ascending")]).to_pylist()
+            if not partition or file["partition"] == partition
         }
 
     def _load(self, file: dict[str, Any]) -> pa.Table:

@@ -1,1 +1,1 @@
-"""Writing results to SQL tables and to files for people."""
+"""Writing results to SQL tables, to Parquet and Delta tables, and to files for people."""

@@ -1,4 +1,10 @@
-"""What differs between the databases that we publish to: locking, fast loading and swapping."""
+"""What differs between the databases that we publish to: locking, fast loading and changing a table's columns."""
+
+import hashlib
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +14,7 @@ import sqlalchemy as sa
 from risk_pipeline.errors import UserError
 
 _LOCK = 0x7269736B  # one publisher at a time in a database
+_OUR_INDEX = re.compile(r"ix_[0-9a-f]{16}")
 
 
 class Dialect:
@@ -17,7 +24,14 @@ class Dialect:
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
-        self.quoted = connection.dialect.identifier_preparer.quote
+        self.escapes_percent = connection.dialect.paramstyle in ("format", "pyformat")
+
+    def quoted(self, name: str) -> str:
+        return self._plain(self.connection.dialect.identifier_preparer.quote(name))
+
+    def _plain(self, sql: str) -> str:
+        """SQLAlchemy doubles each % for the driver, which halves it only in a statement with parameters."""
+        return sql.replace("%%", "%") if self.escapes_percent else sql
 
     def run(self, sql: str) -> sa.CursorResult:
         return self.connection.exec_driver_sql(sql, execution_options={"no_parameters": True})
@@ -29,13 +43,26 @@ class Dialect:
         for batch in rows.to_batches(50_000):
             self.connection.execute(table.insert(), batch.to_pylist())
 
-    def index(self, table: sa.Table, indexes: list[sa.Index]) -> None:
-        for index in indexes:
-            index.create(self.connection)
+    def emptied(self, table: sa.Table, exists: bool) -> sa.Table:
+        """An empty table with these columns, which no reader sees before `put_in_place`."""
+        aside = table.to_metadata(sa.MetaData(), name=_aside_name(table.name))
+        aside.drop(self.connection, checkfirst=True)  # left by a run that died
+        aside.create(self.connection)
+        return aside
 
-    def swap(self, new: str, name: str, exists: bool) -> None:
-        self.run(f"DROP TABLE IF EXISTS {self.quoted(name)}")
-        self.run(f"ALTER TABLE {new} RENAME TO {self.quoted(name)}")
+    def index(self, table: sa.Table, indexes: list[tuple[list[str], bool]]) -> None:
+        """Each index is its columns, and whether it is unique."""
+        for columns, unique in indexes:
+            sa.Index(_index_name(), *(table.c[name] for name in columns), unique=unique).create(self.connection)
+
+    def put_in_place(self, filled: sa.Table, name: str, exists: bool) -> None:
+        """The grants, views and indexes that others have added to the table stay."""
+
+    def purge(self, names: list[str]) -> None:
+        """Remove the copies of these tables' deleted rows that are within our reach."""
+
+    def _target(self, table: sa.Table, rows: pa.Table) -> str:
+        return f"{self.quoted(table.name)} ({', '.join(map(self.quoted, rows.column_names))})"
 
 
 class SQLite(Dialect):
@@ -48,29 +75,70 @@ class SQLite(Dialect):
         self.run("BEGIN IMMEDIATE")
 
     def load(self, table: sa.Table, rows: pa.Table, new: bool) -> None:
-        statement = f"INSERT INTO {self.quoted(table.name)} VALUES ({', '.join('?' * rows.num_columns)})"
+        statement = f"INSERT INTO {self._target(table, rows)} VALUES ({', '.join('?' * rows.num_columns)})"
         for batch in rows.to_batches(50_000):
             columns = [_naive(c).cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in batch]
             self.connection.exec_driver_sql(statement, list(zip(*(c.to_pylist() for c in columns), strict=True)))
+
+    def put_in_place(self, filled: sa.Table, name: str, exists: bool) -> None:
+        listing = "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? AND type IN ('index', 'trigger')"
+        added = self.connection.exec_driver_sql(listing, (name,)).all()
+        self.run(f"DROP TABLE IF EXISTS {self.quoted(name)}")
+        self.run(f"ALTER TABLE {filled.name} RENAME TO {self.quoted(name)}")
+        for index, sql in added:
+            if sql and not _OUR_INDEX.fullmatch(index):
+                with _unless_its_column_went("no such column"):
+                    self.run(sql)
+
+    def purge(self, names: list[str]) -> None:
+        self.connection.commit()
+        if self.run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]:
+            raise UserError("A reader keeps old rows in the SQLite file's log. Close it, and run again.")
 
 
 class PostgreSQL(Dialect):
     def begin(self) -> None:
         self.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
-        self.run("SET LOCAL lock_timeout = '60s'")  # new readers queue behind a swap that waits
+        self.run("SET LOCAL lock_timeout = '60s'")  # new readers queue behind a change of columns that waits
         self.run("SET LOCAL client_encoding = 'UTF8'")
 
     def load(self, table: sa.Table, rows: pa.Table, new: bool) -> None:
         if self.connection.dialect.driver != "psycopg":
             return super().load(table, rows, new)
-        # Frozen rows show to a reader whose snapshot is older than the swap; others would not.
-        statement = f"COPY {self.quoted(table.name)} FROM STDIN (FORMAT csv, FREEZE {new})"
+        # Frozen rows show to a reader whose snapshot is older than the emptying; others would not.
+        statement = f"COPY {self._target(table, rows)} FROM STDIN (FORMAT csv, FREEZE {new})"
         with self.connection.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
             for batch in rows.to_batches(10_000):
                 text = pa.BufferOutputStream()
                 pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
                 copy.write(memoryview(text.getvalue()))
         return None
+
+    def emptied(self, table: sa.Table, exists: bool) -> sa.Table:
+        """The table itself, since grants, views, policies and publications belong to it and not to its name."""
+        name, dialect = self.quoted(table.name), self.connection.dialect
+        self.run(f"TRUNCATE {name}" if exists else f"CREATE TABLE {name} ()")
+        inspector = sa.inspect(self.connection)
+        for index in inspector.get_indexes(table.name):
+            if _OUR_INDEX.fullmatch(str(index["name"])):
+                self.run(f"DROP INDEX {index['name']}")
+        if constraint := inspector.get_pk_constraint(table.name)["name"]:
+            self.run(f"ALTER TABLE {name} DROP CONSTRAINT {self.quoted(constraint)}")
+        old = {column["name"]: column["type"].compile(dialect) for column in inspector.get_columns(table.name)}
+        changes = [f"DROP {self.quoted(column)}" for column in old if column not in table.c]
+        for column in table.c:
+            if column.name not in old:
+                changes.append(f"ADD {self._plain(str(sa.schema.CreateColumn(column).compile(dialect=dialect)))}")
+                continue
+            if old[column.name] != (wanted := column.type.compile(dialect)):
+                changes.append(f"ALTER {self.quoted(column.name)} TYPE {wanted} USING NULL")
+            changes.append(f"ALTER {self.quoted(column.name)} {'DROP' if column.nullable else 'SET'} NOT NULL")
+        self.run(f"ALTER TABLE {name} {', '.join(changes)}")
+        return table
+
+    def put_in_place(self, filled: sa.Table, name: str, exists: bool) -> None:
+        key = ", ".join(self.quoted(column.name) for column in filled.primary_key)
+        self.run(f"ALTER TABLE {self.quoted(name)} ADD PRIMARY KEY ({key})")  # quicker than keeping it while loading
 
 
 class MySQL(Dialect):
@@ -91,21 +159,48 @@ class MySQL(Dialect):
         """Long INSERT statements, spelled by Arrow. LOAD DATA LOCAL is often off, and ignores errors."""
         for batch in rows.to_batches(max(1, self.STATEMENT_BYTES * len(rows) // max(1, rows.nbytes))):
             values = pc.binary_join_element_wise(*map(_literals, batch), ",")
-            self.run(f"INSERT INTO {self.quoted(table.name)} VALUES ({'),('.join(values.to_pylist())})")
+            self.run(f"INSERT INTO {self._target(table, rows)} VALUES ({'),('.join(values.to_pylist())})")
 
-    def index(self, table: sa.Table, indexes: list[sa.Index]) -> None:
+    def index(self, table: sa.Table, indexes: list[tuple[list[str], bool]]) -> None:
         clauses = []
-        for index in indexes:
-            columns = [f"{self.quoted(c.name)}{'(64)' * isinstance(c.type, sa.Text)}" for c in index.columns]
-            clauses.append(f"ADD {'UNIQUE ' * bool(index.unique)}INDEX {index.name} ({', '.join(columns)})")
-        statement = f"ALTER TABLE {table.name} {', '.join(clauses)}"  # one pass over the rows for all
-        self.connection.exec_driver_sql(statement, ())  # quoted names come with % doubled
+        for names, unique in indexes:
+            columns = [f"{self.quoted(name)}{'(64)' * isinstance(table.c[name].type, sa.Text)}" for name in names]
+            clauses.append(f"ADD {'UNIQUE ' * unique}INDEX {_index_name()} ({', '.join(columns)})")
+        self.run(f"ALTER TABLE {table.name} {', '.join(clauses)}")  # one pass over the rows for all
 
-    def swap(self, new: str, name: str, exists: bool) -> None:
-        self.run(f"DROP TABLE IF EXISTS {new}_old")
-        aside = f"{self.quoted(name)} TO {new}_old, " if exists else ""
-        self.run(f"RENAME TABLE {aside}{new} TO {self.quoted(name)}")
-        self.run(f"DROP TABLE IF EXISTS {new}_old")
+    def put_in_place(self, filled: sa.Table, name: str, exists: bool) -> None:
+        """Grants and views go by name here."""
+        if exists:
+            definition = self.run(f"SHOW CREATE TABLE {self.quoted(name)}").one()[1]
+            for clause, index in re.findall(r"^  ((?:[A-Z]+ )?(?<!PRIMARY )KEY `(.+?)` .*?),?$", definition, re.M):
+                if not _OUR_INDEX.fullmatch(index):
+                    with _unless_its_column_went("doesn't exist in table"):
+                        self.run(f"ALTER TABLE {filled.name} ADD {clause}")
+        self.run(f"DROP TABLE IF EXISTS {filled.name}_old")
+        aside = f"{self.quoted(name)} TO {filled.name}_old, " if exists else ""
+        self.run(f"RENAME TABLE {aside}{filled.name} TO {self.quoted(name)}")
+        self.run(f"DROP TABLE IF EXISTS {filled.name}_old")
+
+    def purge(self, names: list[str]) -> None:
+        for name in map(_aside_name, names):
+            self.run(f"DROP TABLE IF EXISTS {name}, {name}_old")
+
+
+def _aside_name(name: str) -> str:
+    return f"risk_pipeline_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def _index_name() -> str:
+    return f"ix_{uuid.uuid4().hex[:16]}"
+
+
+@contextmanager
+def _unless_its_column_went(words: str) -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        if words not in str(error.orig):
+            raise
 
 
 def _naive(column: pa.Array) -> pa.Array:

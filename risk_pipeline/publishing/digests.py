@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-DIGEST = "_digest"
+from risk_pipeline.publishing.shapes import DIGEST
+
+__all__ = ["DIGEST", "row_digests"]
 
 
 def row_digests(frame: pd.DataFrame) -> np.ndarray:
