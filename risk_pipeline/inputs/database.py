@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs.url_secrets import scrubbed, with_variables
+from risk_pipeline.inputs.remote_secrets import scrubbed, with_variables
 
 MYSQL = ("mysql", "mariadb")
 _DRIVERS = {

@@ -15,8 +15,8 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import typed
 from risk_pipeline.inputs.kinds import Hints, Piece, fingerprint
+from risk_pipeline.inputs.remote_secrets import with_variables
 from risk_pipeline.inputs.remote_storage import Place, reaching
-from risk_pipeline.inputs.url_secrets import with_variables
 from risk_pipeline.workflow.sections.sources import Source
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from risk_pipeline.core.spooling import spooled
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import simplified, typed, unique_names
 from risk_pipeline.inputs.database import connected, resolved
 from risk_pipeline.inputs.kinds import Hints, Piece, check_width, fingerprint
-from risk_pipeline.inputs.spooling import spooled
 from risk_pipeline.names import fold, suggestion
 from risk_pipeline.progress import tracked
 from risk_pipeline.workflow.sections.sources import Source

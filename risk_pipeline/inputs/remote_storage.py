@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs.url_secrets import scrubbed, with_variables
+from risk_pipeline.inputs.remote_secrets import scrubbed, with_variables
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem

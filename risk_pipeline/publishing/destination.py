@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel
 
+from risk_pipeline.core.spooling import spooled
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs.spooling import spooled
 from risk_pipeline.progress import tracked
 from risk_pipeline.publishing import shapes
 from risk_pipeline.publishing.shapes import Shape

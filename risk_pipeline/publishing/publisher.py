@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from risk_pipeline.inputs.remote_secrets import with_variables
 from risk_pipeline.inputs.remote_storage import Place, reaching
-from risk_pipeline.inputs.url_secrets import with_variables
 from risk_pipeline.publishing.destination import Destination, Found, Parts, Published, Wanted
 from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.sections.publish import STORAGE, Publish
