@@ -16,19 +16,18 @@ def compile_ahead() -> None:
 
 
 def _use_each_loop() -> None:
-    import numpy as np
     import pandas as pd
 
     from risk_pipeline.features.history import compute
     from risk_pipeline.features.plans import Entity, Feature, Plan
-    from risk_pipeline.models.shared.sweep import Sweep
+    from risk_pipeline.models.shared.trees import load_walk
     from risk_pipeline.names import KNOWN_AT, LABEL, TIME
 
     days = pd.date_range("2020-01-01", periods=2)
     rows = pd.DataFrame({"key": 1, LABEL: 1.0, TIME: days, KNOWN_AT: days})
     uses = {"mean": "key", "max": "key", "bad_rate": None}
     compute(Plan([Feature(Entity.of("key"), name, timedelta(1), of) for name, of in uses.items()]), rows, compile=True)
-    Sweep(np.zeros((0, 6), np.int64), np.zeros(0, np.float32)).margins(np.zeros((2, 2), np.float32, order="F"))
+    load_walk()
 
 
 if __name__ == "__main__":

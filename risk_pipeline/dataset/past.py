@@ -14,26 +14,25 @@ from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.features import history
 from risk_pipeline.features.plans import Feature, Plan
-from risk_pipeline.names import ADDED, GOOD_FROM, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
 
-KEY = "_key"
+KEY, PAST_KEY = "_key", "_past_key"
 DAWN = np.datetime64("1900-01-01", "us")
 
 
-def reach_start(snapshot: Snapshot, instant: np.datetime64) -> np.datetime64:
-    """The earliest instant that the history of a row at `instant` can see."""
-    reach = snapshot.layout.history.reach
+def reach_start(snapshot: Snapshot, instant: np.datetime64, plan: Plan | None = None) -> np.datetime64:
+    """The earliest instant that a row at `instant` can see: for this plan, or for any feature of the workflow."""
+    reach = (plan or snapshot.layout).reach
     return DAWN if reach is None else instant - np.timedelta64(reach)
 
 
-def months_in_reach(snapshot: Snapshot, month: str) -> list[str]:
+def months_in_reach(snapshot: Snapshot, month: str, plan: Plan | None = None) -> list[str]:
     """The other months that this one's history reads."""
-    plan = snapshot.layout.history
-    if not plan.features:
+    if not snapshot.layout.has_history:
         return []
-    if plan.looks_ahead:
+    if snapshot.layout.history.looks_ahead:
         return [other for other in snapshot.months if other != month]
-    first = snapshot.clock.month_of(reach_start(snapshot, snapshot.clock.bounds(month)[0]))
+    first = snapshot.clock.month_of(reach_start(snapshot, snapshot.clock.bounds(month)[0], plan))
     return [other for other in snapshot.months if first <= other < month]
 
 
@@ -43,17 +42,24 @@ def stored_rows(snapshot: Snapshot, months: list[str], columns: list[str]) -> pa
     return pa.concat_tables([empty, *(ROWS.read(snapshot, month, columns) for month in months)])
 
 
-def history_of_stored(snapshot: Snapshot, rows: pa.Table, months: list[str]) -> dict[str, np.ndarray]:
-    """The history features of all the rows of these adjacent months."""
-    plan, reads = snapshot.layout.history, snapshot.layout.history_reads
+def history_of_stored(
+    snapshot: Snapshot, plan: Plan, rows: pa.Table, months: list[str], wanted: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The plan's history features for the rows of these adjacent months: all of them, or those at `wanted`."""
     if not plan.features or not len(rows):
         return {feature.name: np.empty(0) for feature in plan.features}
-    others = months_in_reach(snapshot, months[0])
+    others, reads = months_in_reach(snapshot, months[0], plan), _reads(snapshot, plan)
     before = stored_rows(snapshot, [month for month in others if month < months[0]], reads)
-    before = before.slice(before[TIME].to_numpy().searchsorted(reach_start(snapshot, rows[TIME][:1].to_numpy()[0])))
+    start = reach_start(snapshot, rows[TIME][:1].to_numpy()[0], plan)
+    before = before.slice(before[TIME].to_numpy().searchsorted(start))
     after = stored_rows(snapshot, [month for month in others if month > months[-1]], reads)
     context = to_frame(pa.concat_tables([before, rows.select(reads), after]))
-    return history.compute(plan, context, slice(len(before), len(before) + len(rows)))
+    first = len(before)
+    return history.compute(plan, context, slice(first, first + len(rows)) if wanted is None else first + wanted)
+
+
+def _reads(snapshot: Snapshot, plan: Plan) -> list[str]:
+    return list(dict.fromkeys([*snapshot.layout.timing, *plan.reads]))
 
 
 def identity(snapshot: Snapshot) -> list[str]:
@@ -61,15 +67,19 @@ def identity(snapshot: Snapshot) -> list[str]:
     return snapshot.workflow.id or [TIME, *snapshot.layout.history.reads]
 
 
-def indexed_past(snapshot: Snapshot, first: np.datetime64) -> Indexed:
-    """The stored rows that rows from this instant on can see. They are kept, until earlier ones are asked for."""
+def indexed_past(snapshot: Snapshot, first: np.datetime64, plan: Plan | None = None) -> Indexed:
+    """The stored rows that rows from this instant on can see. They are kept, until more are asked for."""
     kept: dict[str, Indexed] = snapshot.remember("past", dict)
-    start = snapshot.clock.month_of(reach_start(snapshot, first))
-    if (found := next((past for month, past in list(kept.items()) if month <= start), None)) is None:
-        months = [month for month in snapshot.months if month >= start and snapshot.manifest.main.rows(month)]
-        found = Indexed(stored_rows(snapshot, months, [*snapshot.layout.history_reads, *identity(snapshot)]))
-        kept.clear()
-        kept[start] = found
+    start = snapshot.clock.month_of(reach_start(snapshot, first, plan or snapshot.layout.history))
+    reads = [*_reads(snapshot, snapshot.layout.history), *(plan.reads if plan else ()), *identity(snapshot)]
+    for month, past in list(kept.items()):
+        if month <= start and set(reads) <= set(past.table.column_names):
+            return past
+        start, reads = min(start, month), [*reads, *past.table.column_names]
+    months = [month for month in snapshot.months if month >= start and snapshot.manifest.main.rows(month)]
+    found = Indexed(stored_rows(snapshot, months, reads))
+    kept.clear()
+    kept[start] = found
     return found
 
 
@@ -77,7 +87,7 @@ def sides_for(snapshot: Snapshot, rows: pa.Table) -> dict[str, pa.Table]:
     """As much of each joined table as gives these rows what the whole would."""
     hashes, found = functools.cache(lambda *key: hashed(rows.select(key))), dict(snapshot.sides)
     for role, table in snapshot.sides.items():
-        if set((side := snapshot.inputs[role]).our_key) <= set(rows.column_names):
+        if (side := snapshot.inputs[role]).our_key and set(side.our_key) <= set(rows.column_names):
             indexed, timed = snapshot.remember(("side", role), functools.partial(_indexed_side, snapshot, table))
             found[role] = indexed.table.take(np.union1d(indexed.with_hashes(side.key, hashes(*side.our_key)), timed))
     return found
@@ -96,36 +106,41 @@ def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) 
     """
     if not features or not len(rows):
         return {feature.name: np.empty(0) for feature in features}
-    past = indexed_past(snapshot, rows[TIME].to_numpy().min())
+    past = indexed_past(snapshot, rows[TIME].to_numpy().min(), snapshot.layout.history.of(features))
     repeated = past.positions(rows.select(identity(snapshot)))
     rows = _with_stored_labels(rows, past.table.take(repeated), identity(snapshot))
-    timing = [name for name in snapshot.layout.history_reads if name in ADDED]
     by_key = defaultdict(list)
     found: dict[str, np.ndarray] = {}
     for feature in features:
-        by_key[feature.entity.key].append(feature)
-    for key, own in by_key.items():
-        # The key's hash stands in for its columns, since text is slow to fetch and to group by.
-        plan = replace(
-            snapshot.layout.history, features=[replace(f, entity=replace(f.entity, key=(KEY,))) for f in own]
-        )
-        hashes, reads = hashed(rows.select(key)), [name for name in (*timing, *plan.reads) if name != KEY]
-        if (hashes == NOBODY).all():
+        by_key[feature.entity.key, feature.past_key].append(feature)
+    for (key, past_key), own in by_key.items():
+        if (is_nobody := (hashes := hashed(rows.select(key))) == NOBODY).all():
             found |= {feature.name: np.full(len(rows), np.nan, np.float32) for feature in own}
             continue
-        seen = _seen(past, plan, past.with_hashes(key, hashes), rows)
+        plan = snapshot.layout.history.of(map(_by_hashes, own))
+        reads = [name for name in _reads(snapshot, plan) if name not in (KEY, PAST_KEY)]
+        seen = _seen(past, plan, past.with_hashes(past_key, hashes), rows)
         seen = np.setdiff1d(seen, repeated, assume_unique=True) if len(repeated) else seen
         context = pa.concat_tables(
             [past.table.select(reads).take(seen), rows.select(reads)], promote_options="permissive"
         )
-        hashes = np.concatenate([past.index(key)[0][seen], hashes])
-        context, order = context.append_column(KEY, [hashes]), np.argsort(context[TIME].to_numpy(), kind="stable")
+        of_seen = past.index(past_key)[0][seen]
+        context = context.append_column(KEY, [np.append(of_seen, hashes)])
+        if past_key != key:
+            context = context.append_column(PAST_KEY, [np.append(of_seen, hashed(rows.select(past_key)))])
+        order = np.argsort(context[TIME].to_numpy(), kind="stable")
         if (order[1:] < order[:-1]).any():
             context = context.take(order)
         wanted = np.argsort(order, kind="stable")[len(seen) :]
-        for name, values in history.compute(plan, to_frame(context), wanted).items():
-            found[name] = np.where(hashes[len(seen) :] == NOBODY, np.float32("nan"), values)
+        computed = history.compute(plan, to_frame(context), wanted).values()
+        found |= {f.name: np.where(is_nobody, np.float32("nan"), each) for f, each in zip(own, computed, strict=True)}
     return found
+
+
+def _by_hashes(feature: Feature) -> Feature:
+    """A key's hash stands in for its columns, since text is slow to fetch and to group by."""
+    role = feature.role and replace(feature.role, key=(PAST_KEY,))
+    return replace(feature, entity=replace(feature.entity, key=(KEY,)), role=role)
 
 
 def _with_stored_labels(rows: pa.Table, stored: pa.Table, id: list[str]) -> pa.Table:
@@ -151,5 +166,9 @@ def _seen(past: Indexed, plan: Plan, own: np.ndarray, rows: pa.Table) -> np.ndar
         return positions[slice(*positions.searchsorted(ends))]
 
     own = in_reach(own)
-    met = [past.with_hashes(key, np.append(past.index(key)[0][own], hashed(rows.select(key)))) for _, key in plan.links]
+    partners = {(f.of.entity.key, f.of.past_key) for f in plan.features if isinstance(f.of, Feature)}
+    met = [
+        past.with_hashes(past_key, np.append(past.index(key)[0][own], hashed(rows.select(key))))
+        for key, past_key in partners
+    ]
     return np.unique(np.concatenate([own, *map(in_reach, met)])) if met else own

@@ -1,16 +1,25 @@
 """The rows' columns as the plain arrays that the history engine reads."""
 
 import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from risk_pipeline.core.keys import group_codes
 from risk_pipeline.core.types import as_text
 from risk_pipeline.features.loops import DAY
 from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
 
-Verdict = tuple[np.ndarray, np.ndarray]  # each row's label, or -1; and the instant from which it is seen
+
+class LabelChanges(NamedTuple):
+    """Each verdict that a row has had, by row and then time."""
+
+    at: np.ndarray  # the instant from which it is seen
+    verdict: np.ndarray  # 1, 0, or -1 for none
+    starts: np.ndarray | None  # where each row's changes begin, or None if every row has just one
 
 
 def microseconds(column: pd.Series) -> np.ndarray:
@@ -32,13 +41,26 @@ def numbers(column: pd.Series, ranked: bool) -> np.ndarray:
     return np.append(by_code, np.nan).take(codes)
 
 
-def verdicts(rows: pd.DataFrame) -> list[Verdict]:
-    """The final verdicts, after the first ones if those differ: a row reported late has passed for good."""
+def label_changes(rows: pd.DataFrame) -> LabelChanges:
+    """A row that is reported late has passed for good until then."""
     label = rows[LABEL].to_numpy(np.float32, na_value=np.nan)
     unknown = np.isnan(label) | rows[KNOWN_AT].isna().to_numpy()
-    label, known_at = np.where(unknown, np.float32(-1), label).astype(np.int8), microseconds(rows[KNOWN_AT])
-    found = [(label, known_at)]
-    if GOOD_FROM in rows and (late := (rows[GOOD_FROM] < rows[KNOWN_AT]).to_numpy()).any():
-        found.insert(0, (np.where(late, 0, label), np.where(late, microseconds(rows[GOOD_FROM]), known_at)))
-    just_after = microseconds(rows[TIME]) + 1
-    return [(label, np.maximum(known_at, just_after)) for label, known_at in found]
+    row, verdict = np.arange(len(rows)), np.where(unknown, np.float32(-1), label).astype(np.int8)
+    at = microseconds(rows[KNOWN_AT])
+    if GOOD_FROM in rows and len(late := np.flatnonzero(rows[GOOD_FROM] < rows[KNOWN_AT])):
+        row, at = np.append(late, row), np.append(microseconds(rows[GOOD_FROM])[late], at)
+        verdict = np.append(np.zeros(len(late), np.int8), verdict)
+    at = np.maximum(at, microseconds(rows[TIME])[row] + 1)
+    if len(row) == len(rows):
+        return LabelChanges(at, verdict, None)
+    order = np.argsort(row, kind="stable")
+    return LabelChanges(at[order], verdict[order], np.append(0, np.bincount(row).cumsum()))
+
+
+def shared_codes(rows: pd.DataFrame, key: Sequence[str], other: Sequence[str]) -> list[np.ndarray]:
+    """Group codes for two keys that name the same things, so that 7 in one is '7' in the other."""
+    both = {}
+    for name, twin in zip(key, other, strict=True):
+        pair = [pa.array(rows[each], from_pandas=True) for each in (name, twin)]
+        both[name] = pa.chunked_array(pair if pair[0].type == pair[1].type else map(as_text, pair))
+    return np.split(group_codes(pa.table(both)), 2)

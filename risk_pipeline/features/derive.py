@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.features.sql_functions import FUNCTIONS
 from risk_pipeline.names import fold, suggestion
 
 # Functions whose value does not follow from the row: clocks, random numbers and the connection's state.
@@ -20,6 +21,10 @@ IMPURE = re.compile(
     r"|version|in_search_path|session_user|pg_\w+"
 )
 NOT_ONE_ROW = {"SUBQUERY": "a subquery", "WINDOW": "a window", "STAR": "`*`", "PARAMETER": "a parameter"}
+# Functions that can make a huge value of a small one.
+GROWING = re.compile(r"range|generate_series|(list|array)_resize|bitstring|bar|equi_width_bins|to_base")
+WIDE_FORMAT = re.compile(r"(printf|format)\s*\(\s*'[^']*[%{][^'a-z]*(\d{4}|\*)", re.IGNORECASE)
+LONGEST_TEXT = 1000  # that `repeat`, `lpad` and `rpad` make; anything longer is missing
 
 
 @functools.cache
@@ -38,6 +43,13 @@ def _database() -> duckdb.DuckDBPyConnection:
     database.execute("create macro log(x) as log10(x), (base, x) as try(system.main.log(base, x))")
     for sign in ("/", "//", "%"):
         database.execute(f'create macro "{sign}"(a, b) as system.main."{sign}"(a, nullif(b, 0))')
+    for name in ("lpad", "rpad"):
+        length = f"case when n <= {LONGEST_TEXT} then n end"
+        database.execute(f"create macro {name}(s, n, pad) as system.main.{name}(s, {length}, pad)")
+    times = f"case when n <= {LONGEST_TEXT} / length(s) or length(s) = 0 then n end"
+    database.execute(f"create macro repeat(s, n) as system.main.repeat(s, {times})")
+    for head, body in FUNCTIONS.items():
+        database.execute(f"create macro {head} as {body}")
     return database
 
 
@@ -61,6 +73,8 @@ def inputs(expression: str, key: str) -> tuple[str, ...]:
         tree = {"error": True, "error_message": str(error).splitlines()[0]}
     if tree["error"]:
         raise UserError(f"{key}: not one SQL expression ({tree['error_message']}). Correct it.")
+    if WIDE_FORMAT.search(expression) or any(GROWING.fullmatch(n.get("function_name", "")) for n in _nodes(tree)):
+        raise UserError(f"{key}: it makes lists or text of any length, which could fill the memory. Write it without.")
     names = []
     for node in _nodes(tree):
         name = node["column_names"][-1] if node.get("class") == "COLUMN_REF" else node.get("function_name", "")
@@ -88,6 +102,14 @@ def columns_read(expression: str, key: str, columns: list[str]) -> dict[str, str
 def evaluate(expression: str, key: str, rows: pa.Table, zone: str = "UTC") -> pa.ChunkedArray:
     """A value for each row. Where there is none, as for ln(0) or 1/0, it is missing."""
     return evaluate_all({key: expression}, rows, zone)[0]
+
+
+def condition(expression: str, key: str, rows: pa.Table, zone: str = "UTC") -> pa.ChunkedArray:
+    """Whether each row meets a condition. Where that cannot be told, as for a missing value, it does not."""
+    values = evaluate(expression, key, rows, zone)
+    if not pa.types.is_integer(values.type):
+        raise UserError(f"{key}: it must be true or false for each row, as in `amount = 0`.")
+    return pc.not_equal(values, 0).fill_null(False)
 
 
 def evaluate_all(expressions: dict[str, str], rows: pa.Table, zone: str) -> list[pa.ChunkedArray]:

@@ -26,7 +26,7 @@ from risk_pipeline.names import TIME
 __all__ = ["Plan", "compute", "plan"]
 
 COMPILE_FROM = 300_000  # rows times features; below it, plain Python is done before Numba has loaded
-
+SCOPES_AT_ONCE = 4  # each holds a few arrays as long as the rows
 
 _work_so_far = 0
 
@@ -81,34 +81,68 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
     return {f: found[f.statistic] for job, found in _each(statistics, jobs).items() for f in jobs[job]}
 
 
+class _Scope:
+    """Which rows each wanted row looks at: those of its key, perhaps in another role or under a condition."""
+
+    def __init__(self, feature: Feature, past: "_Past", is_wanted: np.ndarray) -> None:
+        rows, key = past.rows, feature.entity.key
+        self.rows, self.is_among = None, None
+        if feature.role or feature.where:
+            ours, theirs = (
+                arrays.shared_codes(rows, key, feature.role.key) if feature.role else [group_codes(rows, key)] * 2
+            )
+            if feature.where:
+                theirs = theirs * rows[feature.where.column].to_numpy(bool)
+            count = max(ours.max(initial=0), theirs.max(initial=0)) + 1
+            self.rows, self.is_among = KeyOrder(theirs, past.time, is_wanted, past.compile, count), ours == theirs
+        else:
+            ours, count = group_codes(rows, key), 1
+        self.asking = KeyOrder(ours, past.time, is_wanted, past.compile, count)
+
+    def timeline(self, piece: tuple[int, int]) -> Timeline:
+        return Timeline(self.rows, *piece, self.asking, self.is_among) if self.rows else Timeline(self.asking, *piece)
+
+
 class _Past:
     def __init__(self, plan: Plan, rows: pd.DataFrame, compile: bool) -> None:
         self.plan, self.rows, self.compile = plan, rows, compile
         self.time = arrays.microseconds(rows[TIME])
-        self.verdicts = arrays.verdicts(rows) if any(each.reads_labels for each in plan.features) else []
+        self.changes = arrays.label_changes(rows) if any(each.reads_labels for each in plan.features) else None
+        inner = dict.fromkeys(f.of for f in plan.features if isinstance(f.of, Feature))
+        self.of_others = compute(replace(plan, features=[*inner]), rows, compile=compile) if inner else {}
         self.inputs = _each(self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
 
     def _input(self, use: tuple[Any, bool]) -> np.ndarray:
         of, is_distinct = use
         if isinstance(of, Feature):
-            [values] = compute(replace(self.plan, features=[of]), self.rows, compile=self.compile).values()
-            return values.astype(np.float64)
+            return self.of_others[of.name].astype(np.float64)
         return _codes(self.rows, of) if is_distinct else arrays.numbers(self.rows[of], ranked=False)
 
     def features(self, wanted: slice | np.ndarray) -> dict[Feature, np.ndarray]:
         is_wanted = np.zeros(len(self.rows), bool)
         is_wanted[wanted] = True
-        by_key = _grouped(self.plan.features, lambda feature: feature.entity.key)
-        orders = _each(lambda key: KeyOrder(group_codes(self.rows, key), self.time, is_wanted, self.compile), by_key)
-        places = {key: order.places[wanted] for key, order in orders.items()}
         count = len(is_wanted[wanted])
         # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.
         block = np.frombuffer(pa.allocate_buffer(4 * len(self.plan.features) * count), np.float32)
         result = dict(zip(self.plan.features, np.split(block, len(self.plan.features)), strict=True))
+        groups = list(_grouped(self.plan.features, lambda feature: feature.scope).values())
+        for at in range(0, len(groups), SCOPES_AT_ONCE):
+            self._fill(result, groups[at : at + SCOPES_AT_ONCE], is_wanted, wanted)
+        return result
 
-        def fill_in_key_order(key: tuple[str, ...], piece: tuple[int, int]) -> None:
-            timeline = Timeline(orders[key], *piece)
-            for features in _grouped(by_key[key], lambda each: (each.of, each.reads_labels)).values():
+    def _fill(
+        self,
+        result: dict[Feature, np.ndarray],
+        groups: list[list[Feature]],
+        is_wanted: np.ndarray,
+        wanted: slice | np.ndarray,
+    ) -> None:
+        scopes = in_threads(lambda group: _Scope(group[0], self, is_wanted), groups)
+        places = [scope.asking.places[wanted] for scope in scopes]
+
+        def fill_in_key_order(at: int, piece: tuple[int, int]) -> None:
+            timeline = scopes[at].timeline(piece)
+            for features in _grouped(groups[at], lambda each: (each.of, each.reads_labels)).values():
                 found = self._statistics(timeline, features)
                 for feature in features:
                     values = found[feature.window][feature.statistic]
@@ -117,14 +151,14 @@ class _Past:
                         values = values / np.where(usual == 0, np.nan, usual)
                     result[feature][timeline.places] = values
 
-        def put_in_row_order(feature: Feature) -> None:
-            values, key = result[feature], feature.entity.key
-            values[orders[key].nobody] = np.nan
-            values.copy().take(places[key], out=values, mode="wrap")  # copying brings them into the cache
+        def put_in_row_order(at: int, feature: Feature) -> None:
+            values = result[feature]
+            values[scopes[at].asking.nobody] = np.nan
+            values.copy().take(places[at], out=values, mode="wrap")  # copying brings them into the cache
 
-        in_threads(lambda job: fill_in_key_order(*job), [(key, each) for key in by_key for each in orders[key].pieces])
-        in_threads(put_in_row_order, result)
-        return result
+        pieces = [(at, piece) for at, scope in enumerate(scopes) for piece in scope.asking.pieces]
+        in_threads(lambda job: fill_in_key_order(*job), pieces)
+        in_threads(lambda job: put_in_row_order(*job), [(at, f) for at, group in enumerate(groups) for f in group])
 
     def _statistics(self, timeline: Timeline, features: list[Feature]) -> dict[timedelta | None, Statistics]:
         """By window, for features that share a key and a column, and so most of their work."""
@@ -133,9 +167,9 @@ class _Past:
             asked[feature.window].add(feature.statistic)
             if feature.usual_in:
                 asked[feature.usual_in].add("mean")
-        if features[0].reads_labels:
-            histories = [timeline.labels(*verdict) for verdict in self.verdicts]
-            return {window: self._labels(histories, window) for window in asked}
+        if self.changes and features[0].reads_labels:
+            within = timeline.labels(self.changes)
+            return {window: self._with_rate(within(window and window + self.plan.delay)) for window in asked}
         if of is None:
             return {window: timeline.of_rows(window, names) for window, names in asked.items()}
         found: dict[timedelta | None, Statistics] = {window: {} for window in asked}
@@ -146,9 +180,6 @@ class _Past:
             found[window]["distinct"] = timeline.distinct(self.inputs[of, True], window)
         return found
 
-    def _labels(self, histories: list[Callable[..., Statistics]], window: timedelta | None) -> Statistics:
-        plan = self.plan
-        found = [within(window and window + plan.delay) for within in histories]
-        first, final = found[0], found[-1]
-        rate = (final["bad"] + plan.prior * plan.smoothing) / (first["known"] + plan.smoothing)
-        return first | {"bad": final["bad"], "since_bad": final["since_bad"], "bad_rate": rate}
+    def _with_rate(self, found: Statistics) -> Statistics:
+        prior, smoothing = self.plan.prior, self.plan.smoothing
+        return found | {"bad_rate": (found["bad"] + prior * smoothing) / (found["known"] + smoothing)}

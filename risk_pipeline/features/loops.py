@@ -25,20 +25,23 @@ def by_key(codes: np.ndarray, is_wanted: np.ndarray, ends: np.ndarray, order: np
         order[ends[code, 0]], places[row] = row, ends[code, 1]
 
 
-def first_within(time: np.ndarray, first: np.ndarray, now: np.ndarray, length: int, out: np.ndarray) -> None:
-    """For each query, the first row from `first` on that is less than `length` before `now`.
+def first_within(
+    time: np.ndarray, first: np.ndarray, end: np.ndarray, now: np.ndarray, length: int, out: np.ndarray
+) -> None:
+    """For each query, the first row from `first` on that is less than `length` before `now`, or else `end`.
 
     It steps up to four rows at once, which spares the processor guessing at branches. `time` has three spare rows.
     """
     row = 0
     for query in range(len(now)):
         row, edge, step = max(row, first[query]), now[query] - length, 4
-        while step == 4:
+        while step == 4 and row < end[query]:
             one = time[row] <= edge
             two = one & (time[row + 1] <= edge)
             three = two & (time[row + 2] <= edge)
             step = 0 + one + two + three + (three & (time[row + 3] <= edge))
             row += step
+        row = min(row, end[query])
         out[query] = row
 
 
@@ -47,6 +50,7 @@ def moments(
     own: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
+    key: np.ndarray,
     time: np.ndarray,
     now: np.ndarray,
     length: int,
@@ -63,12 +67,12 @@ def moments(
     next_split_at = NEVER
     count = origin = total = squares = tail_origin = tails[0] = tails[1] = tails[2] = 0.0
     for query in range(len(own)):
-        if low[query] > split or now[query] >= next_split_at:  # the first means another key
+        if now[query] >= next_split_at or key[query] != key[query - 1]:
             split, next_split_at = low[query], -NEVER
             if length:
                 split_at = now[query] // length * length
                 next_split_at = split_at + length
-                while time[split] < split_at:
+                while split < high[query] and time[split] < split_at:
                     split += 1
             count = total = squares = 0.0
             for row in range(split - 1, low[query] - 1, -1):
@@ -147,43 +151,39 @@ def distinct(
 
 
 def known_labels(
-    key: np.ndarray,
-    time: np.ndarray,
-    label: np.ndarray,
-    seen_from: np.ndarray,
-    arrivals: np.ndarray,
-    at: np.ndarray,
+    changed: np.ndarray,
+    verdict: np.ndarray,
+    arrived: np.ndarray,
     low: np.ndarray,
+    time: np.ndarray,
+    now: np.ndarray,
+    state: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Known rows, known bad rows, and days since the latest bad and good one, among rows from `low` on.
 
-    `label` is 1, 0 or -1 for none. `arrivals` lists each key's rows in the order of `seen_from`.
+    Change `i` gives row `changed[i]` its `verdict`: 1, 0 or -1 for none. A query sees the changes before its
+    `arrived`. `state` holds each row's verdict so far, and starts at -1.
     """
-    first = arrived = known = bad = 0
+    first = change = known = bad = 0
     last_bad = last_good = -1
-    before = NEVER
-    for query in range(len(at)):
-        own_key, now = key[at[query]], time[at[query]]
-        if query == 0 or key[first] != own_key:
-            first, known, bad = low[query], 0, 0
+    for query in range(len(now)):
         while first < low[query]:
-            if label[first] >= 0 and seen_from[first] <= before:
-                known -= 1
-                bad -= int(label[first])
+            known -= int(state[first] >= 0)
+            bad -= int(state[first] == 1)
             first += 1
-        while key[arrived] < own_key or seen_from[arrivals[arrived]] <= now:
-            row = arrivals[arrived]
-            arrived += 1
-            if row >= first and label[row] >= 0:
-                known += 1
-                bad += int(label[row])
-                if label[row] == 1 and row > last_bad:
-                    last_bad = row
-                if label[row] == 0 and row > last_good:
-                    last_good = row
-        before = now
+        while change < arrived[query]:
+            row, new = changed[change], verdict[change]
+            change += 1
+            if row >= first:
+                known += int(new >= 0) - int(state[row] >= 0)
+                bad += int(new == 1) - int(state[row] == 1)
+                state[row] = new
+                last_bad = max(last_bad, row if new == 1 else -1)
+                last_good = max(last_good, row if new == 0 else -1)
+        while last_bad >= first and state[last_bad] != 1:  # its verdict was reversed
+            last_bad -= 1
         out[0, query] = known
         out[1, query] = bad
-        out[2, query] = (now - time[last_bad]) / DAY if last_bad >= first else NAN
-        out[3, query] = (now - time[last_good]) / DAY if last_good >= first else NAN
+        out[2, query] = (now[query] - time[last_bad]) / DAY if last_bad >= first else NAN
+        out[3, query] = (now[query] - time[last_good]) / DAY if last_good >= first else NAN

@@ -1,26 +1,81 @@
 """From a workflow's `entities` and `history` sections to the list of features."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
-from itertools import product
+from itertools import combinations, product
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.features.plans import Entity, Feature, Plan
-from risk_pipeline.names import suggestion
+from risk_pipeline.features.plans import Condition, Entity, Feature, Formula, Plan
+from risk_pipeline.names import fold, suggestion
 from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.sections.features import Aggregate
+
+OF_WHOLE_TABLE = {"count", "sum", "mean", "deviation", "min", "max", "distinct", "excess", "ratio"}
 
 
 def plan(workflow: Workflow, columns: Mapping[str, str]) -> Plan:
     """`columns` gives the kind of each column that automatic features may see. No value is looked at."""
-    if not workflow.time or not workflow.entities:
+    if not workflow.time:
         return Plan()
     history = workflow.history
-    automatic = _automatic(workflow, columns) if history.automatic else ()
+    automatic = (*_automatic(workflow, columns), *_roles(workflow, columns)) if history.automatic else ()
     by_name: dict[str, Feature] = {}
     for feature in (*automatic, *_aggregates(workflow), *_links(workflow), *_frequencies(workflow)):
         if feature.name in columns or by_name.setdefault(feature.name, feature) != feature:
             raise UserError(f"Two columns would be named '{feature.name}'. Rename '{feature.entity.name}'.")
     return Plan(list(by_name.values()), workflow.label.delay, history.prior, history.smoothing)
+
+
+def with_formulas(plan: Plan, workflow: Workflow, columns: list[str]) -> Plan:
+    """The plan with `history.derive`. `columns` are those of the rows."""
+    formulas = []
+    for name, sql in workflow.history.derive.items():
+        from risk_pipeline.features.derive import columns_read  # DuckDB is imported only where there are expressions
+
+        key, features = f"history.derive.{name}", {feature.name: feature for feature in plan.features}
+        if fold(name) in map(fold, [*columns, *features]):
+            raise UserError(f"{key}: there is already a column or feature of this name. Choose another.")
+        read = columns_read(sql, key, [*columns, *features]).values()
+        own = tuple(each for each in read if each not in features)
+        formulas.append(Formula(name, sql, tuple(features[each] for each in read if each in features), own))
+    return replace(plan, formulas=formulas)
+
+
+def conditions(workflow: Workflow) -> list[Condition]:
+    found = dict.fromkeys(filter(None, map(_condition, workflow.history.aggregates)))
+    for one, other in combinations(found, 2):
+        if one.name == other.name:
+            raise UserError(f"history.aggregates: two conditions are called '{one.name}'. Give each its own `name`.")
+    return list(found)
+
+
+def _condition(aggregate: Aggregate) -> Condition | None:
+    return Condition(aggregate.condition_name, aggregate.where) if aggregate.where else None
+
+
+def role_pairs(workflow: Workflow) -> list[tuple[Entity, Entity]]:
+    """Each pair of roles, followed by its reverse."""
+    pairs = [(_entity(workflow, one), _entity(workflow, other)) for one, other in workflow.history.roles]
+    return [each for one, other in pairs for each in ((one, other), (other, one))]
+
+
+def pair_of(entity: Entity, other: Entity) -> Entity:
+    return Entity(f"{entity.name}_and_{other.name}", (*entity.key, *other.key), f"{entity} with this {other}")
+
+
+def _roles(workflow: Workflow, columns: Mapping[str, str]) -> Iterator[Feature]:
+    windows, pairs = sorted(workflow.history.windows), role_pairs(workflow)
+    for entity, other in pairs:
+        yield from (Feature(entity, "count", window, role=other) for window in windows)
+        yield Feature(entity, "since", windows[-1], role=other)
+        if workflow.amount in columns:
+            yield from (Feature(entity, each, windows[-1], workflow.amount, role=other) for each in ("sum", "ratio"))
+        for window in sorted(workflow.history.label_windows)[-1:]:
+            yield Feature(entity, "bad_rate", window, role=other)
+    for entity, other in pairs[::2]:
+        for role in (None, pair_of(other, entity)):
+            yield Feature(pair_of(entity, other), "count", windows[-1], role=role)
 
 
 def _entity(workflow: Workflow, name: str) -> Entity:
@@ -57,12 +112,13 @@ def _aggregates(workflow: Workflow) -> Iterator[Feature]:
                 "outcome. Remove it; `history.label_windows` gives the labels that are known."
             )
         ahead = history.whole_table and not each.over
-        if ahead and (ordered := {"last", "change"} & set(each.statistics)):
+        if ahead and (ordered := set(each.statistics) - OF_WHOLE_TABLE):
             raise UserError(f"history.aggregates: the whole table has no '{min(ordered)}'. Give it an `over`.")
-        windows = [None] if ahead or each.over == "all" else each.over or [max(history.windows)]
+        windows: list[timedelta | None] = [None] if ahead or each.over == "all" else each.over or [max(history.windows)]
         columns: list[str | None] = [*each.of] or [None]
         for name, column, statistic, window in product(each.by, columns, each.statistics, windows):
-            yield Feature(_entity(workflow, name), statistic, window, column, ahead)
+            role = _entity(workflow, each.role) if each.role else None
+            yield Feature(_entity(workflow, name), statistic, window, column, ahead, None, role, _condition(each))
 
 
 def _links(workflow: Workflow) -> Iterator[Feature]:
@@ -75,6 +131,6 @@ def _links(workflow: Workflow) -> Iterator[Feature]:
 
 
 def _frequencies(workflow: Workflow) -> Iterator[Feature]:
-    if workflow.history.whole_table:
+    if workflow.history.whole_table and workflow.entities:
         for columns in workflow.encode.frequency:
             yield Feature(Entity.of(*columns), "frequency", None, looks_ahead=True)

@@ -17,6 +17,14 @@ ROWS = pa.table({"a": [7, 0, None], "Net Mass": [2.0, 0.0, 1.0], "code": ["0101"
         ("left(code, 2)", ["01", "2", None]),
         ("a * 0.7", [7 * 0.7, 0, None]),
         ("1", [1, 1, 1]),
+        ("lpad(code, 5, '0')", ["00101", "00002", None]),
+        ("length(repeat('ab', a * 1000000000 + 2))", [None, 4, None]),
+        ("round(distance_km(51.5074, -0.1278, 48.8566, 2.3522))", [344] * 3),  # London to Paris
+        ("round(distance_km(0, 0, 0, 180))", [20015] * 3),
+        ("days_between(date '2024-02-28', timestamp '2024-03-01 12:00')", [2.5] * 3),
+        ("email_name(' A.b+shop@Mail.org') || ' ' || email_domain('A.b+shop@Mail.org')", ["ab mail.org"] * 3),
+        ("ip_prefix('10.20.30.40', 3) || ' ' || ip_prefix('2001:DB8:1::7', 2)", ["10.20.30 2001.db8"] * 3),
+        ("ip_number('1.0.2.3')", [2**24 + 515] * 3),
     ],
 )
 def test_worked_examples(expression, expected):
@@ -29,6 +37,7 @@ def test_worked_examples(expression, expected):
         "now()", "current_date", "today()", "age(timestamp '2020-01-01')", "a + RANDOM()", "uuid()", "getenv('HOME')",
         "(select max(a) from given)", "(select * from read_csv('x.csv'))", "read_text('x')", "sum(a)", "sum(a) over ()",
         "lag(a) over ()", "unnest([1, 2])", "columns(*)", "a) from given; select (1", "a from given", "a, a", "$x", "",
+        "len(range(1000000000))", "printf('%999999999d', a)",
     ],
 )  # fmt: skip
 def test_what_does_not_follow_from_one_row_is_refused(expression):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.features import history, timeline
-from risk_pipeline.features.plans import OF_LABELS, OF_VALUES, Entity, Feature, Plan
+from risk_pipeline.features.plans import OF_LABELS, OF_VALUES, Condition, Entity, Feature, Plan
 from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
 
 HOUR = timedelta(hours=1)
@@ -22,11 +22,19 @@ CARD, PAIR, DEVICE = (
     Entity("pair", ("card", "shop")),
     Entity("device", ("device",)),
 )
+MET, MET_BACK = Entity("met", ("card", "device")), Entity("back", ("device", "card"))
+AT_A = Condition("at_a", "shop = 'a'")
 WINDOWS = [HOUR, 5 * HOUR, 24 * HOUR]
 
 
 def every_feature(windows):
     features = [Feature(CARD, "mean", 5 * HOUR, Feature(DEVICE, "bad_rate", 5 * HOUR))]
+    features.append(Feature(CARD, "mean", 5 * HOUR, Feature(DEVICE, "age", 5 * HOUR, role=CARD), role=DEVICE))
+    for scope in ({"role": DEVICE}, {"where": AT_A}, {"role": DEVICE, "where": AT_A}):
+        for window in windows[1::2]:
+            features += [Feature(CARD, name, window, **scope) for name in ("count", "since", "age", *OF_LABELS)]
+            features += [Feature(CARD, name, window, "x", **scope) for name in OF_VALUES]
+    features += [Feature(MET, name, windows[-1], role=MET_BACK) for name in ("count", "bad")]
     for entity in (CARD, PAIR):
         features.append(Feature(entity, "max", HOUR, "x", usual_in=30 * HOUR))
         for window in windows:
@@ -51,6 +59,7 @@ def table(seed, count=70):
     rows = pd.DataFrame({TIME: time, LABEL: gappy(rng.integers(0, 2, count)).astype("float32")})
     rows["card"], rows["device"] = gappy(rng.integers(0, 3, count)), gappy(rng.integers(0, 6, count))
     rows["shop"] = gappy(rng.choice(["a", "b"], count))
+    rows[AT_A.column] = rows["shop"] == "a"
     rows["x"] = gappy(rng.choice([0.1, 0.7, -3.3, 0.0, 1e6 + 0.01, np.inf], count))
     rows[KNOWN_AT] = rows[TIME] + DELAY
     if seed % 2:
@@ -66,7 +75,11 @@ def reference(rows, feature):
         return reference(rows, replace(feature, usual_in=None)) / np.where(usual == 0, np.nan, usual)
     time, label, known_at = (rows[name].to_numpy() for name in (TIME, LABEL, KNOWN_AT))
     good_from = rows[GOOD_FROM].to_numpy() if GOOD_FROM in rows else np.full(len(rows), "NaT", "M8[us]")
-    keys = rows[list(feature.entity.key)].astype(object).fillna("?").astype(str).sum(axis=1).to_numpy()
+    keys, past_keys = (
+        rows[list(key)].astype(object).fillna("?").astype(str).replace(r"\.0$", "", regex=True).sum(axis=1).to_numpy()
+        for key in (feature.entity.key, feature.past_key)
+    )
+    counts = rows[feature.where.column].to_numpy() if feature.where else True
     if isinstance(feature.of, Feature):
         values = reference(rows, feature.of).astype(np.float32)
     elif feature.of:
@@ -79,16 +92,17 @@ def reference(rows, feature):
 
     def one(row):
         now = time[row]
-        earlier = (keys == keys[row]) & (time < now)
+        among = (past_keys == keys[row]) & counts
+        earlier = among & (time < now)
         if feature.window:
             earlier &= time > now - np.timedelta64(feature.window + DELAY * feature.reads_labels)
         if feature.of:
             present = earlier & ~pd.isna(values)
-            return of_values(feature.statistic, values[row], values[present], time[present])
+            return of_values(feature.statistic, values[row], among[row], values[present], (time[present] - now) / DAY)
         bad = earlier & (label == 1) & (known_at <= now)
         good = earlier & (((label == 0) & (known_at <= now)) | (good_from <= now))
         return {
-            "count": earlier.sum() + 1,
+            "count": earlier.sum() + among[row],
             "since": since(now, earlier),
             "age": since(now, earlier, np.min),
             "known": (bad | good).sum(),
@@ -101,8 +115,11 @@ def reference(rows, feature):
     return np.array([one(row) if keys[row].strip("?") else np.nan for row in range(len(rows))], dtype=float)
 
 
-def of_values(statistic, own, earlier, times):
-    every = [*earlier] if pd.isna(own) else [*earlier, own]
+def of_values(statistic, own, is_among, earlier, times):
+    every = [*earlier, own] if is_among and not pd.isna(own) else [*earlier]
+    if statistic == "trend":
+        days = np.array([*times, 0][: len(every)])
+        return np.cov(days, every)[0, 1] / days.var(ddof=1) if len(set(days)) > 1 else np.nan
     if statistic in ("count", "distinct", "sum"):
         return {"count": len, "distinct": lambda items: len(set(items)), "sum": sum}[statistic](every)
     if statistic == "deviation":
@@ -133,7 +150,8 @@ def test_every_statistic_matches_the_reference(seed):
     found = history.compute(UNBOUNDED, rows)
     for feature in UNBOUNDED.features:
         expected = reference(rows, feature)
-        np.testing.assert_allclose(found[feature.name], expected, rtol=1e-5, atol=1e-7, err_msg=feature.name)
+        atol = 0.1 if feature.statistic == "trend" else 1e-7  # its values are in the millions
+        np.testing.assert_allclose(found[feature.name], expected, rtol=1e-5, atol=atol, err_msg=feature.name)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -179,13 +197,16 @@ def test_a_label_known_at_once_is_hidden_from_its_own_instant():
 @pytest.mark.parametrize("kind", ["Int64", "float32", "str", "category", "object"])
 def test_the_type_of_a_key_changes_nothing(kind, compiled):
     rows = table(0)
-    assert_same_bits(history.compute(BOUNDED, rows.astype({"card": kind})), history.compute(BOUNDED, rows))
+    assert_same_bits(
+        history.compute(BOUNDED, rows.astype({"card": kind, "device": kind})), history.compute(BOUNDED, rows)
+    )
 
 
 @pytest.mark.parametrize("step", [1, 2**61])
 def test_whole_numbers_are_keys_however_far_apart(step, compiled):
-    rows = table(0).fillna({"card": 0})
-    whole = rows.assign(card=(rows["card"].astype("int64") - 1) * step)
+    rows = table(0).fillna({"card": 0, "device": 0})
+    whole = rows.assign(**{name: (rows[name].astype("int64") % 3 - 1) * step for name in ("card", "device")})
+    rows["device"] %= 3
     assert_same_bits(history.compute(BOUNDED, whole), history.compute(BOUNDED, rows))
 
 
@@ -200,7 +221,7 @@ def test_equal_values_have_no_deviation_at_all():
     assert np.nanmax(history.compute(BOUNDED, rows)["card_x_deviation_1d"]) == 0
 
 
-@pytest.mark.parametrize("rows", [table(1)[:0], table(1).assign(card=None, shop=None, x=None)])
+@pytest.mark.parametrize("rows", [table(1)[:0], table(1).assign(card=None, device=None, shop=None, x=None)])
 def test_no_rows_or_no_keys(rows):
     for values in history.compute(UNBOUNDED, rows).values():
         assert len(values) == len(rows)

@@ -1,0 +1,30 @@
+"""Assembling a few rows through the real readers."""
+
+import json
+
+import pyarrow as pa
+
+from risk_pipeline.dataset.scanning import scan
+from risk_pipeline.dataset.snapshot import Workspace
+from risk_pipeline.features.assembly import assemble
+from risk_pipeline.pipeline.run import running
+from risk_pipeline.workflow.load import parse
+from risk_pipeline.workflow.user_code import with_code
+
+
+def scanned(folder, rows, others, **settings):
+    for name, table in ({"rows": rows.assign(bad=0, id=range(len(rows)))} | others).items():
+        table.to_parquet(folder / f"{name}.parquet")
+    label = {"column": "bad"} | ({"known_after": "1d"} if "time" in settings else {})
+    text = json.dumps({"recipe": "fraud", "table": "rows.parquet", "id": "id", "label": label} | settings)
+    name = f"run{len(list(folder.glob('data/store/*')))}"
+    with running(Workspace.at(folder, name, with_code(parse(text), folder))) as run:
+        return scan(run.workspace)
+
+
+def assembled(folder, rows, others, **settings):
+    """The rows come back in the order given."""
+    snapshot = scanned(folder, rows, others, **settings)
+    main = snapshot.manifest.main
+    staged = pa.concat_tables(snapshot.staging.read(main, month, snapshot.clock.zone) for month in main.months)
+    return assemble(staged.sort_by("id"), snapshot.sides, snapshot.workflow, snapshot.inputs)
