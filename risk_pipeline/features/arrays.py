@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from risk_pipeline.core.keys import group_codes
 from risk_pipeline.core.types import as_text
+from risk_pipeline.features.label_changes import changes
 from risk_pipeline.features.loops import DAY
-from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import GOOD_FROM, KNOWN_AT, TIME
 
 
 class LabelChanges(NamedTuple):
@@ -42,15 +43,10 @@ def numbers(column: pd.Series, ranked: bool) -> np.ndarray:
 
 
 def label_changes(rows: pd.DataFrame) -> LabelChanges:
-    """A row that is reported late has passed for good until then."""
-    label = rows[LABEL].to_numpy(np.float32, na_value=np.nan)
-    unknown = np.isnan(label) | rows[KNOWN_AT].isna().to_numpy()
-    row, verdict = np.arange(len(rows)), np.where(unknown, np.float32(-1), label).astype(np.int8)
-    at = microseconds(rows[KNOWN_AT])
+    row, at, verdict = changes(rows)
     if GOOD_FROM in rows and len(late := np.flatnonzero(rows[GOOD_FROM] < rows[KNOWN_AT])):
-        row, at = np.append(late, row), np.append(microseconds(rows[GOOD_FROM])[late], at)
-        verdict = np.append(np.zeros(len(late), np.int8), verdict)
-    at = np.maximum(at, microseconds(rows[TIME])[row] + 1)
+        good_from = np.maximum(microseconds(rows[GOOD_FROM]), microseconds(rows[TIME]) + 1)[late]
+        row, at, verdict = np.append(late, row), np.append(good_from, at), np.append(0 * verdict[late], verdict)
     if len(row) == len(rows):
         return LabelChanges(at, verdict, None)
     order = np.argsort(row, kind="stable")

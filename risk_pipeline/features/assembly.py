@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.joins import join_table, require
-from risk_pipeline.features.labels import label_columns, reported_at
+from risk_pipeline.features.labels import label_columns, reported_at, with_columns
 from risk_pipeline.features.planning import conditions
 from risk_pipeline.features.python_columns import python_column
 from risk_pipeline.inputs.input_tables import REPORTS, Input
@@ -122,13 +122,20 @@ def _derive(done: Assembled, workflow: Workflow, names: Iterable[str], zone: str
 
 def _conditions(done: Assembled, workflow: Workflow, zone: str) -> None:
     """Which rows are excluded, and which count for each filtered history feature."""
-    asked = {each.column: (each.sql, "history.aggregates.where") for each in conditions(workflow)}
-    for column, (sql, key) in (asked | ({EXCLUDED: (workflow.exclude, "exclude")} if workflow.exclude else {})).items():
-        from risk_pipeline.features import derive
+    if not conditions(workflow) and not workflow.exclusions:
+        done.rows = done.rows.append_column(EXCLUDED, [np.zeros(len(done.rows), bool)])
+        return
+    from risk_pipeline.features import derive
 
-        if column in asked:
-            done.made_from[column] = tuple(derive.columns_read(sql, key, done.rows.column_names).values())
-        done.rows = done.rows.append_column(column, derive.condition(sql, key, done.rows, zone))
+    for each in conditions(workflow):
+        key = "history.aggregates.where"
+        done.made_from[each.column] = tuple(derive.columns_read(each.sql, key, done.rows.column_names).values())
+        done.rows = done.rows.append_column(each.column, derive.condition(each.sql, key, done.rows, zone))
+    excluded = np.zeros(len(done.rows), bool)
+    for name, sql in workflow.exclusions.items():
+        key = name if name == "exclude" else f"exclude.{name}"
+        excluded |= derive.condition(sql, key, done.rows, zone).to_numpy()
+    done.rows = done.rows.append_column(EXCLUDED, [excluded])
 
 
 def _label(done: Assembled, sides: dict[str, pa.Table], workflow: Workflow, inputs: dict[str, Input]) -> None:
@@ -137,8 +144,4 @@ def _label(done: Assembled, sides: dict[str, pa.Table], workflow: Workflow, inpu
     reported = None
     if REPORTS in sides:
         reported = reported_at(done.rows, workflow.id, sides[REPORTS], inputs[REPORTS].key, inputs[MAIN].clock)
-    added = label_columns(done.rows, workflow.label, inputs[MAIN].clock, reported)
-    if not workflow.exclude:
-        added[EXCLUDED] = np.zeros(len(done.rows), bool)
-    for name, values in added.items():
-        done.rows = done.rows.append_column(name, pa.array(values, from_pandas=values.dtype.kind == "M"))
+    done.rows = with_columns(done.rows, label_columns(done.rows, workflow.label, inputs[MAIN].clock, reported))

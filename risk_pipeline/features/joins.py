@@ -52,8 +52,8 @@ def join_table(
     our_time, their_time = (t[TIME].to_numpy() if join.as_of else np.zeros(len(t), "M8[us]") for t in (rows, other))
     known, is_date = their_time, np.zeros(len(other), bool)
     if join.as_of:  # what has only a date may have happened at the very end of its day
-        is_date = _date_only(side, their_time)
-        known = np.where(is_date, _day_ends(side, their_time) - TICK, their_time)
+        is_date = side.date_only(their_time)
+        known = np.where(is_date, side.clock.day_ends(their_time) - TICK, their_time)
     kept = np.flatnonzero(kept & ~np.isnat(known))
     kept = kept[np.lexsort((known[kept], their_codes[used[kept]]))]
     other, theirs = other.take(kept), Keyed(their_codes[used[kept]], known[kept])
@@ -69,8 +69,8 @@ def join_table(
     else:
         # A summary takes earlier rows only, since a row of the same instant, or day, may be this one's own outcome.
         match = _latest(Keyed(our_codes, our_time - TICK * bool(join.aggregate and join.as_of)), theirs)
-    if is_date.any() and not join.aggregate and (has_only_date := _date_only(main, our_time)).any():
-        same_day = _latest(Keyed(our_codes, _day_ends(main, our_time) - TICK), theirs)
+    if is_date.any() and not join.aggregate and (has_only_date := main.date_only(our_time)).any():
+        same_day = _latest(Keyed(our_codes, main.clock.day_ends(our_time) - TICK), theirs)
         match = np.where(has_only_date & np.append(is_date[kept], False)[same_day], same_day, match)
 
     if join.aggregate:
@@ -94,14 +94,6 @@ def join_table(
 def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> list[tuple[str, str | None, Any]]:
     table = Input(name, name, join.table, Clock(), join.as_of, join.key, {}, [], [])
     return [each[:3] for each in join_table(rows, other, join, table, table).columns]
-
-
-def _date_only(table: Input, instants: np.ndarray) -> np.ndarray:
-    return instants == table.clock.midnights(instants)
-
-
-def _day_ends(table: Input, instants: np.ndarray) -> np.ndarray:
-    return table.clock.midnights(table.clock.midnights(instants) + np.timedelta64(26, "h"))
 
 
 def _met_by_key(rows: pa.Table, other: pa.Table, join: Join, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -59,7 +59,9 @@ class Layout:
     def timing(self) -> list[str]:
         """The columns that say when a row happened, and when its label was known."""
         return [
-            name for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.GOOD_FROM) if name in self.schema.names
+            name
+            for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.GOOD_FROM, names.EARLIER)
+            if name in self.schema.names
         ]
 
     @property
@@ -134,7 +136,7 @@ def lay_out(example: Assembled, workflow: Workflow) -> Layout:
     answers = with_descendants(with_copies([*sources]) | set(_of_label_tables(sources, example, workflow)) - known)
     groups = sorted(with_copies([*workflow.protected]), key=columns.index)
     protected = with_descendants(set(groups))
-    keys = with_copies([*workflow.id_columns, time, workflow.weight, workflow.keep_latest])
+    keys = with_copies([*workflow.id_columns, time, workflow.weight, workflow.keep_latest, *workflow.label.hidden])
     hidden = answers | protected | keys | with_copies([*workflow.ignore])
     kinds = {name: kind_of(schema.field(name).type) for name in columns if name not in hidden}
     origins = {

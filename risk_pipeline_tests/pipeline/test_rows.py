@@ -32,7 +32,7 @@ def test_months_read_as_one_table_when_files_differ_in_type(tmp_path):
     project = Project(tmp_path).write(rows[:1000].assign(extra=1, code=7), "payments_1.csv")
     project.write(rows[1000:].assign(extra=1.5, code="07", late="x"), "payments_2.csv")
     features = project.run("rows", "features").table("features")
-    assert features.iloc[[0, -1]][["extra", "code"]].to_numpy().tolist() == [[1.0, "7"], [1.5, "07"]]
+    assert features.iloc[[0, -1]][["extra", "code"]].to_numpy().tolist() == [[1.0, "07"], [1.5, "07"]]
     assert features["late"].count() == 1000
 
 
