@@ -60,6 +60,7 @@ class Cells:
     delimiter: str = ","
     hints: Hints = field(default_factory=Hints)
     is_typed: bool = False  # the file says which columns are text, so it has its own way to say that there is no value
+    infers: bool = True  # its text may turn out to be numbers or times
     last_try: bool = False  # every other column has been read, so no more will be shown
     shown: defaultdict[str, set[Any]] = field(default_factory=lambda: defaultdict(set))  # by convention
     notes: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))  # for the contract
@@ -95,7 +96,7 @@ class Cells:
         else:
             coded = pa.table([cells], [name])[0]
         coded = coded.combine_chunks()
-        tidied = self._tidied(name, coded.dictionary)
+        tidied = self._tidied(name, coded.dictionary.cast(pa.string()))
         return cells if cells.type == pa.string() and tidied.equals(coded.dictionary) else tidied.take(coded.indices)
 
     def _tidied(self, name: str, cells: Column) -> Column:

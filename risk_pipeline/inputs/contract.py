@@ -46,6 +46,7 @@ class Spelling(_Value):
     padded: bool = False  # shorter numbers are filled with zeros to that length
     first_seen: bool = False  # no rule describes the values, so each keeps the spelling that it first had
     zeros_count: bool = False  # 07 and 7, or 1.1 and 1.10, are different values
+    value_labels: dict[str, str] = {}  # of an SPSS or Stata file, by the code that each stands for
 
     def __str__(self) -> str:
         zeros = f"zeros fill {self.digits} digits" if self.padded else "zeros count" if self.zeros_count else ""

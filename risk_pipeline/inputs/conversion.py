@@ -93,7 +93,7 @@ def simplified(name: str, column: Column, cells: Cells) -> Column:
 
 
 def _is_coded_text(column: Column) -> bool:
-    return pa.types.is_dictionary(column.type) and column.type.value_type == pa.string()
+    return pa.types.is_dictionary(column.type) and column.type.value_type in (pa.string(), pa.large_string())
 
 
 def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Column:
@@ -102,7 +102,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Colu
     if kind == "text" and pa.types.is_boolean(column.type):
         return column.cast(pa.string())
     is_date = pa.types.is_date(column.type)
-    if not (_is_coded_text(column) and kind in (None, "text") and cells.is_typed and not cells.is_key(name)):
+    if not (_is_coded_text(column) and kind in (None, "text") and not cells.infers and not cells.is_key(name)):
         column = simplified(name, column, cells)
     if cells.is_key(name):
         refuse_rounded(name, column, cells)
@@ -124,9 +124,8 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Colu
 
 
 def _from_text(name: str, text: Column, kind: Kind | None, cells: Cells) -> Column:
-    if text.type == pa.string():
-        _refuse_long_cells(name, text, cells)
-    if kind != "text" and (kind or not cells.is_typed):
+    _refuse_long_cells(name, text, cells)
+    if kind != "text" and (kind or cells.infers):
         if kind and cells.is_key(name) and not cells.chosen_spelling(name):
             spelling.refuse_padded_twins(text, name, cells.where)
         column = parsing.parsed(name, text, kind, cells)
@@ -135,7 +134,7 @@ def _from_text(name: str, text: Column, kind: Kind | None, cells: Cells) -> Colu
     text = cells.text(name, text)
     if not kind and not cells.is_key(name) and (amount := numbers.unreadable_amount(name, parsing.sample(text))):
         position = pc.index(text, amount).as_py()
-        remedy = "List it under the table's `numbers`" if cells.is_typed else "Write them as 1234.50 or -1234.50"
+        remedy = "List it under the table's `numbers`" if not cells.infers else "Write them as 1234.50 or -1234.50"
         raise UserError(
             f"{cells.place(name, position)}: the column seems to hold amounts such as '{amount}', but as text, which "
             f"no model can weigh. {remedy} or, if they are codes, list the column under `categories`."
@@ -152,6 +151,11 @@ def _merges_keys(name: str, column: Column, text: Column, cells: Cells) -> bool:
 
 
 def _refuse_long_cells(name: str, text: Column, cells: Cells) -> None:
+    if _is_coded_text(text) and text.nbytes > MAX_CELL_BYTES:
+        chunks = getattr(text, "chunks", [text])
+        if max(pc.max(pc.binary_length(chunk.dictionary)).as_py() or 0 for chunk in chunks) <= MAX_CELL_BYTES:
+            return
+        text = text.cast(pa.string())
     if text.nbytes > MAX_CELL_BYTES and pc.max(sizes := pc.binary_length(text)).as_py() > MAX_CELL_BYTES:
         place = cells.place(name, pc.index(pc.greater(sizes, MAX_CELL_BYTES), True).as_py())
         raise UserError(f"{place}: the cell is over {MAX_CELL_BYTES:,} bytes, the limit. Shorten it.")
@@ -182,6 +186,16 @@ def _as_numbers(name: str, column: Column, kind: Kind | None, cells: Cells) -> C
     return column
 
 
+def _flattened(table: pa.Table, hints: Hints) -> pa.Table:
+    """The field `city` of a nested column `address` becomes the column `address.city`."""
+    for at, field in reversed(list(enumerate(table.schema))):
+        if pa.types.is_struct(field.type) and not hints.is_unused(fold(field.name)):
+            inner, table = _flattened(table.select([at]).flatten(), hints), table.remove_column(at)
+            for step, (each, column) in enumerate(zip(inner.schema, inner.columns, strict=True)):
+                table = table.add_column(at + step, each, column)
+    return table
+
+
 def typed(
     table: pa.Table,
     hints: Hints,
@@ -190,9 +204,10 @@ def typed(
     set_aside: Mapping[str, int] | None = None,
 ) -> pa.Table:
     """With `infer`, text columns are untyped cells, which may turn out to be numbers or times."""
+    table = _flattened(table, hints)
     check_width(table.num_columns, cells.where)
     raw = dict(zip(unique_names(table.column_names), table.columns, strict=True))
-    cells, doubts = replace(cells, hints=hints, is_typed=not infer), {}
+    cells, doubts = replace(cells, hints=hints, is_typed=cells.is_typed or not infer, infers=infer), {}
     numeric = set(map(fold, cells.source.numbers or ()))
 
     def converted(name: str, cells: Cells) -> Column:

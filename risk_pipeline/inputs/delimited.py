@@ -1,81 +1,29 @@
-"""Delimited text, plain or in a .gz or .zip."""
+"""Delimited text."""
 
 import csv
-import gzip
 import io
-import json
 import re
-import zipfile
-import zlib
 from collections import Counter
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import table_finding
 from risk_pipeline.inputs.cells import Cells
-from risk_pipeline.inputs.kinds import MAX_CELL_BYTES, Hints, check_expansion, check_width
-from risk_pipeline.names import suggestion
+from risk_pipeline.inputs.kinds import CUT, MAX_CELL_BYTES, SMALL_CELLS, Hints, check_cells, check_width
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".psv", ".tab", ".dat")
 BLOCK_BYTES = 4 * MAX_CELL_BYTES  # a row must fit in one
-CUT = "If it is still being written or copied, wait; otherwise save it again."
-
-
-def _member(archive: zipfile.ZipFile, cells: Cells) -> zipfile.ZipInfo:
-    files = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX|$)", name)]
-    tables = [name for name in files if name.lower().endswith(SUFFIXES)]
-    if wanted := cells.source.sheet:
-        if wanted in files:
-            return archive.getinfo(wanted)
-        if len(tables) != 1:
-            raise UserError(f"{cells.where} holds no file '{wanted}'. {suggestion(wanted, files)}")
-    tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
-    if len(tables) != 1:
-        problem = f"holds {len(tables)} delimited files ({', '.join(files[:10])})"
-        raise UserError(f"{cells.where} {problem}. Unpack it, or name one with the table's `sheet`.")
-    return archive.getinfo(tables[0])
-
-
-def _unpacked(path: Path, cells: Cells) -> bytes:
-    size = path.stat().st_size
-    try:
-        if path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                member = _member(archive, cells)
-                check_expansion(member.file_size, size, cells.where)
-                return archive.read(member)
-        if path.suffix.lower() == ".gz":
-            with gzip.open(path) as file, io.BytesIO() as data:
-                while data.write(file.read(2**24)):
-                    check_expansion(data.tell(), size, cells.where)
-                return data.getvalue()
-    except (zipfile.BadZipFile, gzip.BadGzipFile, EOFError, zlib.error, RuntimeError) as error:
-        raise UserError(f"{cells.where} cannot be unpacked: {error}. {CUT}") from None
-    return path.read_bytes()
-
-
-def _as_utf8(data: bytes, cells: Cells) -> bytes:
-    marked = json.detect_encoding(data)  # the standard library's reader of byte-order marks
-    encoding = cells.source.encoding if marked == "utf-8" else marked
-    try:
-        return data if encoding == "utf-8" and data.isascii() else data.decode(encoding).encode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(
-            f"{cells.where}, line {line:,}: the text is not {encoding.upper()}. Save it as UTF-8, or "
-            "name its encoding, as in table: {path: ..., encoding: gbk} for Chinese, cp949 for Korean "
-            "or cp1252 for Western European. `init` and `score` take --encoding."
-        ) from None
+DELIMITERS = ",;\t|"
 
 
 def _top(lines: list[str], delimiter: str, count: int) -> tuple[list[list[str]], list[int]]:
     """The first rows, and the number of lines up to the end of each."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     found = [(row, reader.line_num) for row in islice(reader, count)]
     return [row for row, _ in found], [end for _, end in found]
 
@@ -123,6 +71,8 @@ def _set_aside(uneven: list[str], data: bytes, header: list[str], cells: Cells) 
         else:
             found = re.search(rb"[\r\n]%b(\r|\n|$)" % re.escape(text.encode()), data)
             line = len(data[: found.start() + 1].splitlines()) + 1 if found else 0
+            if text.count('"') % 2 or ("\n" in text and '"' in text):
+                raise UserError(f"{cells.where}, line {line:,} opens a quote and does not close it. Close the quote.")
             remedy = f"Quote cells that hold {cells.delimiter!r}, and give every row all its cells."
             raise UserError(
                 f"{cells.where}, line {line:,} has {len(row)} cells where the header has {len(header)}. "
@@ -131,40 +81,97 @@ def _set_aside(uneven: list[str], data: bytes, header: list[str], cells: Cells) 
     return aside
 
 
-def _read(data: bytes, hints: Hints, cells: Cells) -> pa.Table:
-    source = cells.source
-    count = table_finding.TOP_ROWS + (source.header_row or 0)
-    top = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    lines = list(islice(top, 2 * count))
-    tops = {mark: _top(lines, mark, count) for mark in source.delimiter or ",;\t|"}
+def _is_spaced(lines: list[str], rows: list[list[str]], hints: Hints) -> bool:
+    """Whether spaces part the cells. A single column of people's names has spaces too, but no figures."""
+    if 2 * sum(len(row) > 1 for row in rows) > len(rows) or any(table_finding.known_names(row, hints) for row in rows):
+        return False
+    spaced = _top([line.strip() for line in lines], " ", len(rows))[0]
+    _, count, width = _fit(spaced, hints)
+    has_figures = sum(any(re.fullmatch(r"-?[\d.]+", cell) for cell in row) for row in spaced[1:])
+    return width > 1 and count > 0.8 * sum(map(bool, spaced)) and 2 * has_figures >= len(spaced) - 1 > 0
+
+
+def _spaces_as_tabs(data: bytes) -> bytes:
+    trimmed = re.sub(rb"(?m)^ +|(?<! ) +(?=\r?$)", b"", data)
+    return (
+        re.sub(rb'("[^"\n]*")| +', lambda found: found[1] or b"\t", trimmed)
+        if b'"' in data
+        else re.sub(rb" +", b"\t", trimmed)
+    )
+
+
+def _refuse_swallowed_rows(table: pa.Table, first_row: int, cells: Cells) -> None:
+    """A quote that is never closed takes all rows up to the next quote into one cell."""
+
+    def shape(text: str) -> str:
+        return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text.strip()))
+
+    for at, column in enumerate(table.columns):
+        if not any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks if chunk.buffers()[2]):
+            continue
+        for row in np.flatnonzero(pc.match_substring(column, "\n").fill_null(False).to_numpy()).tolist():
+            first, *rest = (line.split(cells.delimiter) for line in column[row].as_py().splitlines())
+            rest = [line for line in rest[:-1] if line != [""]] + rest[-1:]
+            has_cells = rest and len(first) >= table.num_columns - at and all(len(line) > at for line in rest)
+            if not has_cells or table.num_columns < 2:
+                continue
+            beside = shape(table[0 if at else 1][row].as_py() or "")
+            alike = [shape(line[0]) == beside for line in rest] if at else [shape(first[1]) == beside]
+            if 2 * sum(alike) > len(alike):
+                raise UserError(
+                    f"{cells.where}, row {first_row + row:,} opens a quote and does not close it, so {len(rest):,} "
+                    'rows after it would become part of one cell. Close the quote, or write it twice ("") inside '
+                    "a quoted cell."
+                )
+
+
+def _check_lines(data: bytes, width: int, packed_bytes: int, where: str) -> None:
+    """Each blank line becomes a full row before it is set aside."""
+    if len(data) * width > SMALL_CELLS:
+        view = np.frombuffer(data, np.uint8)
+        blocks = [view[start : start + 2**18] for start in range(0, len(view), 2**18)]
+        lines = max(
+            sum(np.count_nonzero(block == end) for block in blocks) for end in b"\n\r" if end in data or end == 10
+        )
+        check_cells(int(lines), width, min(packed_bytes, len(data) // 100), where)
+
+
+def _read(data: bytes, packed_bytes: int, hints: Hints, cells: Cells) -> pa.Table:
+    count, given = table_finding.top_rows(cells), cells.source.delimiter
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 2 * count))
+    tops = {mark: _top(lines, mark, count) for mark in given or DELIMITERS}
     cells = replace(cells, delimiter=max(tops, key=lambda mark: _fit(tops[mark][0], hints)))
     rows, ends = tops[cells.delimiter]
+    if given == " " or (not given and _is_spaced(lines, rows, hints)):
+        source = cells.source.model_copy(update={"delimiter": "\t"})
+        return _read(_spaces_as_tabs(data), packed_bytes, hints, replace(cells, source=source))
     check_width(max(map(len, rows), default=0), cells.where)
-    at = table_finding.find_header(rows, hints, cells)
-    header = rows[at]
-    below = [row for row in rows[at + 1 : -1 if len(rows) == count else None] if len(row) > 1]
+    header, at = table_finding.find_header(rows, hints, cells)
+    below = [row for row in rows[at : -1 if len(rows) == count else None] if len(row) > 1]
     if below and len(widths := set(map(len, below))) == 1:  # the header or the rows end in a delimiter
         width = widths.pop()
         if not any(table_finding.filled(row[min(width, len(header)) :]) for row in [header, *below]):
             header = (header + [""] * width)[:width]
-    start, uneven = len("".join(lines[: ends[at]]).encode()), list[str]()
+    _check_lines(data, len(header), packed_bytes, cells.where)
+    start, uneven = len("".join(lines[: ends[at - 1] if at else 0]).encode()), list[str]()
+    is_quoted = data.find(b'"', start) >= 0
     try:
-        table = _parsed(memoryview(data)[start:], len(header), cells.delimiter, data.find(b'"', start) >= 0, uneven)
+        table = _parsed(memoryview(data)[start:], len(header), cells.delimiter, is_quoted, uneven)
     finally:
         aside = _set_aside(uneven, data, header, cells)
     last = (len(table) and table.columns[-1][-1].as_py()) or ""
     if last and data.endswith((cells.delimiter + '"' + last.replace('"', '""')).encode()):
-        raise UserError(f"{cells.where}, row {at + 1 + len(table):,} opens a quote and never closes it. {CUT}")
+        raise UserError(f"{cells.where}, row {at + len(table):,} opens a quote and never closes it. {CUT}")
+    if is_quoted:
+        _refuse_swallowed_rows(table, at + 1, cells)
     return table_finding.body(table.rename_columns(header), rows[:at], aside, hints, cells)
 
 
-def read_delimited(path: Path, hints: Hints, cells: Cells) -> pa.Table:
-    data = _as_utf8(_unpacked(path, cells), cells)
-    if b"\0" in data:
-        raise UserError(f"{cells.where} holds zero bytes, so it is not text or is damaged. {CUT}")
+def read_delimited(data: bytes, packed_bytes: int, hints: Hints, cells: Cells) -> pa.Table:
+    """`data` is UTF-8, from a file of `packed_bytes`."""
     csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     try:
-        return _read(data, hints, cells)
+        return _read(data, packed_bytes, hints, cells)
     except (csv.Error, pa.ArrowInvalid):
         raise UserError(
             f"{cells.where} has a cell over {MAX_CELL_BYTES:,} bytes or a row over {BLOCK_BYTES:,}, "

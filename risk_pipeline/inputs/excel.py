@@ -1,12 +1,15 @@
 """Excel workbooks."""
 
-import fnmatch
 import re
 import zipfile
+import zlib
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
+from typing import cast
+from xml.parsers.expat import ExpatError
 
 import pyarrow as pa
 
@@ -14,11 +17,13 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import table_finding, units
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.contract import FRACTION, PERCENT
-from risk_pipeline.inputs.kinds import Hints, check_expansion, check_width
+from risk_pipeline.inputs.kinds import Hints, check_width
+from risk_pipeline.inputs.numbers import EXACT
+from risk_pipeline.inputs.sheet_sizes import check_sheets
 from risk_pipeline.names import fold, suggestion
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MAX_CELLS = 100_000_000
+_DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, ExpatError)
 
 
 def _text(value: object, decimal: str) -> str:
@@ -26,32 +31,25 @@ def _text(value: object, decimal: str) -> str:
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else repr(value).replace(".", decimal)
+        if value.is_integer():  # past 2**53 its last digits are made up, which the exponent shows
+            return str(int(value)) if abs(value) < EXACT else f"{value:.15e}"
+        return repr(value).replace(".", decimal)
     return str(value)
 
 
-def _check_size(path: Path, where: str) -> None:
-    """A sheet is read as one full rectangle, which a stray cell in a far corner makes larger than memory."""
-    with zipfile.ZipFile(path) as archive:
-        check_expansion(sum(each.file_size for each in archive.infolist()), path.stat().st_size, where)
-        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-            with archive.open(name) as sheet:
-                corner = re.search(r'dimension ref="\w+:(([A-Z]+)(\d+))"', sheet.read(5000).decode("latin-1"))
-            letters = reversed(corner[2]) if corner else ()
-            width = sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters))
-            if corner and width * int(corner[3]) > MAX_CELLS:
-                raise UserError(
-                    f"{where} has a sheet reaching {corner[1]}, past the {MAX_CELLS:,} cells allowed. "
-                    "Delete the rows and columns beyond the table, or save it as CSV."
-                )
+def _column(values: Sequence[object], decimal: str) -> pa.Array:
+    """A cell at midnight comes as a date. Beside times, it is one of them."""
+    kinds = set(map(type, values))
+    if kinds >= {date, datetime}:
+        values = [f"{value} 00:00:00" if type(value) is date else value for value in values]
+    return pa.array([(value if type(value) is str else _text(value, decimal)) or None for value in values], pa.string())
 
 
-def _shows_percentages(path: Path) -> bool:
+def _shows_percentages(archive: zipfile.ZipFile) -> bool:
     """Whether any cell is formatted as a percentage, and so holds 0.1447 where it shows 14.47%."""
-    with zipfile.ZipFile(path) as archive:
-        if "content.xml" in archive.namelist():
-            return b'value-type="percentage"' in archive.read("content.xml")
-        styles = archive.read("xl/styles.xml").decode("latin-1") if "xl/styles.xml" in archive.namelist() else ""
+    if "content.xml" in archive.namelist():
+        return b'value-type="percentage"' in archive.read("content.xml")
+    styles = archive.read("xl/styles.xml").decode("latin-1") if "xl/styles.xml" in archive.namelist() else ""
     own = re.findall(r'numFmtId="(\d+)" formatCode="[^"]*%', styles)
     return bool({"9", "10", *own}.intersection(re.findall(r'numFmtId="(\d+)"', styles.partition("<cellXfs")[2])))
 
@@ -60,8 +58,12 @@ def sheet_names(path: Path) -> list[str]:
     """Nothing for a file that is no workbook, which reading it will report."""
     from python_calamine import CalamineError, CalamineWorkbook
 
-    with suppress(CalamineError, OSError), CalamineWorkbook.from_path(path) as book:
-        return book.sheet_names
+    with suppress(CalamineError, *_DAMAGED):
+        if path.suffix.lower() == ".ods":  # opening one reads all its sheets
+            with zipfile.ZipFile(path) as archive:
+                check_sheets(archive, path.stat().st_size, path.name)
+        with CalamineWorkbook.from_path(path) as book:
+            return book.sheet_names
     return []
 
 
@@ -91,7 +93,7 @@ def _sheet(path: Path, hints: Hints, cells: Cells) -> list[list[object]]:
             sheets = {rivals[0]: sheets[rivals[0]]}
         for sheet in sheets.values():
             check_width(sheet.width, cells.where)
-            return list(map(list, sheet.to_python(skip_empty_area=False)))
+            return cast(list[list[object]], sheet.to_python(skip_empty_area=False))
     return []
 
 
@@ -100,13 +102,19 @@ def read_excel(path: Path, hints: Hints, cells: Cells) -> pa.Table:
 
     try:
         if zipfile.is_zipfile(path):
-            _check_size(path, cells.where)
-            if _shows_percentages(path):
-                cells.shown.update({units.SCALE + PERCENT: {100}, units.SCALE + FRACTION: {1}})
-        decimal = cells.source.decimal or "."
-        rows = [[_text(value, decimal) for value in row] for row in _sheet(path, hints, cells)]
-    except (CalamineError, zipfile.BadZipFile) as error:
+            with zipfile.ZipFile(path) as archive:
+                check_sheets(archive, path.stat().st_size, cells.where)
+                if _shows_percentages(archive):
+                    cells.shown.update({units.SCALE + PERCENT: {100}, units.SCALE + FRACTION: {1}})
+        rows = _sheet(path, hints, cells)
+    except UserError:
+        raise
+    except (CalamineError, *_DAMAGED) as error:
         raise UserError(f"{cells.where} is not a whole, unlocked workbook: {error}. Save it again.") from None
-    at = table_finding.find_header(rows[: table_finding.TOP_ROWS + (cells.source.header_row or 0)], hints, cells)
-    columns = [pa.array([cell or None for cell in column[1:]], pa.string()) for column in zip(*rows[at:], strict=True)]
-    return table_finding.body(pa.table(columns, names=rows[at]), rows[:at], Counter(), hints, cells)
+    decimal = cells.source.decimal or "."
+    top = [[_text(value, decimal) for value in row] for row in rows[: table_finding.top_rows(cells)]]
+    names, start = table_finding.find_header(top, hints, cells)
+    columns = [_column(values, decimal) for values in zip(*rows[start:], strict=True)] or [
+        pa.array([], pa.string())
+    ] * len(names)
+    return table_finding.body(pa.table(columns, names=names), top[:start], Counter(), hints, cells)

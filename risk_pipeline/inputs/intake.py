@@ -34,7 +34,8 @@ def accept(table: Input, rows: Rows, where: str) -> pa.Table:
     """
     hints = table.hints()
     if table.contract.columns:  # a column that the contract lacks is read by nothing
-        hints = replace(hints, is_unused=lambda name: name not in hints.kinds or table.is_unused(name))
+        known = {*hints.kinds, *(name.partition(".")[0] for name in hints.kinds)}
+        hints = replace(hints, is_unused=lambda name: name not in known or table.is_unused(name))
     if isinstance(rows, pd.DataFrame):
         rows = from_frame(rows)
     elif not isinstance(rows, pa.Table):

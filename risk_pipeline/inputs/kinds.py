@@ -3,22 +3,25 @@
 import hashlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.contract import ColumnContract
 from risk_pipeline.workflow.sections.sources import Source
 
 Kind = Literal["integer", "number", "text", "time"]
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 MAX_COLUMNS = 10_000
 MAX_CELL_BYTES = 1_000_000
 MAX_EXPANDED_BYTES = 16 * 2**30
-MAX_EXPANSION = 200  # times an archive's own size, once past SMALL_BYTES
+MAX_EXPANSION = 200  # times a file's own size, once past SMALL_BYTES or SMALL_CELLS
 SMALL_BYTES = 100 * 2**20
+SMALL_CELLS = 10_000_000
+CUT = "If it is still being written or copied, wait; otherwise save it again."
 
 
 def kind_of(arrow_type: pa.DataType) -> Kind:
@@ -77,6 +80,28 @@ def expansion_limit(packed_bytes: int) -> int:
 def check_expansion(expanded_bytes: int, packed_bytes: int, where: str) -> None:
     if expanded_bytes > (limit := expansion_limit(packed_bytes)):
         raise UserError(
-            f"{where} expands past {limit // 2**20:,} MiB, the limit for an archive of its size. "
-            "If you trust it, unpack it or save it as plain CSV or Parquet."
+            f"{where} expands past {limit // 2**20:,} MiB, the limit for a compressed file of its size. "
+            "If you trust it, unpack it, split it or save it as plain CSV."
         )
+
+
+def check_cells(rows: int, columns: int, packed_bytes: int, where: str) -> None:
+    if rows * columns > (limit := max(SMALL_CELLS, MAX_EXPANSION * packed_bytes)):
+        raise UserError(
+            f"{where} has {rows:,} rows of {columns:,} columns, past the {limit:,} cells allowed for a file of its "
+            "size. Remove its empty rows and columns, or split it."
+        )
+
+
+def expanded_bytes(column: Column) -> int:
+    """The size of a column's text once each row has its own copy. Other columns are limited by their cells."""
+    if pa.types.is_primitive(column.type):
+        return 0
+    if not pa.types.is_dictionary(column.type) or kind_of(column.type) != "text":
+        return column.nbytes
+    total = 0
+    for chunk in getattr(column, "chunks", [column]):
+        sizes = pc.binary_length(chunk.dictionary.cast(pa.large_binary()))
+        longest = pc.max(sizes).as_py() or 0
+        total += longest * len(chunk) if longest <= 8 else pc.sum(sizes.take(chunk.indices)).as_py() or 0
+    return total

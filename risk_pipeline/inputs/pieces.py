@@ -20,7 +20,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import excel, parquet
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import conform, typed
-from risk_pipeline.inputs.formats import NOT_DATA, is_table, natural_order, read_local
+from risk_pipeline.inputs.formats import NOT_DATA, is_table, natural_order, read_local, suffix_of
 from risk_pipeline.inputs.kinds import Hints, Kind, Piece, fingerprint, kind_of
 from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.sections.sources import Source
@@ -55,9 +55,20 @@ def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
     """One file, whose spelling of text, numbers and dates is that of the source `like`."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check its path.")
-    spelling = {"encoding", "decimal", "percent", "day_first", "date_format", "missing"}
+    spelling = {
+        "encoding",
+        "decimal",
+        "percent",
+        "day_first",
+        "date_format",
+        "century",
+        "missing",
+        "numbers",
+        "spelling",
+    }
     if like and like.path and Path(like.path).suffix == path.suffix:
-        spelling |= {"delimiter"} | ({"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set())
+        spelling |= {"delimiter"} | ({"names", "header_row"} if like.names else set())
+        spelling |= {"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set()
     source = Source(path=str(path), **(like.model_dump(include=spelling) if like else {}))
     return read_local(path, str(path), source, None, hints)
 
@@ -86,7 +97,7 @@ def _file_pieces(path: Path, project: Path, source: Source) -> list[Piece]:
     name += f", sheet {source.sheet}" if source.sheet else ""
     status = path.stat()
     runs: dict[str, list[int] | None] = {name: None}
-    if path.suffix.lower() in ("", *parquet.SUFFIXES) and status.st_size > parquet.LARGE_FILE_BYTES:
+    if status.st_size > parquet.LARGE_FILE_BYTES and suffix_of(path) in parquet.SUFFIXES:
         runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(path, name), 1)}
     state = fingerprint(source, status.st_size, status.st_mtime_ns)
     return [Piece(each, state, functools.partial(read_local, path, each, source, run)) for each, run in runs.items()]

@@ -35,6 +35,7 @@ class Found:
     sample: Any = ()  # sizes of numbers, some times or texts, or for TIME whether each is at midnight
     spelled: pa.Array | None = None  # the distinct values whose spelling may matter
     labels: list[str] | None = None
+    value_labels: dict[str, str] = field(default_factory=dict)
     has_dates: bool = False  # written without a time of day, beside others that have one
 
 
@@ -179,6 +180,8 @@ def _words(name: str, found: list[Found]) -> dict[str, bool]:
 
 
 def _spelling(table: Input, name: str, found: list[Found], parent: ColumnContract | None) -> Spelling | None:
+    if value_labels := {code: label for each in found for code, label in each.value_labels.items()}:
+        return Spelling(value_labels=value_labels)
     if parent and parent.spelling:
         return parent.spelling
     if parent:  # our side of the key holds numbers

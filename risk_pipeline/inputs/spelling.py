@@ -42,6 +42,7 @@ def speller(spelling: Spelling, seen: Callable[[], dict[str, str]], is_key: bool
     recase: Callable[[str], str] = {"lower": str.lower, "upper": str.upper}.get(spelling.case or "", str)
 
     def spell(text: str) -> str:
+        text = spelling.value_labels.get(text, text)
         if spelling.digits and text.isascii() and text.isdigit():
             return text.lstrip("0").zfill(spelling.digits) if spelling.padded or text[0] == "0" else text
         if spelling.zeros_count and NUMERAL.fullmatch(text):
@@ -55,7 +56,7 @@ def speller(spelling: Spelling, seen: Callable[[], dict[str, str]], is_key: bool
 
 def respelled_values(column: Column, spelling: Spelling, spell: Callable[[str], str]) -> Column:
     """The column itself where it needs no change, which is found without looking at each value in Python."""
-    doubtful = spelling.first_seen
+    doubtful = spelling.first_seen or bool(spelling.value_labels)
     if spelling.case and not doubtful:
         doubtful = not (pc.utf8_lower if spelling.case == "lower" else pc.utf8_upper)(column).equals(column)
     if spelling.digits and not doubtful:

@@ -15,51 +15,13 @@ from hypothesis import strategies as st
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import intake
 from risk_pipeline.inputs.contract import Contract
-from risk_pipeline.inputs.input_tables import inputs
 from risk_pipeline.inputs.manifest import Manifest
 from risk_pipeline.inputs.row_reader import RowReader
 from risk_pipeline.inputs.staging import Staging
-from risk_pipeline.store.folder import Store
-from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline_tests.inputs.feed import Feed
 
 TIMED = {"time": "at", "months": "2024-01..2024-12", "label": {"column": "bad", "known_after": "1d"}}
 REPORTED = TIMED | {"label": {"known_after": "1d", "reports": {"table": "side*", "time": "on", "absent": "good"}}}
-
-
-class Feed:
-    """Files that arrive one after another, and are staged as a night stages them."""
-
-    def __init__(self, folder, derived=None, **keys):
-        keys = {"recipe": "scorecard", "model": "card", "table": "main*", "id": "id", "label": "bad"} | keys
-        self.folder, self.inputs = folder, inputs(Workflow.model_validate(keys), derived)
-        self.staging, self.manifest = Staging(Store(folder / "store", writable=True), folder), Manifest()
-        self.files = self.ids = 0
-
-    def add(self, name="main", /, suffix="csv", **columns):
-        frame, self.files = pd.DataFrame(columns), self.files + 1
-        if name == "main" and "id" not in frame:
-            frame.insert(0, "id", np.arange(len(frame)) + self.ids)
-            self.ids += len(frame)
-        self.last = self.folder / f"{name}_{self.files}.{suffix}"
-        getattr(frame, {"xlsx": "to_excel"}.get(suffix, f"to_{suffix}"))(self.last, index=False)
-        return self
-
-    def night(self, anew=False):
-        tables = self.staging.stage_all(self.inputs, {} if anew else self.manifest.contracts, [self.manifest])
-        self.manifest = Manifest.model_validate_json(Manifest(tables=tables).model_dump_json())
-        return self
-
-    def column(self, name, role="table"):
-        table = self.manifest.tables[role]
-        return [value for month in table.months for value in self.staging.read(table, month, "UTC")[name].to_pylist()]
-
-    def bound(self, role="table"):
-        return self.staging.bound(self.inputs, self.manifest)[role]
-
-    def accept(self, name, values):
-        return intake.accept(self.bound(), pd.DataFrame({"id": range(len(values)), name: values}), "it")[
-            name
-        ].to_pylist()
 
 
 @pytest.fixture

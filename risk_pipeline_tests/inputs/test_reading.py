@@ -1,4 +1,3 @@
-import csv
 import gzip
 import io
 import json
@@ -28,27 +27,6 @@ TABLE = {
     "amount": [1234.5, None, -7.25],
     "city": ["Zürich", "北京", None],
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="a.csv", kinds=None, expected=(), zone="UTC", **settings):
-        if content is not None:
-            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        [piece] = pieces(Source(path=name, **settings), tmp_path)
-        return piece.read(Hints(kinds or {}, expected, zone))
-
-    return read
-
-
-@pytest.fixture
-def column(read):
-    def column(*cells, kind=None, name="x", delimiter=",", **settings):
-        text = io.StringIO()
-        csv.writer(text, delimiter=delimiter).writerows([("id", name), *enumerate(cells)])
-        return read(text.getvalue(), kinds={name: kind} if kind else {}, **settings)[name].to_pylist()
-
-    return column
 
 
 def set_aside(table):
@@ -246,7 +224,7 @@ def test_a_stray_word_is_reported_by_its_row_in_the_file(read, column):
         ("a.zip", zipped(a=CLEAN)[:-30], "cannot be unpacked"),
         ("a.xlsx", zipped(a=CLEAN)[:-30], "not a whole, unlocked workbook"),
         ("a.parquet", b"PAR1" + bytes(100), "not a whole Parquet file"),
-        ("a.json", "{}", "not a kind of file"),
+        ("a.jsonl", '{"a": 1}\n{"a": ', "cannot be read as JSON Lines"),
         ("a.csv", ",".join(f"c{n}" for n in range(10_001)), "10,001 columns"),
         ("a.csv", "a,b\n1," + "x" * 1_000_001, "1,000,000 bytes"),
         ("a.csv", "a,b\n" + "1,y\n" * 200 + "1," + "x" * 1_000_001, "row 202, column 'b': the cell is over"),
@@ -341,7 +319,7 @@ def test_a_stray_cell_in_a_far_corner_is_refused(read, tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["CZ1000000"] = "x"
     book.save(tmp_path / "a.xlsx")
-    with pytest.raises(UserError, match="reaching CZ1000000"):
+    with pytest.raises(UserError, match="reaching row 1,000,000 and column 104"):
         read(None, "a.xlsx")
 
 
