@@ -24,11 +24,10 @@ from risk_pipeline.names import ADDED, TIME, fold, suggestion
 from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.mentions import mentions
 from risk_pipeline.workflow.schema import Workflow
-from risk_pipeline.workflow.sections.sources import Source
+from risk_pipeline.workflow.sections.sources import MEANING, Source
 
 REPORTS = "reports"
 Derive = Callable[[Workflow, str, pa.Table], Column]  # a derived column of the main table's rows, by its name
-_MEANING = {"percent", "decimal", "day_first", "date_format", "century", "missing", "numbers", "spelling", "names"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ class Input:
     @property
     def basis(self) -> str:
         """A signature of the settings from which a contract is settled. Where the table is has no part in it."""
-        meanings = sorted({source.model_dump_json(include=_MEANING, exclude_defaults=True) for source in self.sources})
+        meanings = sorted({source.model_dump_json(include=MEANING, exclude_defaults=True) for source in self.sources})
         roles = (self.codes, self.keys, self.our_key, self.amounts, self.labels, self.unused, self.only)
         return signature(self.timing, meanings, *roles)
 

@@ -11,6 +11,8 @@ import glob
 import importlib
 import pkgutil
 import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,10 +24,14 @@ from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import conform, typed
 from risk_pipeline.inputs.formats import NOT_DATA, is_table, natural_order, read_local, suffix_of
 from risk_pipeline.inputs.kinds import Hints, Kind, Piece, fingerprint, kind_of
+from risk_pipeline.inputs.lake_tables import is_lake_table
+from risk_pipeline.inputs.remote_files import outside_pieces
 from risk_pipeline.names import suggestion
-from risk_pipeline.workflow.sections.sources import Source
+from risk_pipeline.workflow.sections.sources import MEANING, Source
 
 __all__ = ["Hints", "Kind", "Piece", "conform", "kind_of", "pieces", "read_file", "table_name"]
+
+AHEAD, SMALL_PIECE_BYTES = 8, 16 * 2**20
 
 
 def pieces(source: Source, project: Path, time_column: str | None = None) -> list[Piece]:
@@ -36,7 +42,27 @@ def pieces(source: Source, project: Path, time_column: str | None = None) -> lis
         return query_pieces(source, project, table_name([source]), time_column)
     if source.sample:
         return [_sample_piece(source)]
-    return [piece for path in _files(str(source.path), project) for piece in _file_pieces(path, project, source)]
+    pattern = str(source.path)
+    if "://" in pattern or source.snapshot is not None or is_lake_table(project / Path(pattern).expanduser()):
+        return outside_pieces(source, project)
+    files = _files(pattern, project)
+    _refuse_parts_of_tables(files, pattern)
+    return [piece for path in files for piece in _file_pieces(path, project, source)]
+
+
+def read_ahead(pieces: Sequence[Piece], hints: Hints) -> Iterator[tuple[Piece, Callable[[], pa.Table]]]:
+    """Each piece with the way to its rows. Small remote files are fetched a few at a time, since they mostly wait."""
+    started: dict[int, Future[pa.Table]] = {}
+    with ThreadPoolExecutor(AHEAD) as pool:
+        for at, piece in enumerate(pieces):
+            if "://" not in piece.name:
+                yield piece, functools.partial(piece.read, hints)
+                continue
+            rows = started.pop(at, None) or pool.submit(piece.read, hints)
+            if not rows.exception() and rows.result().nbytes < SMALL_PIECE_BYTES:
+                following = [n for n in range(at + 1, min(at + 1 + AHEAD, len(pieces))) if "://" in pieces[n].name]
+                started |= {n: pool.submit(pieces[n].read, hints) for n in following if n not in started}
+            yield piece, rows.result
 
 
 def table_name(sources: list[Source]) -> str:
@@ -55,17 +81,7 @@ def read_file(path: Path, hints: Hints, like: Source | None = None) -> pa.Table:
     """One file, whose spelling of text, numbers and dates is that of the source `like`."""
     if not path.is_file():
         raise UserError(f"There is no file {path}. Check its path.")
-    spelling = {
-        "encoding",
-        "decimal",
-        "percent",
-        "day_first",
-        "date_format",
-        "century",
-        "missing",
-        "numbers",
-        "spelling",
-    }
+    spelling = {"encoding", *MEANING} - {"names"}
     if like and like.path and Path(like.path).suffix == path.suffix:
         spelling |= {"delimiter"} | ({"names", "header_row"} if like.names else set())
         spelling |= {"sheet"} if like.sheet and like.sheet in excel.sheet_names(path) else set()
@@ -86,6 +102,15 @@ def _files(pattern: str, project: Path) -> list[Path]:
     beside = [path.name for path in whole.parent.glob("*")]
     remedy = suggestion(whole.name, beside) if beside else "Paths are relative to the project's folder."
     raise UserError(f"No file matches {pattern}. {remedy}")
+
+
+def _refuse_parts_of_tables(files: list[Path], pattern: str) -> None:
+    """A lakehouse table's folder also holds the files of deleted rows, and of writes that never finished."""
+    for folder in sorted(
+        {folder for parent in {path.parent for path in files} for folder in (parent, *parent.parents)}
+    ):
+        if "=" not in folder.name and is_lake_table(folder):
+            raise UserError(f"{pattern} reaches into the lakehouse table {folder}. Name the table's own folder.")
 
 
 def _globbed(pattern: str, folder: Path) -> list[str]:

@@ -22,7 +22,7 @@ from risk_pipeline.inputs.input_tables import Input, respelled
 from risk_pipeline.inputs.intake import imposed
 from risk_pipeline.inputs.kinds import Column
 from risk_pipeline.inputs.manifest import MAIN, Copy, Manifest, StagedPiece, StagedTable
-from risk_pipeline.inputs.pieces import Piece
+from risk_pipeline.inputs.pieces import Piece, read_ahead
 from risk_pipeline.inputs.settling import Findings
 from risk_pipeline.inputs.spelling import Seen
 from risk_pipeline.names import TIME
@@ -161,16 +161,18 @@ class Staging:
         read: dict[Piece, Reading] = {}
         names, doubtful = list(names), []
 
-        def take(piece: Piece, table: Input) -> None:
-            read[piece] = self._staged(piece, table, piece.read(table.hints()), names)
+        def take(piece: Piece, table: Input, rows: pa.Table | None = None) -> None:
+            read[piece] = self._staged(piece, table, piece.read(table.hints()) if rows is None else rows, names)
             names.extend(name for name in read[piece][0].types if name not in names)
 
         def found() -> list[Findings]:
             return [read[piece][1] for piece in pieces if piece in read]
 
-        for piece in tracked(pieces, f"reading {table.name}"):
+        for _, (piece, rows) in zip(
+            tracked(pieces, f"reading {table.name}"), read_ahead(pieces, table.hints()), strict=True
+        ):
             try:
-                take(piece, table)
+                take(piece, table, rows())
             except Ambiguous:
                 doubtful.append(piece)  # another file may show the order of its dates, or its decimal mark
         shown = table.under(settling.with_conventions(table.contract, found()))

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import threading
 import zipfile
 from datetime import UTC, date, datetime
 from functools import partial
@@ -18,7 +19,7 @@ import pytest
 import xlsxwriter
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs.pieces import Hints, pieces
+from risk_pipeline.inputs.pieces import Hints, Piece, pieces, read_ahead
 from risk_pipeline.workflow.sections.sources import Source
 from risk_pipeline_tests.inputs.feed import Feed
 
@@ -155,3 +156,23 @@ def test_a_tiny_file_that_would_fill_the_memory_is_refused(read, tmp_path, name)
     TINY[name](tmp_path / name)
     with pytest.raises(UserError, match=f"^{name} .*(past the .* cells allowed|expands past)"):
         read(None, name)
+
+
+@pytest.mark.parametrize("pattern", ["lake", "lake/loans/*.parquet", "lake/loans/part-0.parquet"])
+def test_the_files_of_a_lakehouse_table_are_never_read_as_they_lie(tmp_path, pattern):
+    (tmp_path / "lake" / "loans" / "_delta_log").mkdir(parents=True)
+    pd.DataFrame(TABLE).to_parquet(tmp_path / "lake" / "loans" / "part-0.parquet")
+    with pytest.raises(UserError, match=r"reaches into the lakehouse table .*loans"):
+        pieces(Source(path=pattern), tmp_path)
+
+
+def test_small_remote_files_are_fetched_together_and_given_in_order():
+    together = threading.Barrier(3, timeout=10)
+
+    def read(number, hints):
+        if number:
+            together.wait()
+        return pa.table({"n": [number]})
+
+    found = [Piece(f"memory://{n}", "", partial(read, n)) for n in range(4)]
+    assert [rows()["n"][0].as_py() for _, rows in read_ahead(found, Hints())] == [0, 1, 2, 3]

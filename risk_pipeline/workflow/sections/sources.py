@@ -9,6 +9,8 @@ from risk_pipeline.workflow.values import Section, as_list
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 DATABASE = re.compile(r"(postgres|mysql|mariadb|sqlite|hive|odps|mssql|oracle|\w+\+)\w*://")
+# The keys that say what a table's values mean, whatever file they come in.
+MEANING = {"percent", "decimal", "day_first", "date_format", "century", "missing", "numbers", "spelling", "names"}
 Words = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str)]
 
 
