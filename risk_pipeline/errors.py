@@ -14,3 +14,7 @@ class CheckFailed(UserError):
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
         return type(self), (self.check, str(self))  # so that it survives the trip from a cluster's worker
+
+
+class HeldBack(UserError):
+    """A new version did not pass the gate. The command then has an exit code of its own."""

@@ -119,9 +119,10 @@ class Project:
                 **options,
             )
 
-    def rescore(self, months=None, **options):
+    def rescore(self, months=None, decide_again=False, **options):
         """Returns the months whose scores were rewritten."""
         with self.running() as run:
+            run.decide_again = decide_again
             if not (months := months or stale_months(run)):
                 return []
             self._make(run, months, lambda node: node.runs == "nightly", never_trains=True, **options)

@@ -1,6 +1,6 @@
 """The `risk-pipeline` command. Each command imports what it needs itself, so help and mistakes are instant."""
 
-from risk_pipeline.cli import records, running, scoring, serving, setting_up
+from risk_pipeline.cli import records, running, scoring, serving, setting_up, versioning
 from risk_pipeline.cli.common import Commands
 
 main = Commands(
@@ -12,8 +12,11 @@ main = Commands(
         scoring.score,
         setting_up.ui,
         serving.serve,
+        running.retrain,
         running.refit,
-        records.models,
+        versioning.models,
+        versioning.accept,
+        versioning.note,
         scoring.explain,
         records.erase,
         records.keys,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from risk_pipeline.errors import UserError
+from risk_pipeline.errors import HeldBack, UserError
 from risk_pipeline.names import suggestion
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from risk_pipeline.pipeline.run import Run
     from risk_pipeline.workflow.schema import Workflow
 
+HELD_BACK = 3  # the exit code of a run whose new version did not pass the gate
 NO_TELEMETRY = "telemetry:\n  enabled: false\n"
 
 
@@ -28,6 +29,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except HeldBack as error:
+            click.echo(str(error))
+            ctx.exit(HELD_BACK)
         except (UserError, OSError) as error:
             raise click.ClickException(str(error)) from None
 
@@ -76,12 +80,12 @@ def open_workspace(name: str) -> "Workspace":
 
 
 @contextmanager
-def shown_run(workspace: "Workspace") -> Iterator["Run"]:
+def shown_run(workspace: "Workspace", retraining: bool = False) -> Iterator["Run"]:
     """A run whose progress goes to the terminal."""
     from risk_pipeline.cli.display import progress
     from risk_pipeline.pipeline.run import running
 
-    with progress(workspace.name), running(workspace) as run:
+    with progress(workspace.name), running(workspace, retraining=retraining) as run:
         yield run
 
 

@@ -7,7 +7,7 @@ import click
 
 from risk_pipeline.cli.common import dagster_home, open_workspace, shown_run, workflows
 from risk_pipeline.cli.warm_up import compile_ahead
-from risk_pipeline.errors import UserError
+from risk_pipeline.errors import HeldBack, UserError
 from risk_pipeline.names import suggestion
 
 if TYPE_CHECKING:
@@ -28,15 +28,16 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
         compile_ahead()
     from risk_pipeline.dataset.snapshot import Workspace
 
-    failures = []
+    failures: list[UserError] = []
     for name, workflow in chosen.items():
         try:
             with shown_run(Workspace.at(Path.cwd(), name, workflow)) as run:
                 _run_only(run, list(assets), accept) if assets else _run_all(run, accept)
         except UserError as error:
-            failures.append(f"workflows/{name}.yaml: {error}")
+            failures.append(error if isinstance(error, HeldBack) else UserError(f"workflows/{name}.yaml: {error}"))
     if failures:
-        raise UserError("\n".join(failures))
+        kind = HeldBack if all(isinstance(each, HeldBack) for each in failures) else UserError
+        raise kind("\n".join(map(str, failures)))
 
 
 def _run_all(run: "Run", accept: bool) -> None:
@@ -46,6 +47,8 @@ def _run_all(run: "Run", accept: bool) -> None:
 
     materialize(run, dagster_home(), "train_and_score", run.workspace.months, accept=accept)
     print_results(run.workspace.store.root, read_record(run.workspace.store / "metrics.json"))
+    if run.held_back:
+        raise run.held_back
 
 
 def _run_only(run: "Run", assets: list[str], accept: bool) -> None:
@@ -67,15 +70,16 @@ def _run_only(run: "Run", assets: list[str], accept: bool) -> None:
 @click.command()
 @click.argument("name")
 @click.option("--months", metavar="A..B", help="Make these months again, changed or not.")
+@click.option("--decide-again", is_flag=True, help="Apply today's policy to rows that already have a decision.")
 @accept_option
-def rescore(name: str, months: str | None, accept: bool) -> None:
+def rescore(name: str, months: str | None, decide_again: bool, accept: bool) -> None:
     """The nightly job: rows, features and scores of the months that changed. It never trains."""
     workspace = open_workspace(name)
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline.night import stale_months
     from risk_pipeline.scoring import versions
 
-    asked = _months(workspace, months) if months else None
+    asked = _months(workspace, months) if months else workspace.months * decide_again
     versions.chosen(workspace)
     with shown_run(workspace) as run:
         if not (chosen := asked or (workspace.months if accept else stale_months(run))):
@@ -83,6 +87,7 @@ def rescore(name: str, months: str | None, accept: bool) -> None:
             return
         from risk_pipeline.assets.launch import materialize
 
+        run.decide_again = decide_again
         materialize(run, dagster_home(), "rescore", chosen, only_stale=not asked, accept=accept)
 
 
@@ -101,6 +106,15 @@ def _months(workspace: "Workspace", text: str) -> list[str]:
             f"--months: {workspace.name} has {workspace.months[0]}..{workspace.months[-1]}. Choose within that."
         )
     return months
+
+
+@click.command()
+@click.argument("name")
+@accept_option
+def retrain(name: str, accept: bool) -> None:
+    """Train on the latest rows whose labels are known, test, and score with the new version if it passes the gate."""
+    with shown_run(open_workspace(name), retraining=True) as run:
+        _run_all(run, accept)
 
 
 @click.command()

@@ -1,6 +1,11 @@
 """All that is known of earlier stored formats. Files are converted as they are read, and never rewritten."""
 
+import copy
 import re
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def tag_of_format_1(path: str) -> str:
@@ -8,3 +13,25 @@ def tag_of_format_1(path: str) -> str:
     if path == "models.shared.boosting:Trees":
         return "xgboost_trees"
     return re.sub(r"(?<!^)([A-Z])", r"_\1", path.partition(":")[2]).lower()
+
+
+def current_settings(record: dict[str, Any]) -> dict[str, Any]:
+    """A version's settings, with a value for each key that came later: the one that gives what it had then."""
+    settings = copy.deepcopy(record["settings"])
+    if record["format"] == 1:
+        # Every workflow listed the keys of every recipe. Those of another recipe are named after it.
+        sections = {key for key, value in settings.items() if isinstance(value, dict) and "firm_register" in value}
+        settings = {key: value for key, value in settings.items() if key not in sections - {settings["recipe"]}}
+        register = settings.get(settings["recipe"], {}).get("firm_register")
+        for join in settings["join"]:
+            if register and join["table"] == register["table"]:
+                join["as_of_else"] = register["registered"]
+    return settings
+
+
+def with_decisions(entries: pa.Table) -> pa.Table:
+    """Format 1 logged only `flagged`, which sent a row to review."""
+    if "decision" in entries.column_names:
+        return entries
+    decision = pc.if_else(entries["flagged"], "review", "approve")
+    return entries.append_column("decision", decision).append_column("rule", pa.nulls(len(entries), pa.string()))

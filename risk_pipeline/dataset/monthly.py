@@ -38,6 +38,7 @@ class Monthly:
     build: Callable[[Snapshot, str], Built]
     build_adjacent: Callable[[Snapshot, list[str]], list[Built]] | None = None  # the same results, for less work
     independent: bool = True  # False where a month is compared with those before it
+    before_writing: Callable[[Snapshot, str, pa.Table], None] | None = None
 
     def store(self, snapshot: Snapshot) -> Store:
         return snapshot.tables if self.name in ("rows", "features") else snapshot.store
@@ -65,6 +66,8 @@ class Monthly:
             if not snapshot.store.writable:
                 snapshot.remember((self.name, month, "unsaved"), lambda: table)
                 return stamp | {"unsaved": True}
+            if self.before_writing:
+                self.before_writing(snapshot, month, table)
             snapshot.store.write_table(self.store(snapshot).month_file(self.name, month), table, stamp)
             return stamp | {"rewritten": True}
 

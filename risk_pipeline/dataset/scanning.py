@@ -5,7 +5,8 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core.keys import among, repeated, row_hashes
-from risk_pipeline.dataset.snapshot import Snapshot, Workspace
+from risk_pipeline.dataset.edition import Edition
+from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.joins import comparable
 from risk_pipeline.inputs.input_tables import Input
@@ -27,7 +28,7 @@ def scan(workspace: Workspace, trust_kinds: bool = True) -> Snapshot:
     new.superseded = _superseded(staging, new.main, inputs[MAIN], keep_latest)
     if len(tables) > 1:
         new.matches = _matches(staging, inputs, old, new)
-    snapshot = workspace.with_inputs(new)
+    snapshot = Views(workspace, Edition(file=new)).of_file
     _ = snapshot.layout  # refuses a column that the workflow names and the tables lack
     return snapshot
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble
 from risk_pipeline.features.layout import Layout, lay_out
@@ -23,6 +24,27 @@ from risk_pipeline.workflow.schema import Workflow
 Value = TypeVar("Value")
 
 
+class Memo:
+    """Values that are worked out once, however many threads ask. A copy sent to a cluster's worker starts empty."""
+
+    def __init__(self) -> None:
+        self._known: dict[Any, Any] = {}
+        self._making: dict[Any, threading.RLock] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Memo, ()
+
+    def forget(self, *topics: str) -> None:
+        """Drop the values whose key is one of these, or begins with one."""
+        self._known = {k: v for k, v in self._known.items() if (k[0] if isinstance(k, tuple) else k) not in topics}
+
+    def __call__(self, key: Any, make: Callable[[], Value]) -> Value:
+        with self._making.setdefault(key, threading.RLock()):
+            if key not in self._known:
+                self._known[key] = make()
+            return self._known[key]
+
+
 @dataclass(frozen=True, eq=False)
 class Workspace:
     """A workflow and its store, before any data is looked at."""
@@ -31,12 +53,10 @@ class Workspace:
     name: str
     workflow: Workflow
     store: Store
-    tables: Store  # where rows and features lie: the store itself, or a folder in it for other settings
 
     @staticmethod
     def at(project: Path, name: str, workflow: Workflow) -> "Workspace":
-        store = Store(project / "data" / "store" / name)
-        return Workspace(project, name, workflow, store, store)
+        return Workspace(project, name, workflow, Store(project / "data" / "store" / name))
 
     @property
     def recipe(self) -> str:
@@ -58,44 +78,65 @@ class Workspace:
     def staging(self) -> Staging:
         return Staging(self.store, self.project)
 
-    def with_inputs(self, manifest: Manifest) -> "Snapshot":
-        return Snapshot(self.project, self.name, self.workflow, self.store, self.tables, manifest)
+    def reads_as(self, manifest: Manifest) -> bool:
+        """Whether the manifest's tables were read as this workflow reads them."""
+        read_as = {role: table.reading for role, table in manifest.tables.items()}
+        return read_as == {role: table.reading for role, table in self.inputs.items()}
+
+    def as_accepted(self) -> "Views":
+        """The inputs as the last run accepted them."""
+        return Views(self, Edition.read(self.store))
 
     def accepted(self) -> "Snapshot":
-        """The inputs as the last run accepted them."""
-        manifest = self.staging.accepted()
-        read_as = {role: table.reading for role, table in manifest.tables.items()}
-        if read_as != {role: table.reading for role, table in self.inputs.items()}:
-            state = "names other inputs than were last read" if read_as else "has not been run yet"
-            raise UserError(f"{self.name} {state}. Run `risk-pipeline run {self.name}`, or materialize `sources`.")
-        return self.with_inputs(manifest)
+        return self.as_accepted().of_file
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """One edition of the inputs. The workflow file, and each version, sees it under its own definitions."""
+
+    workspace: Workspace
+    edition: Edition
+    remember: Memo = field(default_factory=Memo, init=False)
+
+    @property
+    def of_file(self) -> "Snapshot":
+        own = self.workspace
+        if not own.reads_as(self.edition.file):
+            state = "names other inputs than were last read" if self.edition.file.tables else "has not been run yet"
+            raise UserError(f"{own.name} {state}. Run `risk-pipeline run {own.name}`, or materialize `sources`.")
+        return self.remember("file", lambda: self.under(own.workflow, self.edition.file, own.store))
+
+    def under(self, workflow: Workflow, manifest: Manifest, tables: Store) -> "Snapshot":
+        own = self.workspace
+        return Snapshot(own.project, own.name, workflow, own.store, tables, manifest, self)
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot(Workspace):
-    """A workspace with one edition of its inputs. All that follows from them is worked out once, when asked for."""
+    """One edition of the inputs under one set of definitions. What follows from them is worked out when asked for."""
 
+    tables: Store  # where its rows and features lie: the store itself, or a folder in it for other definitions
     manifest: Manifest
+    views: Views
     only_stored: bool = False  # asking for a month that is stale is then an error, and does not make it
-    _known: dict[Any, Any] = field(default_factory=dict, init=False)
-    _making: dict[Any, threading.RLock] = field(default_factory=dict, init=False)
+    remember: Memo = field(default_factory=Memo, init=False)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         """A cluster's worker gets the snapshot without what was worked out here."""
         return Snapshot, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
-    def remember(self, key: Any, make: Callable[[], Value]) -> Value:
-        with self._making.setdefault(key, threading.RLock()):  # threads that want one thing make it once
-            if key not in self._known:
-                self._known[key] = make()
-            return self._known[key]
-
     @cached_property
     def as_stored(self) -> "Snapshot":
         """A twin that makes nothing, for asking what is stale."""
-        twin = Snapshot(self.project, self.name, self.workflow, self.store, self.tables, self.manifest, True)
-        vars(twin).update(_known=self._known, _making=self._making)
+        twin = replace(self, only_stored=True)
+        vars(twin)["remember"] = self.remember
         return twin
+
+    @property
+    def history_months(self) -> list[str]:
+        """The months whose rows history may read."""
+        return self.months
 
     @cached_property
     def sides(self) -> dict[str, pa.Table]:

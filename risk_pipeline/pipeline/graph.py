@@ -7,7 +7,7 @@ from functools import partial
 
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
-from risk_pipeline.pipeline.node import Check, Node
+from risk_pipeline.pipeline.node import Check, Node, under_champion
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.step import StepSettings
@@ -17,7 +17,7 @@ ROW_COUNT = Check("no_row_vanishes", "Rows read equal rows kept plus rows set as
 
 
 def graph(workflow: Workflow) -> list[Node]:
-    return [*_inputs(workflow), *_training(workflow), *_results(workflow)]
+    return [*_inputs(workflow), *_training(workflow), *map(under_champion, _results(workflow))]
 
 
 @overridable("graph_steps")
@@ -135,7 +135,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
             training.look_ahead_cost,
         )
         judged.append("look_ahead_cost")
-    not_worse = Check("not_worse", "The new version is not clearly worse than the current one.", blocking=False)
+    not_worse = Check("not_worse", "The new version passed the gate, and so may score.", blocking=False)
     yield Node(
         "evaluation",
         "Every model on the test rows, the report, and the scoring model as a version.",
@@ -143,6 +143,11 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         training.evaluation,
         checks=(not_worse,),
     )
+    description = "The tested model fitted again on all rows whose labels are known, as a version of its own."
+    yield Node("refit", description, ["evaluation"], training.refit, "on request")
+    if workflow.is_monitored:
+        description = "A replay of what retraining every month would have been worth."
+        yield Node("retraining_value", description, ["evaluation"], training.retraining_value, "on request")
     if workflow.is_monitored and workflow.entities and not workflow.history.whole_table:
         yield Node(
             "label_delay_cost",

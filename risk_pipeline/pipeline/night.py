@@ -19,9 +19,10 @@ def stale_months(run: Run) -> list[str]:
         snapshot = scan(run.workspace)
         snapshot.staging.propose(snapshot.manifest)
         is_new = snapshot.manifest.contents != snapshot.staging.accepted().contents
-        versions.scoring(snapshot)
-        tables = [ROWS, FEATURES, SCORES, *([MONITORING] if snapshot.workflow.is_monitored else [])]
-        stale = [month for month in snapshot.months if not all(table.is_fresh(snapshot, month) for table in tables)]
+        champion = versions.champion(snapshot.views)
+        tables = [(ROWS, snapshot), (FEATURES, snapshot), (SCORES, champion)]
+        tables += [(MONITORING, champion)] * snapshot.workflow.is_monitored
+        stale = [month for month in snapshot.months if not all(each.is_fresh(view, month) for each, view in tables)]
     except UserError:
         return run.workspace.months  # the run meets the same fault, and reports it where people look
     if stale:

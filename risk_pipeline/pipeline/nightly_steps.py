@@ -14,7 +14,7 @@ from risk_pipeline.monitoring.monitored_months import MONITORING, write_page
 from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.node import Request, Result
 from risk_pipeline.scoring import versions
-from risk_pipeline.scoring.score_months import SCORES
+from risk_pipeline.scoring.score_months import DECIDED_AGAIN, SCORES
 
 
 def sources(request: Request) -> Result:
@@ -23,7 +23,7 @@ def sources(request: Request) -> Result:
             request.run.read_inputs(request.accept)
     snapshot = request.snapshot
     if request.never_trains:
-        versions.scoring(snapshot)  # before any feature is rewritten out of step with the model
+        versions.champion(snapshot.views)  # before anything is rewritten
     tables = snapshot.manifest.tables.values()
     pieces = [
         (
@@ -109,7 +109,9 @@ def features(request: Request) -> Result:
 def scores(request: Request) -> Result:
     snapshot = request.snapshot
     version = versions.scoring(snapshot)[""]
-    result, stamps = _months(request, SCORES, ("model_version", "flagged"))
+    result, stamps = _months(
+        request, DECIDED_AGAIN if request.run.decide_again else SCORES, ("model_version", "flagged")
+    )
     for month in stamps:
         _expect_rows(month, _stored_rows(snapshot, SCORES, month), ROWS.ensure(snapshot, month)["rows"])
     versions.show_chosen(snapshot)

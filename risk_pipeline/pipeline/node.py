@@ -1,13 +1,14 @@
 """One asset of the graph, described without Dagster."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from risk_pipeline.core.report_blocks import ReportBlock
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.pipeline.run import Run
+from risk_pipeline.scoring import versions
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Request:
 
     @property
     def snapshot(self) -> Snapshot:
+        """The inputs under the workflow file's definitions."""
         return self.run.snapshot
 
 
@@ -50,3 +52,14 @@ class Node:
     runs: Literal["nightly", "training", "on request"] = "training"  # nightly ones run with training too
     monthly: bool = False
     checks: tuple[Check, ...] = ()
+
+
+class _ChampionRequest(Request):
+    @property
+    def snapshot(self) -> Snapshot:
+        return versions.champion(self.run.snapshot.views)
+
+
+def under_champion(node: Node) -> Node:
+    """The same asset, whose request has the inputs under the definitions of the version that scores."""
+    return replace(node, make=lambda request: node.make(_ChampionRequest(**vars(request))))

@@ -10,16 +10,21 @@ from filelock import FileLock, Timeout
 from risk_pipeline.dataset.inspection import faults
 from risk_pipeline.dataset.scanning import scan
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
-from risk_pipeline.errors import CheckFailed, UserError
+from risk_pipeline.errors import CheckFailed, HeldBack, UserError
 from risk_pipeline.progress import log
+from risk_pipeline.training.retraining import on_latest_rows
 
 
 class Run:
-    def __init__(self, workspace: Workspace) -> None:
-        store = replace(workspace.store, writable=True)
-        self.workspace = replace(workspace, store=store, tables=store)
+    def __init__(self, workspace: Workspace, retraining: bool = False) -> None:
+        """A run that is `retraining` learns from the latest rows, whatever days the file's `split` names."""
+        workflow = on_latest_rows(workspace.workflow) if retraining else workspace.workflow
+        self.retraining = retraining
+        self.workspace = replace(workspace, workflow=workflow, store=replace(workspace.store, writable=True))
         self.failure: Exception | None = None  # what stopped it
+        self.held_back: HeldBack | None = None  # why the version that it trained does not score
         self.has_read_inputs = False
+        self.decide_again = False  # apply today's policy to rows that already have a decision
 
     @cached_property
     def snapshot(self) -> Snapshot:
@@ -54,7 +59,7 @@ class Run:
 
 
 @contextmanager
-def running(workspace: Workspace, wait: bool = True) -> Iterator[Run]:
+def running(workspace: Workspace, wait: bool = True, retraining: bool = False) -> Iterator[Run]:
     """Runs of one workflow take turns. The system frees the lock of a killed one."""
     workspace.store.root.mkdir(parents=True, exist_ok=True)
     lock = FileLock(workspace.store / ".lock", thread_local=False)
@@ -67,6 +72,6 @@ def running(workspace: Workspace, wait: bool = True) -> Iterator[Run]:
         lock.acquire()
     try:
         workspace.store.clear_scratch()
-        yield Run(workspace)
+        yield Run(workspace, retraining)
     finally:
         lock.release()

@@ -4,13 +4,14 @@ from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.dataset.feature_months import FEATURES
 from risk_pipeline.dataset.snapshot import Workspace
-from risk_pipeline.errors import CheckFailed
+from risk_pipeline.errors import CheckFailed, HeldBack
 from risk_pipeline.pipeline.node import Node, Request, Result
 from risk_pipeline.reports.page import render
 from risk_pipeline.scoring import versions
-from risk_pipeline.training import cost_studies
+from risk_pipeline.training import cost_studies, retraining
 from risk_pipeline.training.coverage import coverage
 from risk_pipeline.training.fitting import training
+from risk_pipeline.training.refit import refit_on_all_rows
 from risk_pipeline.training.report import look_ahead, selection_blocks
 from risk_pipeline.training.testing import evaluate
 from risk_pipeline.training.validation import validated
@@ -69,7 +70,10 @@ def validation(scheme: str, request: Request) -> Result:
 def evaluation(request: Request) -> Result:
     snapshot = request.snapshot
     done = evaluate(snapshot)
-    if versions.newest_passed(snapshot) and not snapshot.workflow.model_version:
+    refitted = None
+    if request.run.retraining and snapshot.workflow.retraining.refit and done.version.may_score:
+        refitted = refit_on_all_rows(snapshot, done)
+    if versions.incumbent(snapshot):
         versions.show_chosen(snapshot)
     metrics, sections = done.report.metrics, done.judgement.sections
     figures = {"model_version": done.version.number} | {
@@ -83,9 +87,22 @@ def evaluation(request: Request) -> Result:
         blocks,
         path=done.version.folder / "report.html",
     )
-    if done.rejected:
-        result.problems["not_worse"] = done.rejected
+    result.summary += f"; refitted with the test rows as version {refitted.number}" if refitted else ""
+    if not done.version.may_score and done.version.number != snapshot.workflow.model_version:
+        result.problems["not_worse"] = versions.held_back(snapshot, done.version)
+        request.run.held_back = HeldBack(result.problems["not_worse"])
     return result
+
+
+def refit(request: Request) -> Result:
+    version = refit_on_all_rows(request.snapshot)
+    parent, rows = version.record["refit_of"], version.record["training_rows"]
+    summary = f"Version {version.number} is version {parent} refitted on {rows:,} rows, and has no test of its own."
+    return Result(summary, {"model_version": version.number}, [Note(summary)])
+
+
+def retraining_value(request: Request) -> Result:
+    return _shown(retraining.retraining_value(request.snapshot))
 
 
 def look_ahead_cost(request: Request) -> Result:

@@ -3,7 +3,8 @@
 A night takes the same steps (`assemble`, the history engine, `with_features`, `scored`) a month at a time.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,37 +28,62 @@ from risk_pipeline.inputs.repeats import unique_rows
 from risk_pipeline.inputs.staging import with_types
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.scoring import score_months, versions
+from risk_pipeline.scoring.alignment import aligned, shared_id
 
 
 def ready_to_score(workspace: Workspace) -> Snapshot:
     """The accepted inputs, with the versions that score loaded, so that nothing changes under the caller."""
-    versions.chosen(workspace)
-    snapshot = workspace.accepted()
-    versions.scoring(snapshot)
-    return snapshot
+    return versions.champion(workspace.as_accepted())
 
 
 def score_file(snapshot: Snapshot, path: Path, reading: dict[str, Any]) -> tuple[pa.Table, dict[str, int]]:
     """Scores in the file's order, and the rows set aside by reason."""
-    like = snapshot.workflow.table[0].model_copy(update={"path": str(path), **reading} if reading else {})
-    table = read_file(path, snapshot.inputs[MAIN].hints(snapshot.manifest.main), like)
-    return score_table(snapshot, table, str(path))
+
+    def read(view: Snapshot) -> pa.Table:
+        like = view.workflow.table[0].model_copy(update={"path": str(path), **reading} if reading else {})
+        return read_file(path, view.inputs[MAIN].hints(view.manifest.main), like)
+
+    return score_new(snapshot, read, str(path))
 
 
 def score_frame(snapshot: Snapshot, rows: pd.DataFrame) -> pa.Table:
-    where, hints = "the data frame", snapshot.inputs[MAIN].hints(snapshot.manifest.main)
+    where = "the data frame"
     try:
         table = pa.Table.from_pandas(rows, preserve_index=False)
     except (pa.ArrowException, ValueError) as error:
         raise UserError(f"{where} cannot be read: {error}. Give each column one type.") from None
-    return score_table(snapshot, typed(table, hints, Cells(where, snapshot.workflow.table[0], hints.zone)), where)[0]
+
+    def read(view: Snapshot) -> pa.Table:
+        hints = view.inputs[MAIN].hints(view.manifest.main)
+        return typed(table, hints, Cells(where, view.workflow.table[0], hints.zone))
+
+    return score_new(snapshot, read, where)[0]
 
 
-def score_table(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
-    table = snapshot.inputs[MAIN].prepared(table, where, snapshot.layout.schema.names)
-    rows, set_aside = _whole_rows(snapshot, table, where)
-    reasons = snapshot.workflow.reasons.model_copy(update={"rows": "all"})
-    scored = score_months.scored(snapshot, features_of(snapshot, rows, score_months.columns_read(snapshot)), reasons)
+def score_new(snapshot: Snapshot, read: Callable[[Snapshot], pa.Table], where: str) -> tuple[pa.Table, dict[str, int]]:
+    """`read` gives the rows as a view reads them: a challenger may do so otherwise than the champion."""
+
+    @functools.cache
+    def given(view: Snapshot) -> pa.Table:
+        return view.inputs[MAIN].prepared(read(view), where, view.layout.schema.names)
+
+    @functools.cache
+    def whole(view: Snapshot) -> tuple[pa.Table, dict[str, int]]:
+        return _whole_rows(view, given(view), where)
+
+    def fetch(view: Snapshot, wanted: list[str]) -> pa.Table:
+        present = given(view).column_names
+        for column in sorted(_needed(view, wanted) & view.manifest.main.types.keys() - set(present)):
+            hint = names.suggestion(column, present)
+            raise UserError(f"{where} has no column '{column}', which the model or a rule needs. {hint}")
+        table = features_of(view, whole(view)[0], wanted)
+        if view is snapshot:
+            return table
+        id = shared_id(snapshot, view)
+        return aligned(table, whole(view)[0].select(id), whole(snapshot)[0].select(id))
+
+    scored = score_months.scored(snapshot, fetch, snapshot.workflow.reasons.model_copy(update={"rows": "all"}))
+    rows, set_aside = whole(snapshot)
     if snapshot.workflow.client_mean and len(rows):
         scored = scored.append_column("client_probability", pa.array(_client_means(snapshot, rows, scored)))
     return scored, set_aside
@@ -74,10 +100,6 @@ def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Tab
     """The rows as the `rows` stage would make them, in the order given."""
     workflow, main, layout = snapshot.workflow, snapshot.inputs[MAIN], snapshot.layout
     types = snapshot.manifest.main.types
-    for column in sorted(_needed(snapshot) & types.keys() - set(table.column_names)):
-        raise UserError(
-            f"{where} has no column '{column}', which the model needs. {names.suggestion(column, table.column_names)}"
-        )
     for column in filter(None, [main.time and TIME, *workflow.id[:1] * (len(workflow.id) == 1)]):
         if table[column].null_count:
             row = pc.index(table[column].is_null(), True).as_py() + 1
@@ -104,8 +126,8 @@ def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Tab
     return rows, dict(set_aside)
 
 
-def _needed(snapshot: Snapshot) -> set[str]:
-    layout, read = snapshot.layout, score_months.columns_read(snapshot)
+def _needed(snapshot: Snapshot, read: list[str]) -> set[str]:
+    layout = snapshot.layout
     inputs = [column for name in read if name in layout.origins for column in layout.origins[name].inputs]
     needed = layout.sources_of([*read, *inputs])
     if needed & layout.copy_of.keys():

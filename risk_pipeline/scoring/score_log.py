@@ -1,17 +1,31 @@
 """The record of every score as it was issued. Files are added and never rewritten, except to erase people."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from risk_pipeline.core.keys import among, key_hashes, row_hashes
+from risk_pipeline.core.migrations import with_decisions
+from risk_pipeline.core.types import as_text
 from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.scoring.alignment import aligned, differs
+from risk_pipeline.scoring.versions import CHALLENGER
 
-KEPT = ("model_version", "probability", "score", "band", "flagged", "trained_on")
+TEXT = pa.dictionary(pa.int32(), pa.string())
+SHARED = {
+    "model_version": pa.int64(),
+    "probability": pa.float64(),
+    "score": pa.float64(),
+    "decision": TEXT,
+    "rule": TEXT,
+}
+REASONS = {"reason_": pa.string(), "code_": TEXT}
+COMPARED = [
+    prefix + name for prefix in ("", CHALLENGER) for name in ("model_version", "probability", "decision", "rule")
+]
 
 
 def files(snapshot: Snapshot, month: str = "*") -> list[Path]:
@@ -19,48 +33,61 @@ def files(snapshot: Snapshot, month: str = "*") -> list[Path]:
     return sorted((snapshot.store / "log").glob(f"{month}.*.parquet"))
 
 
-def _hashed(snapshot: Snapshot, scores: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """A hash of each entry's id, and one of the id with its score."""
-    ids = _ids(snapshot, scores)
-    return ids, row_hashes(scores.select(["model_version", "probability"]).append_column("id", pa.array(ids)))
+def entries(snapshot: Snapshot, month: str, columns: list[str]) -> pa.Table:
+    """The month's ids and these columns, in the order of issue. A column that an entry lacks is empty.
+
+    Entries from before a change of `id` are left out, since their rows cannot be matched.
+    """
+    id, parts = snapshot.workflow.id_columns, []
+    for path in files(snapshot, month):
+        with pq.ParquetFile(path) as file:
+            names = file.schema_arrow.names
+            if set(id) <= set(names):
+                part = with_decisions(
+                    file.read([name for name in names if name in (*id, *columns, "flagged", "decision")])
+                )
+                parts.append(_with_columns(part, [*id, *columns]))
+    if len({part.select(id).schema for part in parts}) > 1:
+        parts = [pa.table({n: as_text(part[n]) if n in id else part[n] for n in part.column_names}) for part in parts]
+    return pa.concat_tables(parts or [_with_columns(pa.table({}), [*id, *columns])], promote_options="permissive")
 
 
-def entries(snapshot: Snapshot, month: str, columns: list[str]) -> list[pa.Table]:
-    """The month's files, but for those from before a change of `id`, whose rows cannot be matched."""
-    wanted = [*snapshot.workflow.id_columns, *columns]
-    return [
-        pq.read_table(path, columns=wanted)
-        for path in files(snapshot, month)
-        if set(wanted) <= set(pq.read_schema(path).names)
-    ]
+def _with_columns(table: pa.Table, names: list[str]) -> pa.Table:
+    def column(name: str) -> pa.ChunkedArray | pa.Array:
+        kind = (SHARED | REASONS).get(re.sub(rf"^{CHALLENGER}|(?<=_)\d+$", "", name))
+        if name not in table.column_names:
+            return pa.nulls(len(table), kind)
+        return table[name].cast(kind) if kind else table[name]
+
+    return pa.table({name: column(name) for name in names})
+
+
+def first_scores(snapshot: Snapshot, month: str, ids: pa.Table, columns: list[str] | None = None) -> pa.Table:
+    """For each of these rows, its first entry that has a value in the first of these columns."""
+    columns = columns or ["model_version", "probability", "trained_on"]
+    found = entries(snapshot, month, columns)
+    found = found.filter(found[columns[0]].is_valid()) if found[columns[0]].null_count else found
+    return aligned(found.select(columns), found.select(ids.column_names), ids)
+
+
+def last_entries(snapshot: Snapshot, month: str, ids: pa.Table, columns: list[str]) -> pa.Table:
+    found = entries(snapshot, month, columns)
+    found = found.take(np.arange(len(found))[::-1]) if len(files(snapshot, month)) > 1 else found
+    return aligned(found.select(columns), found.select(ids.column_names), ids)
 
 
 def append(snapshot: Snapshot, month: str, scores: pa.Table) -> None:
     """Add the scores that differ from their row's last entry."""
-    if earlier := [_hashed(snapshot, part) for part in entries(snapshot, month, ["model_version", "probability"])]:
-        ids, issued = (np.concatenate(each)[::-1] for each in zip(*earlier, strict=True))
-        last = issued[np.unique(ids, return_index=True)[1]]
-        scores = scores.filter(~among(_hashed(snapshot, scores)[1], last))
+    id, earlier = snapshot.workflow.id_columns, files(snapshot, month)
+    if earlier:
+        last, now = last_entries(snapshot, month, scores.select(id), COMPARED), _with_columns(scores, COMPARED)
+        compared = COMPARED if f"{CHALLENGER}probability" in scores.column_names else COMPARED[: len(COMPARED) // 2]
+        scores = scores.filter(np.any([differs(last[name], now[name]) for name in compared], axis=0))
     if not len(scores):
         return
-    reasons = [name for name in scores.column_names if name.startswith("reason_")]
-    entry = scores.select([*snapshot.workflow.id_columns, *KEPT, *reasons])
-    entry = entry.set_column(entry.column_names.index("score"), "score", entry["score"].cast(pa.float64()))
+    # The challenger's columns are always there, so that the log's files read as one table.
+    own = [*SHARED, *(name for name in scores.column_names if re.fullmatch(r"(reason|code)_\d+", name))]
+    entry = _with_columns(scores, [*id, *own, "band", "flagged", "trained_on", *(CHALLENGER + name for name in own)])
     entry = entry.append_column("issued_at", pa.repeat(pa.scalar(datetime.now(UTC)), len(entry)))
-    number = max((int(path.suffixes[0][1:]) for path in files(snapshot, month)), default=0) + 1
+    number = max((int(path.suffixes[0][1:]) for path in earlier), default=0) + 1
     snapshot.store.write_table(snapshot.store / "log" / f"{month}.{number:06}.parquet", entry, durable=True)
-
-
-def first_scores(snapshot: Snapshot, month: str, ids: pa.Table) -> pa.Table:
-    """For each of these scored rows, its first entry."""
-    columns = ["model_version", "probability", "trained_on"]
-    parts = entries(snapshot, month, columns)
-    if parts[0].select(ids.column_names).equals(ids):
-        return parts[0].select(columns)
-    logged = pa.chunked_array([_ids(snapshot, part) for part in parts], pa.uint64())
-    first = pc.index_in(pa.array(key_hashes(ids)), logged)
-    return pa.concat_tables(part.select(columns) for part in parts).take(first)
-
-
-def _ids(snapshot: Snapshot, scores: pa.Table) -> np.ndarray:
-    return key_hashes(scores.select(snapshot.workflow.id_columns))

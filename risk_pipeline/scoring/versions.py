@@ -1,9 +1,11 @@
 """The store's numbered models, and which of them scores."""
 
+import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,16 @@ import pyarrow as pa
 
 from risk_pipeline.core import stored
 from risk_pipeline.core.keys import among, key_hashes
-from risk_pipeline.dataset.snapshot import Snapshot, Workspace
-from risk_pipeline.errors import CheckFailed, UserError
+from risk_pipeline.core.migrations import current_settings
+from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
+from risk_pipeline.errors import CheckFailed, HeldBack, UserError
 from risk_pipeline.scoring.bundle import Bundle
-from risk_pipeline.store.folder import read_record
-from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.store.folder import Store, read_record
+from risk_pipeline.workflow.as_trained import as_trained, definitions
 
 MOST_IDENTIFYING = 50
+CHALLENGER = "challenger_"
+VIEWS = "version_tables"  # rows and features of versions whose definitions are not the file's
 SHOWN = ("report.html", "metrics.json")
 
 
@@ -53,27 +58,75 @@ class Version:
     def _trained(self) -> np.ndarray:
         return self.load("trained")
 
-    def trained_on(self, snapshot: Snapshot, read: Callable[[list[str]], pa.Table]) -> np.ndarray:
-        """Which of some stored rows it learned from. `read` gives their columns."""
-        identity = [name for name in self.record["identity"] if name in snapshot.layout.schema.names]
-        return among(key_hashes(read(identity or snapshot.workflow.id_columns)), self._trained)
+    def identity(self, view: Snapshot) -> list[str]:
+        """The columns by which it knows a row again."""
+        return [
+            name for name in self.record["identity"] if name in view.layout.schema.names
+        ] or view.workflow.id_columns
 
-    def misfit(self, snapshot: Snapshot) -> str | None:
-        """Why today's features are not those that this version learned from."""
-        if key := next(_changed(self.record["definitions"], definitions(snapshot.workflow), ""), None):
-            return f"`{key}` has changed in the workflow file"
-        layout, bundle = snapshot.layout, self.bundle
-        for name in self.record["joined"]:
-            if name in layout.schema.names and name not in layout.copy_of:
-                return f"'{name}' came from a joined table, and the main table now has a column of that name"
-        available = {*layout.origins, *layout.carried, *layout.context} - layout.off_limits
+    def trained_on(self, view: Snapshot, read: Callable[[list[str]], pa.Table]) -> np.ndarray:
+        """Which of some rows it learned from. `read` gives their columns."""
+        return among(key_hashes(read(self.identity(view))), self._trained)
+
+    @property
+    def standing(self) -> dict[str, Any]:
+        """What people have said of it since: `accepted` and `note`."""
+        return read_record(self.folder / "standing.json")
+
+    @property
+    def may_score(self) -> bool:
+        return bool(self.record["passed"] or self.standing.get("accepted"))
+
+    def workspaces(self, today: Workspace) -> list[Workspace]:
+        """Its own definitions, at each place where its tables may be. See `as_trained`."""
+        workflows = as_trained(current_settings(self.record), today.workflow)
+        return [Workspace(today.project, today.name, workflow, today.store) for workflow in workflows]
+
+    def view(self, snapshot: Snapshot) -> Snapshot:
+        """The same inputs under this version's definitions. Where those are the file's, it is the file's snapshot."""
+        found = self.view_in(snapshot.views)
+        return found.as_stored if snapshot.only_stored else found
+
+    def view_in(self, views: Views) -> Snapshot:
+        return views.remember(("view", self.number), lambda: self._checked(self._view(views)))
+
+    def misfit(self, snapshot: Snapshot) -> bool:
+        """Whether the snapshot's features are not those that this version learned from."""
+        return definitions(self.workspaces(snapshot)[0].workflow) != definitions(snapshot.workflow)
+
+    def _view(self, views: Views) -> Snapshot:
+        today, edition = views.workspace, views.edition
+        manifests = [edition.versions[self.number]] if self.number in edition.versions else edition.manifests
+        for own, manifest in product(self.workspaces(today), manifests):
+            if own.reads_as(manifest):
+                is_alike = definitions(own.workflow) == definitions(today.workflow) and own.months == today.months
+                if is_alike and manifest is edition.file:
+                    return views.of_file
+                return views.under(own.workflow, manifest, Store(today.store / VIEWS / str(self.number)))
+        raise UserError(
+            f"The inputs have not been read for version {self.number} of {today.name}. "
+            f"Run `risk-pipeline rescore {today.name}`."
+        )
+
+    def _checked(self, view: Snapshot) -> Snapshot:
+        """A version's definitions are its own, but the tables may have changed under them."""
+        layout, bundle = view.layout, self.bundle
+        available = {*layout.origins, *layout.carried, *layout.context}
         direct = [name for name in bundle.types.levels if name not in bundle.encodings.origins]
-        if lost := [
-            *(name for name in direct if name not in layout.origins),
-            *(set(bundle.reads) - available),
-        ]:
-            return f"its column '{lost[0]}' is gone or ignored"
-        return None
+        lost = [*(name for name in direct if name not in layout.origins), *(set(bundle.reads) - available)]
+        taken = [name for name in self.record["joined"] if name in layout.schema.names and name not in layout.copy_of]
+        if lost or taken:
+            why = (
+                f"its column '{lost[0]}' is no longer in the tables"
+                if lost
+                else f"'{taken[0]}' came from a joined table, and the main table now has a column of that name"
+            )
+            raise CheckFailed(
+                "model_fits_features",
+                f"Version {self.number} of {view.name} cannot score, because {why}. Repair the tables, or train a "
+                f"new version with `risk-pipeline run {view.name}`.",
+            )
+        return view
 
 
 def identity(snapshot: Snapshot) -> list[str]:
@@ -81,25 +134,6 @@ def identity(snapshot: Snapshot) -> list[str]:
     layout = snapshot.layout
     own = [name for name in layout.carried if name in snapshot.manifest.main.columns and name != "row"]
     return snapshot.workflow.id or own[:MOST_IDENTIFYING] or ["row"]
-
-
-def definitions(workflow: Workflow) -> dict[str, Any]:
-    """The settings that give features and the label their meaning."""
-    keys: dict[str, Any] = dict.fromkeys(("time", "amount", "categories", "derive", "entities", "history"), True)
-    keys |= {"label": {"column", "bad", "good", "grades", "known_after", "history_delay"}, "join": True}
-    return workflow.model_dump(mode="json", include=keys, exclude={"join": {"__all__": {"table"}}})
-
-
-def _changed(old: Any, new: Any, key: str) -> Iterator[str]:
-    """Additions, such as a further entity, join or derived column, change nothing that was there."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old:
-            yield from _changed(old[name], new.get(name), f"{key}.{name}".lstrip("."))
-    elif key in ("join", "history.aggregates", "history.links") and len(new) >= len(old):
-        for before, after in zip(old, new, strict=False):
-            yield from _changed(before, after, key)
-    elif old != new:
-        yield key
 
 
 def versions(workspace: Workspace) -> list[Version]:
@@ -116,35 +150,52 @@ def numbered(workspace: Workspace, number: int, key: str) -> Version:
     return stored_versions[number]
 
 
-def newest_passed(workspace: Workspace) -> Version | None:
-    return next((version for version in reversed(versions(workspace)) if version.record["passed"]), None)
+def incumbent(workspace: Workspace) -> Version | None:
+    """The pinned version, or else the newest that passed the gate or was accepted."""
+    if pinned := workspace.workflow.model_version:
+        return numbered(workspace, pinned, "model_version")
+    return next((version for version in reversed(versions(workspace)) if version.may_score), None)
 
 
 def chosen(workspace: Workspace) -> Version:
-    """The pinned version, or else the newest that passed its checks."""
-    pinned = workspace.workflow.model_version
-    if version := numbered(workspace, pinned, "model_version") if pinned else newest_passed(workspace):
+    if version := incumbent(workspace):
         return version
+    if stored_versions := versions(workspace):
+        raise HeldBack(f"{workspace.name} has no version that may score. {held_back(workspace, stored_versions[-1])}")
     raise UserError(f"{workspace.name} has no model yet. Train one with `risk-pipeline run {workspace.name}`.")
 
 
-def scoring(snapshot: Snapshot) -> dict[str, Version]:
+def held_back(workspace: Workspace, version: Version) -> str:
+    """Why the version does not score, and the line that lets it."""
+    reasons = " ".join(version.record.get("gate", {}).get("objections", ["It was clearly worse than the one before."]))
+    accept = f"risk-pipeline accept {workspace.name} {version.number}"
+    return f"Version {version.number} is held back. {reasons} To let it score all the same: {accept}"
+
+
+def amend(workspace: Workspace, version: Version, **standing: Any) -> None:
+    workspace.store.write_record(version.folder / "standing.json", version.standing | standing)
+    os.utime(version.folder.parent)  # which tells open readers to look again
+
+
+def in_use(views: Views) -> dict[str, Version]:
     """The version that scores, under the prefix '', and any challenger under its columns' prefix."""
 
-    def checked() -> dict[str, Version]:
-        found = {"": chosen(snapshot)}
-        if number := snapshot.workflow.challenger_version:
-            found["challenger_"] = numbered(snapshot, number, "challenger_version")
-        for version in found.values():
-            if why := version.misfit(snapshot):
-                raise CheckFailed(
-                    "model_fits_features",
-                    f"Version {version.number} of {snapshot.name} cannot score, because {why}. Undo that change (its "
-                    f"settings are in {version.folder / 'record.json'}), or unpin it and train with `run`.",
-                )
+    def find() -> dict[str, Version]:
+        found = {"": chosen(views.workspace)}
+        if number := views.workspace.workflow.challenger_version:
+            found[CHALLENGER] = numbered(views.workspace, number, "challenger_version")
         return found
 
-    return snapshot.remember("scoring versions", checked)
+    return views.remember("versions in use", find)
+
+
+def scoring(snapshot: Snapshot) -> dict[str, Version]:
+    return in_use(snapshot.views)
+
+
+def champion(views: Views) -> Snapshot:
+    """The inputs as the version that scores sees them. Scores, and all that follows them, are made from this."""
+    return [version.view_in(views) for version in in_use(views).values()][0]  # noqa: RUF015 (each is checked)
 
 
 def show_chosen(workspace: Workspace) -> None:

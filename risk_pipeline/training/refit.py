@@ -4,20 +4,20 @@ from dataclasses import replace
 
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.errors import UserError
-from risk_pipeline.scoring.versions import Version
+from risk_pipeline.errors import HeldBack
+from risk_pipeline.scoring.versions import Version, held_back
 from risk_pipeline.training.fitting import Fitting
+from risk_pipeline.training.gate import Gate
 from risk_pipeline.training.registration import register
 from risk_pipeline.training.split import after_warm_up, labelled
-from risk_pipeline.training.testing import evaluate
+from risk_pipeline.training.testing import Evaluated, evaluate
 
 
-def refit_on_all_rows(snapshot: Snapshot) -> Version:
-    workflow, tested = snapshot.workflow, evaluate(snapshot)
-    if not tested.version.record["passed"]:
-        raise UserError(
-            f"Version {tested.version.number}, which these settings give, did not pass its checks. Mend that first."
-        )
+def refit_on_all_rows(snapshot: Snapshot, tested: Evaluated | None = None) -> Version:
+    """It inherits the verdict of the tested version, which is made first if it is not given."""
+    workflow, tested = snapshot.workflow, tested or evaluate(snapshot)
+    if not tested.version.may_score:
+        raise HeldBack(f"Nothing was refitted. {held_back(snapshot, tested.version)}")
     rows = after_warm_up(snapshot, labelled(snapshot)).at_most(workflow.split.max_rows, workflow.seed)
     fitting, number = Fitting(snapshot, rows), tested.version.number
     note = Note(
@@ -26,4 +26,4 @@ def refit_on_all_rows(snapshot: Snapshot) -> Version:
         warning=True,
     )
     report = replace(tested.report, sections=tested.report.sections | {"Refit": [note]})
-    return register(fitting, fitting.bundle(workflow.model), report, True, tested.version.load("reference"), number)
+    return register(fitting, fitting.bundle(workflow.model), report, Gate([]), tested.version.load("reference"), number)

@@ -1,6 +1,7 @@
 """Storing a fitted bundle as a numbered version, with all that an auditor asks for."""
 
 import hashlib
+from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
@@ -16,10 +17,12 @@ from risk_pipeline.monitoring.reference import Reference
 from risk_pipeline.scorecard import card_settings as step
 from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scoring.bundle import Bundle
-from risk_pipeline.scoring.versions import Version, definitions, identity, versions
+from risk_pipeline.scoring.versions import Version, identity, incumbent, versions
 from risk_pipeline.store.folder import as_record, signature, write_durably
 from risk_pipeline.training.fitting import Fitting
+from risk_pipeline.training.gate import Gate, is_same, with_parent
 from risk_pipeline.training.report import Report
+from risk_pipeline.workflow.as_trained import definitions
 from risk_pipeline.workflow.schema import Workflow
 
 LIBRARIES = (
@@ -37,15 +40,18 @@ def register(
     fitting: Fitting,
     bundle: Bundle,
     report: Report,
-    passed: bool,
+    verdict: Gate | bool,
     reference: Reference,
     refit_of: int | None = None,
 ) -> Version:
-    """A model that equals the latest version keeps its number, and only its report is written again."""
+    """A model that equals the latest version, or the one that scores, keeps its number. Its report is written again."""
     snapshot, store = fitting.snapshot, fitting.snapshot.store
-    earlier, same = versions(snapshot), digest(snapshot.workflow, bundle)
-    latest = [each for each in earlier if each is earlier[-1] or each.number == earlier[-1].record["refit_of"]]
-    if version := next((each for each in latest if each.record["digest"] == same), None):
+    verdict = verdict if isinstance(verdict, Gate) else Gate([] if verdict else ["It is clearly worse."])
+    earlier = versions(snapshot)
+    known = [*with_parent(fitting, incumbent(snapshot)), *with_parent(fitting, earlier[-1] if earlier else None)]
+    if version := next((each for each in known if is_same(each, fitting, bundle)), None):
+        if not (version.folder / "held_out.zip").exists():
+            store.write(version.folder / "held_out.zip", _held_out(fitting, bundle))
         for name, text in report.files(version.number).items():
             store.write(version.folder / name, text)
         return version
@@ -55,11 +61,12 @@ def register(
         "version": number,
         "trained_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "model": snapshot.workflow.model,
-        "passed": passed,
+        "passed": not verdict.objections,
+        "gate": asdict(verdict),
         "refit_of": refit_of,
         "training_rows": len(fitting.rows),
         "figures": {name: report.metrics.get(name) for name in FIGURES},
-        "digest": same,
+        "digest": digest(snapshot.workflow, bundle),
         "identity": identity(snapshot),
         "joined": list(snapshot.layout.copy_of),
         **_provenance(fitting),
@@ -67,6 +74,7 @@ def register(
     files: dict[str, bytes | str] = {
         "bundle.zip": stored.dumps(bundle),
         "trained.zip": stored.dumps(np.sort(key_hashes(ids))),
+        "held_out.zip": _held_out(fitting, bundle),
         "reference.zip": stored.dumps(reference),
         "record.json": as_record(record),
         **report.files(number),
@@ -76,13 +84,25 @@ def register(
         for name, data in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_durably(folder / name, data)
+    # Which version scores may now be another, and what was worked out for the old one no longer holds.
+    snapshot.views.remember.forget("versions in use")
+    snapshot.remember.forget("scores", "client rows")
     return Version(store / "models" / str(number))
+
+
+def _held_out(fitting: Fitting, bundle: Bundle) -> bytes:
+    """Hashed ids in order, with the rows' held-out probabilities and weights, on which a policy fixes its shares."""
+    probability = fitting.held_out(fitting.workflow.model)
+    probability = bundle.calibration.apply(probability) if bundle.calibration else probability
+    ids = key_hashes(fitting.rows.read(fitting.snapshot, [], identity(fitting.snapshot)))
+    rows = np.flatnonzero(~np.isnan(probability))
+    rows = rows[np.argsort(ids[rows], kind="stable")]
+    return stored.dumps((ids[rows], probability[rows], fitting.rows.weight[rows]))
 
 
 def _provenance(fitting: Fitting) -> dict[str, Any]:
     pieces = [piece for table in fitting.snapshot.manifest.tables.values() for piece in table.pieces]
     return {
-        "definitions": definitions(fitting.workflow),
         "settings": fitting.workflow.settings(),
         "inputs": [
             {

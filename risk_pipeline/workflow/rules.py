@@ -1,7 +1,6 @@
 """Keys that are each valid but do not go together."""
 
 import graphlib
-import re
 from collections.abc import Iterator
 from datetime import timedelta
 
@@ -9,7 +8,18 @@ from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.schema import Conflict, Workflow
 from risk_pipeline.workflow.values import format_duration
 
-SCORE_COLUMNS = ("probability", "score", "band", "flagged", "grade", "model_version", "trained_on", "issued_at")
+SCORE_COLUMNS = (
+    "decision",
+    "rule",
+    "probability",
+    "score",
+    "band",
+    "flagged",
+    "grade",
+    "model_version",
+    "trained_on",
+    "issued_at",
+)
 
 
 def conflicts(workflow: Workflow) -> Iterator[Conflict]:
@@ -17,12 +27,15 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
     yield from _among_models(workflow)
     if (workflow.keep_latest or workflow.label.reports) and not workflow.id:
         yield ("id",), "this key is needed with `keep_latest` and `label.reports`. Name the unique key"
-    if not re.fullmatch(r"[\w*/,-]+( +[\w*/,#-]+){4}", workflow.schedule):
-        yield ("schedule",), "write a cron line of five fields, such as '0 2 * * *'"
     if workflow.client_mean and not workflow.entities:
         yield ("client_mean",), "this needs a client. Name one under `entities`"
     if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:
         yield ("evaluation", "costs"), "costs by share need `amount`. Name the money column"
+    for name, each in workflow.decisions.lists.items():
+        if workflow.time and not (each.as_of or each.static):
+            yield ("decisions", "lists", name), "name the column of dates as `as_of`, or write `static: true`"
+        if not workflow.time and (each.as_of or each.until):
+            yield ("decisions", "lists", name), "`as_of` and `until` need `time`. Remove them"
     for name in set(workflow.id) & set(SCORE_COLUMNS):
         yield ("id",), f"scores have a column '{name}' of their own. Rename the id's column in the table"
     history = workflow.history

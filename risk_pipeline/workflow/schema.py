@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny
 
 from risk_pipeline.workflow.registry import of_recipe, recipes
+from risk_pipeline.workflow.sections.decisions import Decisions
 from risk_pipeline.workflow.sections.evaluation import Evaluation, Monitoring
 from risk_pipeline.workflow.sections.features import Derivation, Encode, History
 from risk_pipeline.workflow.sections.holdout import Split
 from risk_pipeline.workflow.sections.join import Join
 from risk_pipeline.workflow.sections.label import Label
+from risk_pipeline.workflow.sections.lending import Document, MasterScale, Rejects
+from risk_pipeline.workflow.sections.lifecycle import Promotion, Retraining
 from risk_pipeline.workflow.sections.publish import Publish
 from risk_pipeline.workflow.sections.scores import Points, Reasons
 from risk_pipeline.workflow.sections.sources import Sources
 from risk_pipeline.workflow.sections.timing import Time
 from risk_pipeline.workflow.sections.validation import Validation
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
-from risk_pipeline.workflow.values import ColumnName, ColumnNames, Duration, Months, Section
+from risk_pipeline.workflow.values import ColumnName, ColumnNames, Cron, Duration, Months, Section
 
 if TYPE_CHECKING:
     Recipe = str
@@ -33,6 +36,23 @@ def _switch(value: Any) -> Any:
 
 class Workflow(Section):
     """A risk-pipeline workflow."""
+
+    # A model version keeps its own value of every key but these, which follow the file as it is today.
+    OPERATING: ClassVar[tuple[str, ...]] = (
+        *("published", "months", "label.as_of", "split", "selection", "models", "model", "validation", "seed"),
+        *("model_version", "challenger_version", "promotion", "retraining", "decisions", "client_mean"),
+        *(
+            "submission",
+            "points",
+            "reasons",
+            "evaluation",
+            "monitoring",
+            "publish",
+            "schedule",
+            "document",
+            "master_scale",
+        ),
+    )
 
     recipe: Recipe
     """The method, which gives every other section its defaults."""
@@ -90,6 +110,12 @@ class Workflow(Section):
     """Pins the version that scores; by default the newest that passed its checks."""
     challenger_version: PositiveInt | None = None
     """A second version that scores beside the first, in columns of its own."""
+    promotion: Promotion = Promotion()
+    """How a new version is compared with the one that scores."""
+    retraining: Retraining = Retraining()
+    """The job that trains again on the latest rows."""
+    decisions: Decisions = Decisions()
+    """Rules and limits that approve, review or decline each row."""
     client_mean: Duration | Literal["whole_table"] | None = None
     """Adds `client_probability`, the mean over the client's rows in this window. `whole_table` looks ahead."""
     submission: bool = False
@@ -106,7 +132,13 @@ class Workflow(Section):
     """What is watched month by month."""
     publish: Annotated[Publish | None, BeforeValidator(_switch, json_schema_input_type=Publish | bool | str)] = None
     """The SQL database that results are written to; `true` for a SQLite file in the store."""
-    schedule: str = "0 2 * * *"
+    rejects: Rejects | None = None
+    """Declined applicants, and how their outcomes are inferred for training."""
+    master_scale: MasterScale | None = None
+    """The long-run default rate that probabilities are anchored to, and grades by PD."""
+    document: Document = Document()
+    """What the model document says that the data cannot."""
+    schedule: Cron = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The seed of every random choice."""
@@ -128,6 +160,8 @@ class Workflow(Section):
     @property
     def gap(self) -> timedelta:
         """The least time from a training row to a test row."""
+        if self.split.gap is None and self.label.has_window and not self.entities:
+            return timedelta(0)  # the usual design in credit, where no feature reads a label
         return (self.label.known_after if self.split.gap is None else self.split.gap) or timedelta(0)
 
     @property

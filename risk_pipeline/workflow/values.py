@@ -4,10 +4,25 @@ import re
 from datetime import date, timedelta
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+)
 
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 LONGEST = timedelta(days=36600)
+CRON_FIELDS = (
+    (0, 59, ""),
+    (0, 23, ""),
+    (1, 31, "l"),
+    (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    (0, 7, "sun mon tue wed thu fri sat"),
+)
 YEARS = range(1900, 2200)
 
 
@@ -79,6 +94,19 @@ def parse_months(value: Any) -> Span:
     return _span(value, "[0-9]{4}-[0-9]{1,2}", "2024-01..2024-06, or 2024-01.. up to today", open_end=True)
 
 
+def check_cron(line: str) -> str:
+    fields = line.lower().split()
+    for field, (low, high, words) in zip(fields, CRON_FIELDS, strict=False):
+        for part in field.split(","):
+            found = re.fullmatch(r"(?:\*|(\w+)(?:-(\w+))?)(?:/[1-9]\d?|#[1-5])?", part)
+            ends = filter(None, found.groups()) if found else [part]
+            if not all(low <= int(end) <= high if end.isdecimal() else end in words.split() for end in ends):
+                raise ValueError(f"'{part}' in '{line}' must be from {low} to {high}, as in '0 2 * * *'")
+    if len(fields) != len(CRON_FIELDS):
+        raise ValueError("write a cron line of five fields, such as '0 2 * * *'")
+    return line
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -91,5 +119,6 @@ _TEXT = WithJsonSchema({"type": "string"})
 Duration = Annotated[timedelta, PlainValidator(parse_duration), PlainSerializer(format_duration), _TEXT]
 Days = Annotated[Span, PlainValidator(parse_days), _as_written("%Y-%m-%d"), _TEXT]
 Months = Annotated[Span, PlainValidator(parse_months), _as_written("%Y-%m"), _TEXT]
+Cron = Annotated[str, AfterValidator(check_cron)]
 ColumnName = Annotated[str, Column]
 ColumnNames = Annotated[list[str], BeforeValidator(as_list, json_schema_input_type=list[str] | str), Column]

@@ -104,15 +104,6 @@ def test_a_stray_word_in_a_new_file_does_not_turn_a_column_into_text(trained):
         trained.write(new_day(rows=1).assign(signal="oops"), "payments_new.csv").rescore()
 
 
-@pytest.mark.parametrize(
-    "edit", [{"derive": {"cents": "amount * 2"}}, {"label": {"known_after": "3d"}}, {"ignore": ["signal"]}]
-)
-def test_an_edit_that_changes_features_stops_the_night(original, trained, edit):
-    with pytest.raises(CheckFailed, match="Version 1 of pay cannot score"):
-        trained.set(**edit).rescore()
-    assert_frame_equal(trained.table("features"), original.table("features"))
-
-
 def test_an_added_column_is_stored_and_changes_no_score(original, trained):
     trained.set(derive={"double": "amount * 2"}).rescore()
     assert "double" in trained.table("features")
@@ -143,7 +134,7 @@ def test_drift_is_named_in_its_month_and_raised_once(original, trained):
 
 
 def test_rows_after_the_last_month_are_pointed_out(trained):
-    assert trained.write(new_day("2024-07-02"), "payments_new.csv").rescore() == []
+    assert trained.write(new_day("2024-07-02 09:00"), "payments_new.csv").rescore() == []
     assert "100 rows come after 2024-06" in trained.results["sources"].blocks[-1].text
 
 

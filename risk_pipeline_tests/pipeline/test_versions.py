@@ -40,7 +40,7 @@ def test_a_new_version_takes_over_and_a_pin_rolls_it_back(original, trained):
 
 def test_a_clearly_worse_version_does_not_take_over(trained):
     trained.set(selection=[{"columns": {"keep": ["amount", "cents"]}}]).run()
-    assert "does not take over" in trained.results["evaluation"].problems["not_worse"]
+    assert "is held back" in trained.results["evaluation"].problems["not_worse"]
     assert shown_version(trained) == 1
     trained.set(model_version=2).rescore()
     assert shown_version(trained) == 2

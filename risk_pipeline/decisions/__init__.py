@@ -1,0 +1,1 @@
+"""Turning scores into decisions: rules, lists and limits."""
