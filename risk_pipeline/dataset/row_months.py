@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline import __version__
 from risk_pipeline.core.keys import among, row_hashes
+from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.monthly import Built, Monthly, Stamp
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
@@ -23,6 +24,7 @@ SETTINGS = (
     "time",
     "label",
     "exclude",
+    "rejects",
     "categories",
     "derive",
     "entities",
@@ -43,7 +45,14 @@ def _signature(snapshot: Snapshot, month: str) -> str:
     )
     numbering = None if snapshot.workflow.id else _first_numbers(snapshot, month)
     joined = manifest.matches.get(month, ("", ""))[1]
-    return signature(shared, manifest.main.digests(month), manifest.superseded.get(month), joined, numbering)
+    return signature(
+        shared,
+        manifest.main.digests(month),
+        manifest.superseded.get(month),
+        joined,
+        numbering,
+        manifest.labels.months.get(month),
+    )
 
 
 def _first_numbers(snapshot: Snapshot, month: str) -> list[int]:
@@ -67,7 +76,8 @@ def _build(snapshot: Snapshot, month: str) -> Built:
     rows = rows if keep.all() else rows.filter(keep)
     if workflow.time:
         rows = _in_time_order(rows, workflow.id_columns)
-    rows = assemble(rows, snapshot.sides, workflow, snapshot.inputs).rows.cast(snapshot.layout.schema)
+    rows = assemble(rows, snapshot.sides, workflow, snapshot.inputs).rows
+    rows = labelling.labelled(snapshot, rows).cast(snapshot.layout.schema)
     if workflow.weight and (pc.min(rows[workflow.weight]).as_py() or 0) < 0:
         raise UserError(f"weight: column '{workflow.weight}' has negative values. Correct them.")
     label = rows[LABEL].to_numpy()

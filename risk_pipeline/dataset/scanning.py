@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core.keys import among, repeated, row_hashes
+from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.errors import UserError
@@ -30,6 +31,7 @@ def scan(workspace: Workspace, trust_kinds: bool = True) -> Snapshot:
         new.matches = _matches(staging, inputs, old, new)
     snapshot = Views(workspace, Edition(file=new)).of_file
     _ = snapshot.layout  # refuses a column that the workflow names and the tables lack
+    new.labels = labelling.edition(snapshot, old)
     return snapshot
 
 
@@ -68,7 +70,7 @@ def _overlapping(main: StagedTable) -> list[str]:
 def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Manifest) -> dict[str, tuple[str, str]]:
     """A digest of the joined rows that each month meets, so that a change elsewhere leaves the month alone."""
     clock = inputs[MAIN].clock
-    sides = [table for role, table in inputs.items() if role != MAIN]
+    sides = [table for role, table in inputs.items() if role.startswith("join")]
     state = [(side.our_key, new.tables[side.role].digests(WHOLE)) for side in sides]
     compared = {month: signature(state, new.main.digests(month)) for month in new.main.months}
     matches = {month: match for month, match in old.matches.items() if match[0] == compared.get(month)}

@@ -161,6 +161,8 @@ class Snapshot(Workspace):
     @property
     def as_of(self) -> np.datetime64:
         """When the labels were taken. A stray date in the future does not make every label mature."""
+        if self.manifest.labels.as_of:
+            return np.datetime64(self.manifest.labels.as_of, "us")
         if self.workflow.label.as_of:
             return self.clock.instant(self.workflow.label.as_of)
         main, latest = self.manifest.main, max(self.months[-1], str(np.datetime64("today", "M")))
