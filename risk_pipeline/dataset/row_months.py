@@ -86,7 +86,7 @@ def _build(snapshot: Snapshot, month: str) -> Built:
         "good": int((label == 0).sum()),
         "bad": int((label == 1).sum()),
     }
-    if snapshot.layout.history.features:
+    if snapshot.layout.has_history:
         stamp["days"] = _day_digests(rows.select(snapshot.layout.history_reads))
     return rows, stamp
 

@@ -154,7 +154,14 @@ class Snapshot(Workspace):
         def of_no_rows() -> Layout:
             tables = self.manifest.tables
             empty = {role: with_types(pa.table({}), table.types, role, "UTC") for role, table in tables.items()}
-            return lay_out(assemble(empty.pop(MAIN), empty, self.workflow, self.inputs), self.workflow)
+            main = empty.pop(MAIN)
+            # Only rows can show what type a Python function gives.
+            if not all(isinstance(how, str) for how in self.workflow.derive.values()) and tables[MAIN].months:
+                main, empty = (
+                    self.staging.read(tables[MAIN], tables[MAIN].months[0], self.clock.zone)[:1000],
+                    self.sides,
+                )
+            return lay_out(assemble(main, empty, self.workflow, self.inputs), self.workflow)
 
         return self.remember("layout", of_no_rows)
 

@@ -87,7 +87,7 @@ def publications(snapshot: Snapshot) -> dict[str, Publication]:
 
 
 def publish(snapshot: Snapshot, tables: dict[str, Publication]) -> pd.DataFrame:
-    from risk_pipeline.publishing.sql_tables import Publisher  # SQLAlchemy loads only where there is a database
+    from risk_pipeline.publishing.publisher import Publisher
 
     assert snapshot.workflow.publish
     publisher = Publisher(snapshot.workflow.publish, snapshot.store / "results.sqlite", snapshot.name, snapshot.project)

@@ -50,7 +50,7 @@ def policy_columns(view: Snapshot, reads: list[str], fetch: Fetch) -> pa.Table:
 
 def _known(view: Snapshot) -> list[str]:
     layout = view.layout
-    return [*(name for name in layout.schema.names if name not in ADDED), *layout.origins, *layout.history.origins]
+    return [*(name for name in layout.schema.names if name not in ADDED), *layout.every_origin]
 
 
 def _entries(view: Snapshot, name: str) -> pa.Table:
@@ -81,14 +81,9 @@ def _names_read(view: Snapshot, condition: str, key: str, further: tuple[str, ..
             require(column, f"decisions.lists.{name}.key", known)
     read = [name for name in derive.columns_read(condition, key, known).values() if name not in further]
     for source in sources:
-        if answers := _answers(source).intersection(read):
+        if answers := source.layout.answers.intersection(read):
             raise UserError(f"{key}: '{min(answers)}' tells the label, which no decision can know yet. Leave it out.")
     return read
-
-
-def _answers(view: Snapshot) -> set[str]:
-    layout = view.layout
-    return {name for name in layout.off_limits if not layout.sources_of([name]) & set(layout.protected)}
 
 
 def _resolved(view: Snapshot, version: Version) -> Policy:

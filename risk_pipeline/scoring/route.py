@@ -4,7 +4,7 @@ A night takes the same steps (`assemble`, the history engine, `with_features`, `
 """
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline import names
 from risk_pipeline.core.keys import among, key_hashes
-from risk_pipeline.dataset.feature_months import with_features
-from risk_pipeline.dataset.past import history_of_new
+from risk_pipeline.dataset.feature_months import features_of_new
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble
@@ -76,7 +75,7 @@ def score_new(snapshot: Snapshot, read: Callable[[Snapshot], pa.Table], where: s
         for column in sorted(_needed(view, wanted) & view.manifest.main.types.keys() - set(present)):
             hint = names.suggestion(column, present)
             raise UserError(f"{where} has no column '{column}', which the model or a rule needs. {hint}")
-        table = features_of(view, whole(view)[0], wanted)
+        table = features_of_new(view, whole(view)[0], wanted)
         if view is snapshot:
             return table
         id = shared_id(snapshot, view)
@@ -89,11 +88,7 @@ def score_new(snapshot: Snapshot, read: Callable[[Snapshot], pa.Table], where: s
     return scored, set_aside
 
 
-def features_of(snapshot: Snapshot, rows: pa.Table, names: Iterable[str]) -> pa.Table:
-    """These features and columns of assembled rows."""
-    names = dict.fromkeys(names)
-    wanted = [feature for feature in snapshot.layout.history.features if feature.name in names]
-    return with_features(snapshot, rows, history_of_new(snapshot, rows, wanted), names)
+features_of = features_of_new
 
 
 def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
@@ -128,10 +123,10 @@ def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Tab
 
 def _needed(snapshot: Snapshot, read: list[str]) -> set[str]:
     layout = snapshot.layout
-    inputs = [column for name in read if name in layout.origins for column in layout.origins[name].inputs]
+    inputs = [column for name in read if name in layout.every_origin for column in layout.every_origin[name].inputs]
     needed = layout.sources_of([*read, *inputs])
     if needed & layout.copy_of.keys():
-        needed |= {column for join in snapshot.workflow.join for column in join.key}
+        needed |= {column for join in snapshot.workflow.join for column in join.our_columns}
     return needed
 
 

@@ -21,7 +21,7 @@ from risk_pipeline.scoring import score_log, versions
 from risk_pipeline.scoring.deciding import policy, policy_columns
 from risk_pipeline.scoring.reason_lookup import wording_for
 from risk_pipeline.scoring.reason_wording import Wording
-from risk_pipeline.scoring.stored_columns import Fetch, stored_columns, stored_fetch
+from risk_pipeline.scoring.stored_columns import Fetch, stored_fetch
 from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.scores import Reasons
@@ -125,7 +125,7 @@ def _stored(column: pd.Series) -> pa.Array:
 
 
 def features_for_scoring(snapshot: Snapshot, month: str, read: list[str] | None = None) -> pa.Table:
-    return stored_columns(snapshot, month, read or columns_read(snapshot))
+    return FEATURES.read(snapshot, month, read or columns_read(snapshot))
 
 
 def months_averaged(snapshot: Snapshot, first: np.datetime64, last_month: str) -> list[str]:

@@ -111,9 +111,8 @@ class Version:
     def _checked(self, view: Snapshot) -> Snapshot:
         """A version's definitions are its own, but the tables may have changed under them."""
         layout, bundle = view.layout, self.bundle
-        available = {*layout.origins, *layout.carried, *layout.context}
-        direct = [name for name in bundle.types.levels if name not in bundle.encodings.origins]
-        lost = [*(name for name in direct if name not in layout.origins), *(set(bundle.reads) - available)]
+        available = {*layout.every_origin, *layout.schema.names}
+        lost = sorted(set(bundle.reads) - available)
         taken = [name for name in self.record["joined"] if name in layout.schema.names and name not in layout.copy_of]
         if lost or taken:
             why = (

@@ -15,6 +15,7 @@ from risk_pipeline.workflow.registry import RECIPES, kinds, recipes
 from risk_pipeline.workflow.rules import conflicts
 from risk_pipeline.workflow.schema import Workflow, workflow_class
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings, StepSettings
+from risk_pipeline.workflow.user_code import with_code
 
 Key = tuple[str | int, ...]
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -41,7 +42,8 @@ def load(path: Path) -> Workflow:
 
 def parse(text: str | bytes, name: str = "workflow", project: Path = Path()) -> Workflow:
     """Files that the settings name are looked for in `project`."""
-    return _Parser(Document(text.encode() if isinstance(text, str) else text, name), project).workflow()
+    document = Document(text.encode() if isinstance(text, str) else text, name)
+    return with_code(_Parser(document, project).workflow(), project)
 
 
 @functools.cache

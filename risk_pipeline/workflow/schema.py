@@ -82,8 +82,8 @@ class Workflow(Section):
     """Columns that no model or automatic feature may see."""
     protected: ColumnNames = []
     """Like `ignore`, with all that is derived from them. Results are reported by their groups."""
-    exclude: str | None = None
-    """A SQL condition for rows that are scored but never trained or judged on."""
+    exclude: str | dict[str, str] | None = None
+    """A SQL condition, or several by name, for rows that are scored but never trained or tested on."""
     categories: ColumnNames = []
     """Columns that are codes, however numeric they look."""
     special_values: list[float] | dict[ColumnName, list[float]] = []
