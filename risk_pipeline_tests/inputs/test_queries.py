@@ -1,5 +1,7 @@
+import re
+import sqlite3
 import traceback
-from datetime import datetime
+from datetime import date, datetime
 
 import pyarrow as pa
 import pytest
@@ -9,6 +11,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import queries
 from risk_pipeline.inputs.database import connected, resolved
 from risk_pipeline.inputs.pieces import Hints, pieces, table_name
+from risk_pipeline.inputs.query_dialects import ENGINES, Engine
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.sections.sources import Source
 
@@ -66,6 +69,170 @@ def test_a_change_moves_only_its_months_fingerprint(database, payments, tmp_path
         before = fingerprints()
         database.run(edit)
         assert [month for month, after in fingerprints().items() if after != before[month]] == months
+
+
+def fingerprints(source, project, time="paid_at"):
+    return {piece.name[-7:]: piece.fingerprint for piece in pieces(source, project, time)}
+
+
+@pytest.fixture(params=["own functions", "standard SQL"])
+def any_engine(request, database, monkeypatch):
+    """The database as itself, and as one of which we know nothing."""
+    if request.param == "standard SQL":
+        monkeypatch.setitem(ENGINES, database.kind, Engine)
+
+
+@pytest.mark.parametrize("time", ["paid_at", None])
+def test_a_transaction_that_commits_after_a_later_one_is_seen(database, payments, any_engine, tmp_path, time):
+    database.run("INSERT INTO @pay VALUES (5, '2024-01-02 00:00:00', 1, 'a', '2024-03-09 10:00:30')")
+    database.run("UPDATE @pay SET edited = '2024-02-01 00:00:00' WHERE id = 3")
+    before = fingerprints(payments(changed="edited"), tmp_path, time)
+    database.run("UPDATE @pay SET amount = 9, edited = '2024-03-09 10:00:00' WHERE id = 3")  # not the latest
+    after = fingerprints(payments(changed="edited"), tmp_path, time)
+    assert [name for name in after if after[name] != before[name]] == (["2024-01"] if time else list(after))
+    assert after == fingerprints(payments(changed="edited"), tmp_path, time)
+
+
+def test_two_changes_on_one_day_are_seen_though_changed_is_a_date(database, payments, tmp_path):
+    database.run(f"UPDATE @pay SET edited = '{date.today()}' WHERE id = 3")
+    before = fingerprints(payments(changed="edited"), tmp_path)
+    database.run("UPDATE @pay SET amount = 9 WHERE id = 3")
+    assert fingerprints(payments(changed="edited"), tmp_path)["2024-01"] != before["2024-01"]
+
+
+@pytest.mark.parametrize("changed", [None, "edited"])
+def test_looking_for_changes_fetches_no_row_where_the_database_can_sum(
+    database, payments, tmp_path, monkeypatch, changed
+):
+    fetched = []
+    monkeypatch.setattr(queries._Query, "fetch", lambda *_: fetched.append(1) or pa.table({"id": [1]}))
+    assert len(pieces(payments(changed=changed), tmp_path, "paid_at")) == 3
+    assert bool(fetched) == (database.kind == "sqlite" and not changed)
+
+
+def all_rows(source, project):
+    tables = [piece.read(HINTS) for piece in pieces(source, project, "paid_at")]
+    return pa.concat_tables(tables, promote_options="permissive").sort_by("id").to_pydict()
+
+
+@pytest.mark.parametrize("changed", [None, "id"])
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+def test_mariadbs_bits_are_numbers_and_its_days_that_do_not_exist_are_missing(database, tmp_path, changed):
+    database.run("CREATE TABLE @t (id INTEGER, paid_at DATETIME, born DATE, flag BIT(1))")
+    database.run(
+        """INSERT INTO @t VALUES (1, '2023-12-31', '0000-00-00', 1), (2, '2024-01-00', '1980-01-00', 0),
+        (3, '2024-01-15', '1980-01-02', NULL), (4, '0000-00-00', NULL, 1), (5, NULL, NULL, 0)"""
+    )
+    assert all_rows(Source(url="${TEST_DB}", query=f"{database.prefix}t", changed=changed), tmp_path) == {
+        "id": [1, 2, 3, 4, 5],
+        "paid_at": [datetime(2023, 12, 31), None, datetime(2024, 1, 15), None, None],
+        "born": [None, None, datetime(1980, 1, 2), None, None],
+        "flag": [1, 0, None, 1, 0],
+    }
+
+
+@pytest.mark.parametrize("changed", [None, "ends"])
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_postgresqls_money_is_a_number_and_its_infinity_is_missing(database, tmp_path, changed):
+    database.run('CREATE TABLE @t (id INT, paid_at TIMESTAMP, ends DATE, "Fee %" MONEY, ratio NUMERIC, flag BIT)')
+    database.run(
+        """INSERT INTO @t VALUES (1, '2024-01-01', 'infinity', 1234.5, 'Infinity', '1'),
+        (2, '2024-01-02', '2025-01-01', -0.25, 0.5, '0'), (3, '-infinity', '-infinity', NULL, 'NaN', NULL)"""
+    )
+    assert all_rows(Source(url="${TEST_DB}", query=f"{database.prefix}t", changed=changed), tmp_path) == {
+        "id": [1, 2, 3],
+        "paid_at": [datetime(2024, 1, 1), datetime(2024, 1, 2), None],
+        "ends": [None, datetime(2025, 1, 1), None],
+        "Fee %": [1234.5, -0.25, None],
+        "ratio": [None, 0.5, None],
+        "flag": [1, 0, None],
+    }
+
+
+def test_a_range_that_the_database_misreads_loses_no_row(payments, tmp_path, monkeypatch):
+    monkeypatch.setattr(Engine, "bound", lambda *_: sa.literal_column("NULL"))
+    assert all_rows(payments(), tmp_path)["id"] == [2, 3, 4, 2**53 + 1]
+
+
+def test_rows_that_are_counted_but_not_returned_are_an_error_unless_deleted(database, payments, tmp_path, monkeypatch):
+    january = pieces(payments(changed="edited"), tmp_path, "paid_at")[-1]
+    with monkeypatch.context() as patch:
+        fetch = queries._Query._fetch
+        patch.setattr(queries._Query, "_fetch", lambda *arguments: fetch(*arguments)[:1])
+        with pytest.raises(UserError, match="2024-01 returned 1 rows, but the database counts 2"):
+            january.read(HINTS)
+    database.run("DELETE FROM @pay WHERE id = 2")
+    assert january.read(HINTS)["id"].to_pylist() == [3]
+
+
+@pytest.mark.parametrize("changed", [None, "edited"])
+@pytest.mark.parametrize("lacking", [("substring",), ("substring", "substr", "checksum")])
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_an_engine_that_lacks_a_function_gives_every_row(payments, tmp_path, lacking, changed):
+    def forbid(connection, _):
+        connection.set_authorizer(
+            lambda _, __, name, *___: sqlite3.SQLITE_DENY if name in lacking else sqlite3.SQLITE_OK
+        )
+
+    sa.event.listen(sa.NullPool, "connect", forbid)
+    try:
+        assert all_rows(payments(changed=changed), tmp_path)["id"] == [2, 3, 4, 2**53 + 1]
+    finally:
+        sa.event.remove(sa.NullPool, "connect", forbid)
+
+
+class Warehouse:
+    """Stands in for the server behind Hive's or MaxCompute's real dialect, and keeps the statements that it gets."""
+
+    def __init__(self, type_code, time):
+        self.type_code, self.time, self.statements = type_code, time, []
+
+    def execute(self, sql, parameters=None):
+        self.statements.append(" ".join(sql.split()))
+        if "GROUP BY" in sql:
+            names, self.rows = (
+                re.findall(r" AS `?([a-z]+_[a-z_]+)`?(?=,| \nFROM)", sql),
+                [("2024-12", 1, 7, self.time, 1)],
+            )
+        else:
+            names, self.rows = ["id", "paid_at"], [] if "1 = 0" in sql else [(1, self.time)]
+        self.description = [(name, self.type_code, *[None] * 5) for name in names]
+
+    def fetchmany(self, _=None):
+        rows, self.rows = self.rows, []
+        return rows
+
+    def fetchone(self):
+        return self.rows.pop() if self.rows else None
+
+    def cursor(self):
+        return self
+
+    def close(self):
+        pass
+
+    fetchall, rollback = fetchmany, close
+
+
+@pytest.mark.parametrize(
+    ("driver", "type_code", "time", "bound"),
+    [
+        ("pyhive.hive", "DATE_TYPE", "2024-12-31", "CAST('2025-01-01' AS DATE)"),
+        ("pyhive.hive", "TIMESTAMP_TYPE", datetime(2024, 12, 31), "CAST('2025-01-01 00:00:00' AS TIMESTAMP)"),
+        ("pyhive.hive", "STRING_TYPE", "2024-12-31", "'2025-01-01'"),
+        ("odps.dbapi", "datetime", datetime(2024, 12, 31), "CAST('2025-01-01 00:00:00' AS DATETIME)"),
+        ("odps.dbapi", "date", date(2024, 12, 31), "CAST('2025-01-01' AS DATE)"),
+    ],
+)
+def test_hive_and_maxcompute_get_bounds_of_the_columns_type(tmp_path, monkeypatch, driver, type_code, time, bound):
+    server = Warehouse(type_code, time)
+    monkeypatch.setattr(pytest.importorskip(driver), "connect", lambda *_, **__: server)
+    monkeypatch.setenv("KEY", "unused")
+    url = "hive://127.0.0.1/risk" if "hive" in driver else "odps://me:${KEY}@risk/?endpoint=http://127.0.0.1/api"
+    assert all_rows(Source(url=url, query="pay", changed="id"), tmp_path)["paid_at"] == [datetime(2024, 12, 31)]
+    _, summary, month = (statement.replace("`", "") for statement in server.statements)
+    assert summary.endswith("GROUP BY substr(CAST(paid_at AS STRING), 1, 7)") and "md5(CAST(id AS STRING))" in summary
+    assert f"paid_at < {bound} AND" in month
 
 
 def test_chunks_of_different_types_join(database, tmp_path, monkeypatch):
