@@ -1,6 +1,6 @@
 """Try a Hive source and a card's Hive SQL against a throwaway Spark Thrift server on loopback.
 
-It needs Java 17 and `pip install 'pyspark==3.5.*' 'pyhive[hive_pure_sasl]'`, and takes about a minute.
+It needs Java 17 and `pip install 'pyspark==3.5.*' '.[hive]'`, and takes about a minute.
 """
 
 import os
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyspark
+import sqlalchemy as sa
 from pyhive import hive
 
 from risk_pipeline.core.sample import Sample
@@ -83,11 +84,16 @@ def generated(rows=3000):
 
 
 def try_source(url, frame):
-    for changed in (None, "applied"):
-        found = pieces(Source(url=url, query="input_rows", changed=changed), Path(), "applied")
+    statements = []
+    sa.event.listen(sa.Engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    query = "SELECT *, to_date(applied) AS day FROM input_rows"
+    for time_column, changed in (("applied", None), ("applied", "applied"), ("day", "applied")):
+        statements.clear()
+        found = pieces(Source(url=url, query=query, changed=changed), Path(), time_column)
         rows = pa.concat_tables(piece.read(Hints({"applied": "time"})) for piece in found)
-        pd.testing.assert_frame_equal(rows.sort_by("id").to_pandas(), frame, check_exact=True)
-        print(f"Source with changed={changed}: {len(rows):,} rows in {len(found)} months, all as written.")
+        pd.testing.assert_frame_equal(rows.drop_columns("day").sort_by("id").to_pandas(), frame, check_exact=True)
+        assert len(statements) == 2 + len(found), "a summary or a range was refused, and a slower statement stood in"
+        print(f"Source by {time_column}, changed={changed}: {len(rows):,} rows in {len(found)} months, all as written.")
 
 
 def try_card(cursor, frame, y):

@@ -80,12 +80,13 @@ def _refuse_parts_of_tables(place: Place, paths: list[str]) -> None:
 def _pieces(place: Place, path: str, facts: dict[str, Any], source: Source) -> list[Piece]:
     name = place.name_of(path) + (f", sheet {source.sheet}" if source.sheet else "")
     runs: dict[str, list[int] | None] = {name: None}
-    if (
-        PurePosixPath(path).suffix.lower() in ("", *parquet.SUFFIXES)
-        and (facts["size"] or 0) > parquet.LARGE_FILE_BYTES
+    if (facts["size"] or 0) > parquet.LARGE_FILE_BYTES and PurePosixPath(path).suffix.lower() in (
+        "",
+        *parquet.SUFFIXES,
     ):
         with place.files.open(path, cache_type="none") as file:
-            runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(file, name), 1)}
+            if file.read(4) == b"PAR1":  # Hive's files have no suffix, whatever their format
+                runs = {f"{name}, part {n}": run for n, run in enumerate(parquet.row_group_runs(file, name), 1)}
     edition = next((facts[key] for key in _EDITION if facts.get(key)), uuid.uuid4())  # without one, read it every time
     state = fingerprint(source, facts["size"], str(edition))
     return [Piece(each, state, partial(_read, place, path, each, source, run)) for each, run in runs.items()]

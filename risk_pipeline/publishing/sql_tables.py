@@ -16,7 +16,6 @@ from risk_pipeline.inputs.times import WALL
 from risk_pipeline.progress import tracked
 from risk_pipeline.publishing.destination import Change, Destination, Found, Published, TableState, Wanted
 from risk_pipeline.publishing.dialects import DIALECTS, Dialect
-from risk_pipeline.publishing.publisher import Publisher  # noqa: F401
 from risk_pipeline.publishing.shapes import ARROW_TYPES, DIGEST, PART, Shape
 
 ROW = "_row"  # the primary key of a table whose own key is absent or has missing values. Replication needs one
