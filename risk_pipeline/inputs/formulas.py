@@ -3,13 +3,14 @@
 import re
 
 from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.sections.features import expressions
 
 _NUMERIC = "abs|ceil|ceiling|coalesce|exp|floor|greatest|if|ifnull|least|ln|log|log2|log10|nullif|pow|power|round|sqrt"
 _KEYWORDS = "and|between|case|else|in|not|or|then|when"
 
 
 def formulas(workflow: Workflow) -> list[str]:
-    return [*map(str, workflow.derive.values()), *workflow.exclusions.values()]
+    return [*expressions(workflow), *workflow.exclusions.values(), *(rule.when for rule in workflow.decisions.rules)]
 
 
 def names_column(text: str, name: str) -> bool:
@@ -27,4 +28,4 @@ def with_ancestors(text: str, workflow: Workflow) -> str:
 
 def is_arithmetic(formula: str) -> bool:
     """Whether it gives the same for 5411 and 5411.0. Text, casts, whole division and Python may not."""
-    return not re.search(rf"(?i)\|\||::|//|\bpython\b|\b(?!(?:{_NUMERIC}|{_KEYWORDS})\b)\w+\s*\(", formula)
+    return not re.search(rf"(?i)\|\||::|//|\b(?!(?:{_NUMERIC}|{_KEYWORDS})\b)\w+\s*\(", formula)

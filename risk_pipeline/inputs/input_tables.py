@@ -223,7 +223,12 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
         joined = side(role, join.table, join.key, join.their_key or join.key, join.as_of, "join")
         prefix = f"{join.name or joined.name}_"
         keys = {name.removeprefix(prefix): key for name, key in joined.keys.items()} | joined.keys
-        found[joined.role] = replace(joined, time_else=join.as_of_else, keys=keys)
+        needs = joined.needs | dict.fromkeys(join.range.between if join.range else (), "join.range")
+        is_plain = join.columns is not None and not (join.derive or join.where or join.aggregate)
+        only = [*needs, *(join.columns or ()), join.as_of_else or ""] if is_plain else None
+        found[role] = replace(
+            joined, needs=needs, spellings=[*needs, *main.spellings], time_else=join.as_of_else, keys=keys, only=only
+        )
     for role, section in workflow.label.tables.items():
         ours = section.our_key(workflow.id)
         table = side(role, section.table, ours, section.key or workflow.id, section.time, section.where)
@@ -242,6 +247,7 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
 def _main(workflow: Workflow, derived: Derive | None) -> Input:
     time, label = workflow.time, workflow.label
     time_formula = with_ancestors(time.column, workflow) if time and time.column in workflow.derive else ""
+    functions = [how for how in workflow.derive.values() if not isinstance(how, str) and str(how) in time_formula]
     if time_formula and not derived:
         raise UserError("time: it cannot be a derived column here. Name a column of the table.")
     time_columns = [time.column * (not time_formula), time.time_of_day] if time else []
@@ -267,7 +273,7 @@ def _main(workflow: Workflow, derived: Derive | None) -> Input:
         spellings=[*needs, *dict.fromkeys(name for name, _ in mentions(workflow))],
         unused=[name for name in unread([*workflow.ignore]) if name != label.column],
         time_of_day=time.time_of_day if time else None,
-        time_formula=time_formula,
+        time_formula=time_formula + "".join(map(repr, functions)),
         derived_time=partial(derived, workflow, time.column) if time and time_formula and derived else None,
         keys=_keys(workflow),
         amounts=[name for name in (workflow.amount, workflow.weight) if name and name not in workflow.categories],
@@ -283,4 +289,10 @@ def _keys(workflow: Workflow) -> dict[str, str]:
     measures = {workflow.amount, workflow.time and workflow.time.column}
     matched = [*workflow.id, *(column for join in workflow.join for column in join.key)]
     matched += [column for section in workflow.label.tables.values() for column in section.our_key(workflow.id)]
-    return {column: column for column in (*matched, *(each for each in entities if each not in measures))}
+    keys = {column: column for column in (*matched, *(each for each in entities if each not in measures))}
+    history = workflow.history
+    for one, other in (*history.roles, *((name, each.role) for each in history.aggregates for name in each.by)):
+        for ours, theirs in zip(workflow.entities[one], workflow.entities.get(other or "", ()), strict=False):
+            if ours in keys and theirs in keys:  # two roles of the same parties, such as sender and receiver
+                keys = {column: keys[ours] if key == keys[theirs] else key for column, key in keys.items()}
+    return keys

@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.features.assembly import derived_column
 from risk_pipeline.inputs import intake
 from risk_pipeline.inputs.contract import Contract
 from risk_pipeline.inputs.manifest import Manifest
@@ -287,6 +288,19 @@ def test_each_way_to_say_when(feed, suffix, time, columns, source):
     if "since" in time:
         counts = made.bound().clock.counted(np.array(made.column("_time"), "datetime64[us]"))
         assert counts == pytest.approx(columns["at"])
+
+
+@pytest.mark.parametrize("formula", ["make_date(y, m, 5)", "y || '-0' || m || '-05'"])
+def test_the_time_may_be_derived(feed, formula):
+    made = feed(**TIMED, derived=derived_column, derive={"at": formula}).add(y=[2024, 2024], m=[1, 3]).night()
+    assert made.manifest.main.months == ["2024-01", "2024-03"]
+    assert RowReader(made.bound())({"id": 1, "y": 2024.0, "m": "4"})["_time"] == datetime(2024, 4, 5)
+
+
+def test_two_roles_of_the_same_parties_share_one_spelling(feed):
+    made = feed(**TIMED, entities={"from": ["a"], "to": ["b"]}, history={"roles": [["from", "to"]]})
+    made.add(at=["2024-01-05"] * 2, a=["007", "012"], b=[12, 7]).night()
+    assert made.column("b") == ["012", "007"]
 
 
 def test_an_ignored_column_may_come_to_hold_anything(feed):
