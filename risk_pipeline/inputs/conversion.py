@@ -16,7 +16,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import numbers, parsing, spelling, times, units
 from risk_pipeline.inputs.cells import Ambiguous, Cells, without
 from risk_pipeline.inputs.contract import INSTANT, WALL, arrow_type
-from risk_pipeline.inputs.kinds import MAX_CELL_BYTES, Column, Hints, Kind, check_width, kind_of
+from risk_pipeline.inputs.kinds import MAX_CELL_BYTES, Column, Hints, Kind, check_width, chunks_of, kind_of, sample
 from risk_pipeline.inputs.long_numbers import refuse_rounded
 from risk_pipeline.inputs.numbers import try_cast
 from risk_pipeline.names import fold
@@ -132,7 +132,11 @@ def _from_text(name: str, text: Column, kind: Kind | None, cells: Cells) -> Colu
         if column is not None and (kind or not _merges_keys(name, column, text, cells)):
             return simplified(name, column, cells)
     text = cells.text(name, text)
-    if not kind and not cells.is_key(name) and (amount := numbers.unreadable_amount(name, parsing.sample(text))):
+    if (
+        not kind
+        and not cells.is_key(name)
+        and (amount := numbers.unreadable_amount(name, sample(text, 300).to_pylist()))
+    ):
         position = pc.index(text, amount).as_py()
         remedy = "List it under the table's `numbers`" if not cells.infers else "Write them as 1234.50 or -1234.50"
         raise UserError(
@@ -152,8 +156,7 @@ def _merges_keys(name: str, column: Column, text: Column, cells: Cells) -> bool:
 
 def _refuse_long_cells(name: str, text: Column, cells: Cells) -> None:
     if _is_coded_text(text) and text.nbytes > MAX_CELL_BYTES:
-        chunks = getattr(text, "chunks", [text])
-        if max(pc.max(pc.binary_length(chunk.dictionary)).as_py() or 0 for chunk in chunks) <= MAX_CELL_BYTES:
+        if max(pc.max(pc.binary_length(chunk.dictionary)).as_py() or 0 for chunk in chunks_of(text)) <= MAX_CELL_BYTES:
             return
         text = text.cast(pa.string())
     if text.nbytes > MAX_CELL_BYTES and pc.max(sizes := pc.binary_length(text)).as_py() > MAX_CELL_BYTES:

@@ -107,7 +107,8 @@ def _refuse_swallowed_rows(table: pa.Table, first_row: int, cells: Cells) -> Non
         return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text.strip()))
 
     for at, column in enumerate(table.columns):
-        if not any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in column.chunks if chunk.buffers()[2]):
+        texts = (chunk.buffers()[2] for chunk in column.chunks)
+        if not any((np.frombuffer(text, np.uint8) == ord("\n")).any() for text in texts if text):
             continue
         for row in np.flatnonzero(pc.match_substring(column, "\n").fill_null(False).to_numpy()).tolist():
             first, *rest = (line.split(cells.delimiter) for line in column[row].as_py().splitlines())

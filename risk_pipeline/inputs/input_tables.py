@@ -291,8 +291,9 @@ def _keys(workflow: Workflow) -> dict[str, str]:
     matched += [column for section in workflow.label.tables.values() for column in section.our_key(workflow.id)]
     keys = {column: column for column in (*matched, *(each for each in entities if each not in measures))}
     history = workflow.history
-    for one, other in (*history.roles, *((name, each.role) for each in history.aggregates for name in each.by)):
-        for ours, theirs in zip(workflow.entities[one], workflow.entities.get(other or "", ()), strict=False):
+    roles = [*history.roles, *([name, each.role] for each in history.aggregates if each.role for name in each.by)]
+    for one, other in roles:
+        for ours, theirs in zip(workflow.entities[one], workflow.entities[other], strict=False):
             if ours in keys and theirs in keys:  # two roles of the same parties, such as sender and receiver
                 keys = {column: keys[ours] if key == keys[theirs] else key for column, key in keys.items()}
     return keys

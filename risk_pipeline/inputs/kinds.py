@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -33,6 +34,19 @@ def kind_of(arrow_type: pa.DataType) -> Kind:
     if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
         return "number"
     return "time" if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type) else "text"
+
+
+def chunks_of(column: Column) -> list[pa.Array]:
+    return getattr(column, "chunks", [column])
+
+
+def sample(column: Column, size: int = 500) -> Column:
+    """About so many values, or all, from evenly over the column. None of them is missing."""
+    if (present := len(column) - column.null_count) <= size:
+        return column.drop_null()
+    step = (present // size + 1) | 1  # an odd step meets both halves of rows that alternate
+    found = pa.concat_arrays([chunk.take(np.arange(0, len(chunk), step)) for chunk in chunks_of(column)]).drop_null()
+    return found if len(found) else column.drop_null()[:size]
 
 
 @dataclass(frozen=True)
@@ -100,7 +114,7 @@ def expanded_bytes(column: Column) -> int:
     if not pa.types.is_dictionary(column.type) or kind_of(column.type) != "text":
         return column.nbytes
     total = 0
-    for chunk in getattr(column, "chunks", [column]):
+    for chunk in chunks_of(column):
         sizes = pc.binary_length(chunk.dictionary.cast(pa.large_binary()))
         longest = pc.max(sizes).as_py() or 0
         total += longest * len(chunk) if longest <= 8 else pc.sum(sizes.take(chunk.indices)).as_py() or 0

@@ -2,12 +2,14 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline.inputs.kinds import Column
+from risk_pipeline.inputs.kinds import Column, chunks_of
 
 EXACT = 2.0**53  # floats hold every whole number below this
+_AFTER_A_LEADING_ZERO = np.isin(np.arange(256), list(b"0123456789xX"))
 _CODES = "USD|EUR|GBP|CNY|RMB|JPY|KRW|INR|CHF|CAD|AUD|NZD|SGD|HKD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR"
 CURRENCY = rf"(?:(?:US|R|C|A|HK)\$|[$€£¥￥₩₹元원円]|{_CODES}|kr\.?|zł|Kč)"
 _SAME_CURRENCY = {"$": "USD CAD AUD NZD SGD HKD MXN US$ C$ A$ HK$", "€": "EUR", "£": "GBP", "₩": "KRW 원", "₹": "INR"}
@@ -35,9 +37,16 @@ _TIDY = {
 
 
 def has_leading_zero(text: Column) -> bool:
-    zeros = text.filter(pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1)))
-    zeros = zeros.filter(pc.invert(pc.starts_with(zeros, "0.")))
-    return len(zeros) > 0 and bool(pc.any(pc.match_substring_regex(zeros, r"^0[\dxX]")).as_py())
+    """Whether any value begins as 07 or 0x7 does. It reads the bytes in place, for speed."""
+    for chunk in chunks_of(text):
+        if len(chunk) > chunk.null_count and chunk.buffers()[2]:
+            ends = np.frombuffer(chunk.buffers()[1], np.int32, len(chunk) + 1, 4 * chunk.offset)
+            data = np.frombuffer(chunk.buffers()[2], np.uint8)
+            zeros = np.flatnonzero((data.take(ends[:-1], mode="clip") == ord("0")) & (np.diff(ends) > 1))
+            padded = zeros[_AFTER_A_LEADING_ZERO[data[ends[zeros] + 1]]]
+            if len(padded) and chunk.take(padded).null_count < len(padded):
+                return True
+    return False
 
 
 def are_codes(name: str, text: Column) -> bool:

@@ -3,9 +3,7 @@
 import re
 from collections import Counter
 from datetime import date
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,7 +11,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import numbers, times, units
 from risk_pipeline.inputs.cells import GAPS, GAPS_AMONG_NUMBERS, Ambiguous, Cells, without
 from risk_pipeline.inputs.contract import FRACTION, PERCENT
-from risk_pipeline.inputs.kinds import Column, Kind
+from risk_pipeline.inputs.kinds import Column, Kind, sample
 from risk_pipeline.names import fold
 
 ORDER, YEAR_MONTH = "order of dates", "18-Dec"  # names of conventions
@@ -54,14 +52,9 @@ def parsed(name: str, text: Column, kind: Kind | None, cells: Cells) -> Column |
     return (_times if likely == "time" else _numbers)(name, values, bool(kind), cells)
 
 
-def sample(column: Column, size: int = 500) -> list[Any]:
-    present = column.drop_null()
-    return present.take(np.arange(0, len(present), 1 + len(present) // size)).to_pylist()
-
-
 def _likely_kind(text: Column, gaps: set[str]) -> Kind | None:
     """What a sample of the cells suggests trying. None means text."""
-    values = [value for cell in sample(text) if (value := cell.strip()) not in gaps]
+    values = [value for cell in sample(text).to_pylist() if (value := cell.strip()) not in gaps]
     if not values:  # the few values among the gaps were missed
         values = without(pc.utf8_trim_whitespace(text), gaps).drop_null()[:500].to_pylist()
     counts = Counter(values)

@@ -15,8 +15,9 @@ from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import times, units
 from risk_pipeline.inputs.cells import doubtful_gaps
-from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, Spelling, widest
+from risk_pipeline.inputs.contract import EMPTY, WALL, ColumnContract, Contract, Spelling, widest
 from risk_pipeline.inputs.input_tables import Input
+from risk_pipeline.inputs.kinds import sample
 from risk_pipeline.inputs.spelling import numerals, respelled_values, settled_spelling
 from risk_pipeline.names import TIME, fold
 
@@ -59,12 +60,14 @@ def findings(table: Input, rows: pa.Table, where: str, metadata: Mapping[bytes, 
         if table.is_label(name, column.type):
             found.labels = as_text(pc.unique(column).drop_null()[: MOST_LABEL_VALUES + 1]).to_pylist()
         if pa.types.is_string(column.type):
-            found.sample = column[:5000].drop_null()[:300].to_pylist()
-            found.spelled = pc.unique(column).drop_null() if name in table.keys else numerals(column)
+            found.sample = sample(column, 300).to_pylist()
+            if name in table.keys:
+                found.spelled = pc.unique(column).drop_null()
+            elif name in table.codes or 10 * sum(map(bool, map(NUMERAL.fullmatch, found.sample))) > len(found.sample):
+                found.spelled = numerals(column)
         elif pa.types.is_timestamp(column.type):
-            present = column.drop_null()
-            sample = present.take(np.arange(0, len(present), 1 + len(present) // 2000)).to_numpy()
-            found.sample = sample == table.clock.midnights(sample) if name == TIME else sample
+            some = sample(column.cast(WALL), 2000).to_numpy()
+            found.sample = some == table.clock.midnights(some) if name == TIME else some
         elif name not in table.keys:
             found.sample = units.magnitudes(column)
     types = {each.name: str(each.type) for each in rows.schema}
@@ -113,7 +116,9 @@ def conforms(table: Input, file: Findings) -> bool:
         rule = table.contract.columns[name]
         same &= found.type == rule.type or (found.type, rule.type) == ("int64", "double")
         same &= found.unit == rule.unit and found.words.items() <= (rule.words or found.words).items()
-        if rule.spelling and found.spelled is not None:
+        if rule.spelling and found.spelled is None:
+            same = False  # it has few numerals, where other files have many
+        elif rule.spelling:
             same &= respelled_values(found.spelled, rule.spelling, table.speller(name)).equals(found.spelled)
     return same
 
@@ -161,9 +166,9 @@ def _settled(
         has_dates = any(each.has_dates or (each.sample.all() and each.rows >= times.MANY_DATES) for each in found)
         terms["grain"] = "day" if midnights > 0.5 or has_dates else "instant"
     elif type.startswith("timestamp"):
-        sample = np.concatenate([each.sample for each in found if each.type.startswith("timestamp")])
-        terms["last_year"] = times.last_year_after(name, times.years(sample))
-        terms["grain"] = "month" if (sample == sample.astype("datetime64[M]")).all() else None
+        some = np.concatenate([each.sample for each in found if each.type.startswith("timestamp")])
+        terms["last_year"] = times.last_year_after(name, times.years(some))
+        terms["grain"] = "month" if (some == some.astype("datetime64[M]")).all() else None
     elif name not in table.keys:
         terms["unit"] = next((each.unit for each in found if each.unit), None)
         alike = [each.sample for each in found if each.unit == terms["unit"] and each.type != "string"]
@@ -171,9 +176,12 @@ def _settled(
     return ColumnContract(type=type, **terms)
 
 
+def _texts(found: list[Found]) -> list[str]:
+    return [text for each in found if each.type == "string" for text in each.sample]
+
+
 def _words(name: str, found: list[Found]) -> dict[str, bool]:
-    sample = [text for each in found if each.type == "string" for text in each.sample]
-    words = dict.fromkeys(sorted({"NA", "-"} - doubtful_gaps(name, sample)), False)
+    words = dict.fromkeys(sorted({"NA", "-"} - doubtful_gaps(name, _texts(found))), False)
     for each in found:
         words |= {word: is_missing or words.get(word, False) for word, is_missing in each.words.items()}
     return words
@@ -188,8 +196,6 @@ def _spelling(table: Input, name: str, found: list[Found], parent: ColumnContrac
         return Spelling(digits=1)
     files = [(each.where, each.spelled) for each in found if each.spelled is not None]
     role = "id" if [name] == table.key and not table.our_key else "key" if name in table.keys else "code"
-    sample = [text for each in found if each.type == "string" for text in each.sample]
-    has_numerals = 10 * sum(bool(NUMERAL.fullmatch(text)) for text in sample) > len(sample)
-    if role == "code" and (table.is_unused(name) or not (has_numerals or name in table.codes)):
+    if role == "code" and (table.is_unused(name) or not (files or name in table.codes)):
         return None
     return settled_spelling(name, files, role, table.chosen_spelling(name))

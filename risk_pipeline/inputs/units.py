@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.core.keys import map_distinct
-from risk_pipeline.inputs.kinds import Column
+from risk_pipeline.inputs.kinds import Column, sample
 
 SCALE = "scale of "  # begins the names of conventions that hold for one file only
 ENOUGH = 20  # values, whose median then tells their scale
@@ -15,9 +15,7 @@ Sizes = tuple[float, float, float]
 
 def magnitudes(column: Column) -> np.ndarray:
     """The sizes of up to about a thousand values, without zeros, which are the same in any unit."""
-    present = column.drop_null()
-    sample = present.take(np.arange(0, len(present), 1 + len(present) // 1000)).to_numpy(zero_copy_only=False)
-    sizes = np.abs(sample.astype(np.float64))
+    sizes = np.abs(sample(column, 1000).to_numpy(zero_copy_only=False).astype(np.float64))
     return sizes[(sizes > 0) & np.isfinite(sizes)]
 
 
