@@ -90,6 +90,7 @@ class Part(Stored, tag="part"):
     state: Any = None  # anything storable, for later parts and the model
     blocks: list[ReportBlock] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # JSON values, for metrics.json
+    summary: str = ""  # one line for its asset, such as "4 clusters of 7,310 good rows"
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,10 @@ class Fitted(Stored, tag="fitted"):
 
     model: Model
     # For each training row, the probability from a fit that did not see it, or NaN. The pipeline calibrates
-    # the model on these (unless it is a card) and chooses the cut-off on them.
+    # the model on these (unless it is a card) and chooses the cut-off on them. Without them it cross-validates.
     held_out: np.ndarray | None = None
     blocks: list[ReportBlock] = field(default_factory=list)
     figures: dict[str, Any] = field(default_factory=dict)  # JSON values, for metrics.json
     rivals: dict[str, Model] = field(default_factory=dict)  # members and baselines to judge beside it
     rivals_held_out: dict[str, np.ndarray] = field(default_factory=dict)  # like `held_out`, for their cut-offs
+    summary: str = ""  # one line for its asset, after the count of columns

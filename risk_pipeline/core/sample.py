@@ -42,6 +42,7 @@ class Sample:
     group: np.ndarray | None = None  # without time: rows of one code stay on one side of any split
     grade: np.ndarray | None = None  # positions in `grades`
     context: pd.DataFrame | None = None  # never inputs: id, amount, entity keys, protected columns
+    amount: str | None = None  # the name of the workflow's money column
     grades: list[str] = field(default_factory=list)
     special_values: dict[str, list[float]] = field(default_factory=dict)  # by column
     fills: dict[str, float] = field(default_factory=dict)  # the number that an earlier step puts in a column's gaps

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core import plugins
 from risk_pipeline.core.migrations import tag_of_format_1
 from risk_pipeline.errors import UserError
 
@@ -26,13 +27,16 @@ class Stored:
 
     Fields hold JSON scalars, lists, tuples, dicts, bytes, NumPy arrays, data frames or other `Stored`
     objects. The tag and the field names are the stored format, so a class may move or change its name, and a new
-    field needs a default. A subclass states its tag as in `class Card(Model, tag="card")`.
+    field needs a default. A subclass states its tag as in `class Card(Model, tag="card")`. In another package the
+    tag begins with that package's name, as in "acme.rule".
     """
 
     tag: ClassVar[str | None] = None
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
-        cls.tag = tag
+        cls.tag, package = tag, cls.__module__.partition(".")[0]
+        if tag and not package.startswith("risk_pipeline") and not tag.startswith(f"{package}."):
+            raise TypeError(f'the tag of {cls.__qualname__} must begin with its package, as in "{package}.{tag}"')
         if tag and CLASSES.setdefault(tag, cls).__qualname__ != cls.__qualname__:
             raise TypeError(f"{cls.__qualname__} takes the tag '{tag}' of {CLASSES[tag].__qualname__}")
 
@@ -83,7 +87,7 @@ def _flatten(value: Any, archive: zipfile.ZipFile) -> Any:
         case Stored() if value.tag and dataclasses.is_dataclass(value):
             fields = {f.name: _flatten(getattr(value, f.name), archive) for f in dataclasses.fields(value)}
             return {"tag": value.tag, "fields": fields}
-    raise TypeError(f"cannot store a {type(value).__name__}")
+    raise TypeError(f"cannot store a {type(value).__name__}: use plain values, arrays or a dataclass with a tag")
 
 
 def _rebuild(node: Any, archive: zipfile.ZipFile) -> Any:
@@ -111,6 +115,14 @@ def _stored_class(tag: str) -> type:
     """Only the module that declares the tag is imported, since importing every kind of model takes seconds."""
     if tag not in CLASSES and (module := _declared_tags().get(tag)):
         importlib.import_module(module)
+    if tag not in CLASSES and "." in tag:
+        package = tag.partition(".")[0]
+        for group in (plugins.MODELS, plugins.SELECTION):
+            for name, point in plugins.offered(group).items():
+                if point.module.partition(".")[0] == package:
+                    _ = plugins.load(group, name).model_construct().code  # importing it declares its classes
+        if tag not in CLASSES:
+            raise UserError(f"it needs '{tag}' from the package {package}. Install the release that trained it.")
     if tag not in CLASSES:
         raise UserError(f"it names '{tag}', which is not part of a model. Restore it from a backup.")
     return CLASSES[tag]

@@ -15,7 +15,6 @@ from risk_pipeline.models.adaboost_settings import AdaBoost
 from risk_pipeline.models.shared.boosting import Binned
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
-from risk_pipeline.models.shared.tuning import held_out
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 # Small leaves would chase the few rows whose weights have grown large.
@@ -37,7 +36,7 @@ class DiscreteVotes(Model, tag="discrete_votes"):
 
 
 def fit(sample: Sample, settings: AdaBoost, earlier: Mapping[str, Any] | None = None) -> Fitted:
-    return Fitted(train(sample, settings), held_out(sample, settings))
+    return Fitted(train(sample, settings))
 
 
 def train(sample: Sample, settings: AdaBoost) -> Model:

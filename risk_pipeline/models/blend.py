@@ -48,4 +48,5 @@ def fit(sample: Sample, settings: Blend, earlier: Mapping[str, Any]) -> Fitted:
         blended if rows.any() else None,
         [Table("Blend", table, percent=["weight"])],
         {"weights": dict(zip(settings.of, weights.tolist(), strict=True))},
+        summary=", ".join(f"{name} {share:.0%}" for name, share in zip(settings.of, weights, strict=True)),
     )

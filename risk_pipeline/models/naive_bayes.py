@@ -12,7 +12,6 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.models.naive_bayes_settings import NaiveBayes
 from risk_pipeline.models.shared.design import Design
-from risk_pipeline.models.shared.tuning import held_out
 
 LEAST_SMOOTHING = 1e-9  # a column may be constant in one class
 
@@ -44,7 +43,7 @@ class Normals(Model, tag="normals"):
 
 
 def fit(sample: Sample, settings: NaiveBayes, earlier: Mapping[str, Any] | None = None) -> Fitted:
-    return Fitted(train(sample, settings), held_out(sample, settings))
+    return Fitted(train(sample, settings))
 
 
 def train(sample: Sample, settings: NaiveBayes) -> Normals:

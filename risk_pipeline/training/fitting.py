@@ -22,14 +22,16 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.evaluation.cutoff import choose_cutoff
 from risk_pipeline.models.shared.calibration import Calibration
+from risk_pipeline.models.shared.tuning import with_held_out
 from risk_pipeline.scoring.bundle import Bundle, default_bands
+from risk_pipeline.scoring.reasons import usual_values
 from risk_pipeline.store.folder import signature
 from risk_pipeline.training.row_set import RowSet
 from risk_pipeline.training.sampling import Typing, as_sample
 from risk_pipeline.training.split import split
 
 Outcome = TypeVar("Outcome", Selection, Part, Fitted)
-SHARED = ("label", "protected", "weight", "amount", "special_values", "stages", "encode", "seed")
+SHARED = ("label", "protected", "weight", "weight_counts_rows", "amount", "special_values", "stages", "encode", "seed")
 SCORING_ROWS = 200_000
 
 
@@ -73,20 +75,28 @@ class Fitting:
     def part(self, model: str, name: str) -> Part:
         settings = self.workflow.models[model]
 
+        test = split(self.snapshot).test if name in settings.studies() and settings.sees_test_rows(name) else None
+
         def fit_part() -> Part:
             parts = list(settings.parts())
             earlier = self._earlier(model, parts[: parts.index(name)] if name in parts else parts)
             if name not in parts:
                 earlier["model"] = self.fitted(model)
+            if test:
+                rows = as_sample(self.snapshot, test, self.typing)[0]
+                earlier["test"] = replace(rows, X=self.bundle(model).transformed(rows.X))
             return settings.code.fit_part(name, self._input(model)[0], settings, earlier)
 
-        return self._outcome(f"part.{model}.{name}", self._model_signature(model), fit_part)
+        inputs = signature(self._model_signature(model), test and test.signature(self.snapshot))
+        return self._outcome(f"part.{model}.{name}", inputs, fit_part)
 
     def fitted(self, model: str) -> Fitted:
         settings = self.workflow.models[model]
 
         def fit() -> Fitted:
-            return settings.code.fit(self._input(model)[0], settings, self._earlier(model, list(settings.parts())))
+            sample = self._input(model)[0]
+            fitted = settings.code.fit(sample, settings, self._earlier(model, list(settings.parts())))
+            return with_held_out(fitted, sample, settings)
 
         return self._outcome(f"model.{model}", self._model_signature(model), fit)
 
@@ -111,6 +121,8 @@ class Fitting:
         levels = {column: each for column, each in self.typing.types.levels.items() if column in read}
         origins = {column: sample.origins[column] for column in levels}
         bundle = Bundle(Types(levels), origins, self.typing.encodings, transforms, model, None, sample.scale, 0.5, {})
+        if not rival:
+            bundle = replace(bundle, usual=usual_values(sample, model.columns))
         probability = self.held_out(name, rival)
         rows = np.flatnonzero(~np.isnan(probability))
         if 0 < sample.y[rows].sum() < len(rows):

@@ -47,6 +47,8 @@ def as_sample(snapshot: Snapshot, rows: RowSet, typing: Typing | None = None) ->
         special = {name: special for name, origin in origins.items() if origin.kind in ("own", "derived") and special}
     fields: dict[str, Any] = {
         "time": None if rows.time is None else snapshot.clock.local(rows.time),
+        "counts_rows": workflow.weight_counts_rows,
+        "amount": workflow.amount,
         "grades": workflow.label.grades,
         "scale": Scale(**workflow.points.model_dump(exclude={"bands"})),
     }

@@ -30,6 +30,7 @@ QUICK = {
     "reduct": {"generations": 3},
     "search": FEW | {"trials": 2},
     "blend": {"of": ["xgboost", "naive_bayes"]},
+    "sklearn": {"estimator": "sklearn.linear_model.LogisticRegression"},
     "staged_logistic": {"trials": 2},
     "iterative": MEMBERS | {"max_rounds": 2},
     "balanced_vote": {"sets": 2, "members": {"adaboost": {"settings": FEW | {"depth": 2}}, "naive_bayes": {}}},

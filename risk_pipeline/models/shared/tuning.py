@@ -1,13 +1,15 @@
 """Fitting a model of any kind, judging it on rows that it did not see, and grid search."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from risk_pipeline.core.cluster import spread
-from risk_pipeline.core.outcomes import Model
+from risk_pipeline.core.outcomes import Fitted, Model
+from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models.shared.fit_rows import has_both, validation_masks, weighted
@@ -37,6 +39,20 @@ def held_out(sample: Sample, settings: ModelSettings, weight: np.ndarray | None 
             model = trained(weighted(sample, weight * ~mask), settings)
             probability[mask] = model.probability(sample.take(mask).X)
     return probability
+
+
+def with_held_out(fitted: Fitted, sample: Sample, settings: ModelSettings) -> Fitted:
+    """Calibration and the cut-off need held-out predictions, so a model that brings none is cross-validated."""
+
+    def suffice(probability: np.ndarray | None) -> bool:
+        return probability is not None and has_both(sample, ~np.isnan(probability))
+
+    if suffice(fitted.held_out):
+        return fitted
+    if not settings.builds_on() and suffice(found := held_out(sample, settings)):
+        return replace(fitted, held_out=found)
+    text = f"The {settings.kind} model has no held-out rows, so it is not calibrated and its cut-off may be too high."
+    return replace(fitted, blocks=[*fitted.blocks, Note(text, warning=True)])
 
 
 def grid_search(
