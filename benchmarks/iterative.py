@@ -30,7 +30,7 @@ def one_fold(train, test):
     parts = {name: iterative.fit_part(name, train, settings, {}) for name in settings.parts()}
     fitted = iterative.fit(train, settings, parts)
     extras = {"rounds": fitted.figures["rounds_kept"], "seconds": time.perf_counter() - start}
-    models = {"iterative": fitted.model} | {name: fitted.rivals[name] for name in parts}
+    models = {"iterative": fitted.model} | {name: fitted.rivals[name] for name in settings.members}
     return found | {name: auc(test.y, model.probability(test.X)) for name, model in models.items()} | extras
 
 

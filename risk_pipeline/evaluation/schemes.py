@@ -138,7 +138,8 @@ def summary(scheme: str, folds: list[Fold], predictions: list[np.ndarray], y: np
     if looks_ahead:
         text = f"{title}: it trains on labels not known when its test rows happened, so it flatters the model."
         blocks.append(Note(text, warning=True))
-    return Part(blocks=blocks, figures={"look_ahead": looks_ahead, **pooled, "folds": by_fold})
+    line = f"AUC {pooled['auc']:.3f} on {len(tested):,} rows" + ", with look-ahead" * looks_ahead
+    return Part(None, blocks, {"look_ahead": looks_ahead, **pooled, "folds": by_fold}, line)
 
 
 def _figures(y: np.ndarray, probability: np.ndarray, weight: np.ndarray) -> dict[str, float]:

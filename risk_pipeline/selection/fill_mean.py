@@ -25,6 +25,8 @@ class Means(Transform, tag="means"):
 
 def select(sample: Sample, settings: FillMean) -> Selection:
     means = {name: moments(*ordinary(sample, name)[1:])[0] for name in number_columns(sample)}
+    if settings.rounded:
+        means = {name: float(np.round(mean)) for name, mean in means.items()}
     # A mean that float32 holds exactly fills a column of either precision with the same number.
     means = {name: float(np.float32(mean)) for name, mean in means.items() if abs(mean) < 1e38}
     figures = {"filled_with": [means.get(name, np.nan) for name in sample.columns]}

@@ -43,6 +43,7 @@ def select(sample: Sample, settings: Leaks) -> Selection:
         for name in checked
         if name not in accepted and (why := _stands_out(name, found["auc"][checked], settings))
     }
+    suspects.pop(sample.amount or "", None)  # it is known when a payment is made, however well it predicts
     suspects |= giveaways
     figures = {"auc": found["auc"].to_numpy(float), "likely_leak": found.index.isin(list(suspects))}
     blocks: list[ReportBlock] = [_warning(suspects, found["auc"])] if suspects else []

@@ -5,7 +5,9 @@ import numpy as np
 from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.keys import to_frame
 from risk_pipeline.core.outcomes import Part
+from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.row_set import RowSet
@@ -24,7 +26,13 @@ def validated(snapshot: Snapshot, scheme: str) -> Part:
 
     def run() -> Part:
         time = None if rows.time is None else snapshot.clock.local(rows.time)
-        folds = schemes.folds(scheme, workflow.validation, time, rows.y, workflow.gap, rows.group, workflow.seed)
+        try:
+            folds = schemes.folds(scheme, workflow.validation, time, rows.y, workflow.gap, rows.group, workflow.seed)
+        except UserError as error:
+            if not workflow.published:
+                raise
+            # A published method brings its schemes along, and they should not keep a shorter table from running.
+            return Part(None, [Note(str(error), warning=True)], {}, "not run: too few labelled months")
 
         def predicted(fold: schemes.Fold) -> np.ndarray:
             train, test = rows.take(fold.train), rows.take(fold.test)

@@ -1,8 +1,6 @@
 # The winning method of Kaggle's IEEE-CIS competition. Put its four CSV files in data/raw/ieee_cis/ and copy this
 # file to workflows/. A row's aggregates see its client's later rows, so the figures are marked as look-ahead.
-#
-#   risk-pipeline run ieee_cis_competition     the report, with how much of the score survives in production
-#   risk-pipeline refit ieee_cis_competition   learn from all six months, for the submission
+# The report says how much of the score survives in production, and submission.csv learns from all six months.
 recipe: fraud
 published: true
 table: data/raw/ieee_cis/*_transaction.csv
@@ -20,7 +18,8 @@ derive:
   cents: TransactionAmt - floor(TransactionAmt)
   first_day: floor(TransactionDT / 86400 - D1)
   month: date_diff('month', DATE '2017-11-30', DATE '2017-11-30' + CAST(floor(TransactionDT / 86400) AS INTEGER))
-  outsider15: CAST(abs(D1 - D15) > 3 AS INTEGER)
+  # The winners compared D1 with D15 after shifting D15 by the day, and this keeps their form.
+  outsider15: CAST(coalesce(abs(D1 - (D15 - TransactionDT / 86400)) > 3, false) AS INTEGER)
   # An age less the day is a date, which stays the same for a client.
   D4_date: D4 - TransactionDT / 86400
   D10_date: D10 - TransactionDT / 86400

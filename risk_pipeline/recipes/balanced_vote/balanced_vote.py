@@ -1,7 +1,4 @@
-"""The balanced voting ensemble: its parts, and the model made of them.
-
-Scoring needs only `vote.voters`, so this module is free to import what fitting needs.
-"""
+"""The balanced voting ensemble: its parts, and the model made of them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -28,7 +25,9 @@ def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping
         count = settings.sets or balancing.set_count(sample.y, settings.max_sets)
         return balancing.balanced_sets(sample, earlier["clusters"].state, count)
     if name == "draws":
-        return studies.draws(sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0])
+        return studies.draws(
+            sample, settings, earlier["clusters"].state, _gathered(settings, earlier)[0], earlier.get("test")
+        )
     sets = earlier["balanced_sets"].state
     if name == "full_grids":
         return studies.full_grids(sample, settings, sets, _gathered(settings, earlier)[0])
@@ -39,14 +38,15 @@ def fit_part(name: str, sample: Sample, settings: BalancedVote, earlier: Mapping
 
 def fit(sample: Sample, settings: BalancedVote, earlier: Mapping[str, Any]) -> Fitted:
     voters, held_out = _gathered(settings, earlier)
-    models = studies.contenders(voters)
-    predictions = studies.counted(voters, held_out)
+    models = studies.contenders(voters, settings)
+    predictions = studies.counted(voters, held_out, settings)
     table = studies.judged(sample, predictions)
     note = f"On training rows that the fits did not see. {studies.CUT_OFFS}"
     blocks: list[ReportBlock] = [Table("Vote, members and single models", table, note, studies.RATES)]
     rivals: dict[str, Model] = {**models}
     figures = {"held_out": studies.as_figures(table)}
-    return Fitted(models[studies.VOTE], predictions[studies.VOTE], blocks, figures, rivals, predictions)
+    summary = f"a {settings.vote} vote of {len(models[studies.VOTE].voters)} members"
+    return Fitted(models[studies.VOTE], predictions[studies.VOTE], blocks, figures, rivals, predictions, summary)
 
 
 def seats(names: list[str], sets: int) -> dict[str, list[int]]:
@@ -75,7 +75,10 @@ def _voters(sample: Sample, name: str, settings: BalancedVote, sets: np.ndarray,
         tried.append(studies.grid_table(choices, aucs, best, which))
     title = f"Grid search: {name} {'alone' if own_sets == [None] else 'member'}"
     figures = {"chosen": [voter.choice for voter in voters]}
-    return Part({"voters": voters, "held_out": held_out}, [Table(title, pd.concat(tried, ignore_index=True))], figures)
+    table = pd.concat(tried, ignore_index=True)
+    mean_auc = table.loc[table["best"], "held-out AUC"].mean()
+    summary = f"{len(voters)} model{'s' * (len(voters) > 1)}, held-out AUC {mean_auc:.3f}"
+    return Part({"voters": voters, "held_out": held_out}, [Table(title, table)], figures, summary)
 
 
 def _calibrated(voter: Voter, sample: Sample, held_out: np.ndarray) -> Voter:

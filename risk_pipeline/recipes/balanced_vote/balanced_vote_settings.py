@@ -1,7 +1,7 @@
 import itertools
 import math
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, ValidationError, field_validator, model_validator
 
@@ -57,9 +57,10 @@ class Member(Section):
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
-        known = {name: kind for name, kind in kinds(ModelSettings).items() if kind is not BalancedVote}
-        if self.kind not in known:
-            raise ValueError(f"there is no kind of member '{self.kind}'. {suggestion(self.kind, known)}")
+        known = kinds(ModelSettings)
+        if self.kind not in known or self.kind == BalancedVote.kind:
+            offered = set(known) - {BalancedVote.kind}
+            raise ValueError(f"there is no kind of member '{self.kind}'. {suggestion(self.kind, offered)}")
         own = [key for key in known[self.kind].model_fields if key not in ModelSettings.model_fields]
         for key in (*self.settings, *self.grid, *self.full_grid):
             if key not in own:
@@ -104,10 +105,14 @@ class BalancedVote(ModelSettings):
     """How many clusters of good rows to find; by default TwoStep chooses."""
     calibrate_members: bool = True
     """Put the members' probabilities on one scale first, so that an overconfident one gets no extra say."""
+    vote: Literal["soft", "hard"] = "soft"
+    """A `soft` vote is the weighted mean of probabilities. In a `hard` one, each member says good or bad at 0.5."""
     compare: bool = True
     """Also fit each kind of member alone on the unbalanced rows, for the report."""
     draws: int = Field(50, ge=2)
     """How many random 3:1 draws the `draws` study averages."""
+    judge_draws_on: Literal["draw", "test"] = "draw"
+    """Each draw is judged on the quarter of the training rows that it leaves out, or all are on the test rows."""
 
     @field_validator("members", mode="before")
     @classmethod
@@ -135,3 +140,6 @@ class BalancedVote(ModelSettings):
             "draws": f"The vote and its rivals over {self.draws} random 3:1 draws of the training rows.",
             "full_grids": "The held-out AUC of every combination in each member's full grid.",
         }
+
+    def sees_test_rows(self, study: str) -> bool:
+        return study == "draws" and self.judge_draws_on == "test"

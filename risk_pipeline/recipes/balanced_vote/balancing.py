@@ -36,7 +36,8 @@ def clusters(sample: Sample, count: int | None) -> Part:
         Chart("BIC by count of clusters", "line", curve, "clusters", ["BIC"]),
         Chart("Merge distance", "bar", curve, "clusters", ["distance"], note),
     ]
-    return Part(cluster, blocks, {"clusters": len(sizes), "pre_clusters": found.pre_clusters})
+    summary = f"{len(good):,} good rows in {len(sizes)} cluster{'s' * (len(sizes) > 1)}"
+    return Part(cluster, blocks, {"clusters": len(sizes), "pre_clusters": found.pre_clusters}, summary)
 
 
 def _traits(sample: Sample, cluster: np.ndarray) -> list[str]:
@@ -70,7 +71,8 @@ def balanced_sets(sample: Sample, cluster: np.ndarray, count: int) -> Part:
     table = pd.crosstab(sets[good] + 1, cluster[good] + 1).add_prefix("cluster ").rename_axis(index="set", columns=None)
     table = table.assign(**{"good rows": table.sum(axis=1), "bad rows": (~good).sum()}).reset_index()
     note = "Every set holds all the bad rows. Weights even out what difference is left between the classes."
-    return Part(sets, [Table("Balanced sets", table, note)], {"sets": len(table)})
+    summary = f"{len(table)} × about {good.sum() // len(table):,} good rows, each with all {(~good).sum():,} bad"
+    return Part(sets, [Table("Balanced sets", table, note)], {"sets": len(table)}, summary)
 
 
 def set_weights(sample: Sample, sets: np.ndarray, which: int | None) -> np.ndarray:

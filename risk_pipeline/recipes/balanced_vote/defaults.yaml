@@ -21,6 +21,8 @@ published:
   models:
     vote:
       calibrate_members: false
+      vote: hard
+      judge_draws_on: test
       members:
         xgboost:
           settings: {depth: 10, rate: 0.01, trees: 100, row_share: 1, column_share: 1, l2: 1, min_gain: 0}

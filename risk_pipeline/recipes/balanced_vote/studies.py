@@ -27,6 +27,13 @@ CUT_OFFS = (
     "A cut-off of 0.5 flatters balancing, so each model is also shown at the cut-off with the best F1, "
     "chosen for each half of the rows on the other half."
 )
+ON_TRAINING_ROWS = (
+    "No draw touches a test row. Columns, clusters, tuned settings and the members' calibration come "
+    "from all the training rows, so these figures compare the models and do not replace the test."
+)
+ON_TEST_ROWS = (
+    "Every draw learns from training rows and is judged on the same test rows, so ranges show only the draws."
+)
 
 
 def _title(voter: Voter) -> str:
@@ -40,17 +47,16 @@ def _teams(voters: list[Voter]) -> dict[str, list[int]]:
     return teams
 
 
-def contenders(voters: list[Voter]) -> dict[str, Vote]:
+def contenders(voters: list[Voter], settings: BalancedVote) -> dict[str, Vote]:
     """The vote, the members of each name together, and each single model."""
-    return {title: Vote([voters[at] for at in team]) for title, team in _teams(voters).items()}
+    hard = settings.vote == "hard"
+    return {title: Vote([voters[at] for at in team], hard and title == VOTE) for title, team in _teams(voters).items()}
 
 
-def counted(voters: list[Voter], probabilities: list[np.ndarray]) -> dict[str, np.ndarray]:
+def counted(voters: list[Voter], probabilities: list[np.ndarray], settings: BalancedVote) -> dict[str, np.ndarray]:
     """Each contender's probabilities, from those of the voters' models."""
-    votes = contenders(voters)
-    return {
-        title: votes[title].mixture.mixed([probabilities[at] for at in team]) for title, team in _teams(voters).items()
-    }
+    votes = contenders(voters, settings)
+    return {title: votes[title].counted([probabilities[at] for at in team]) for title, team in _teams(voters).items()}
 
 
 def judged(sample: Sample, predictions: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -86,14 +92,19 @@ def grid_table(choices: list[dict[str, Any]], aucs: list[float], best: int, whic
     return table
 
 
-def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: list[Voter]) -> Part:
-    """Each draw deals three quarters of the training rows anew, refits every model and judges on the rest."""
+def draws(
+    sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: list[Voter], test: Sample | None
+) -> Part:
+    """Each draw deals three quarters of the training rows anew and refits every model.
+
+    It is judged on `test`, or without that on its other quarter.
+    """
     count = 1 + max(voter.balanced_set or 0 for voter in voters)
 
     def measured(draw: int) -> pd.DataFrame:
         drawn = replace(sample, seed=sample.seed + draw)
         held = drawn.folds(4) == 0
-        fitting, judging = drawn.take(~held), drawn.take(held)
+        fitting, judging = drawn.take(~held), test or drawn.take(held)
         sets, probabilities = balancing.dealt(cluster[~held], count, drawn.seed), []
         for voter in voters:
             weight = balancing.set_weights(fitting, sets, voter.balanced_set)
@@ -101,7 +112,7 @@ def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: l
                 raise UserError("A draw leaves a balanced set with one class. The study needs more rows.")
             model = trained(weighted(fitting, weight), settings.members[voter.name].with_choice(voter.choice))
             probabilities.append(model.probability(judging.X))
-        return judged(judging, counted(voters, probabilities))
+        return judged(judging, counted(voters, probabilities, settings))
 
     tables = spread(measured, range(1, settings.draws + 1), "Draws")
     by_model = pd.concat(tables).groupby("model", sort=False)
@@ -111,12 +122,10 @@ def draws(sample: Sample, settings: BalancedVote, cluster: np.ndarray, voters: l
     blocks: list[ReportBlock] = [
         Table(f"Means over {settings.draws} random 3:1 draws", means, CUT_OFFS, RATES),
         Chart("AUC over the draws", "intervals", ranges, "model", ["AUC"], "The central 95%.", low="low", high="high"),
-        Note(
-            "No draw touches a test row. Columns, clusters, tuned settings and the members' calibration come "
-            "from all the training rows, so these figures compare the models and do not replace the test."
-        ),
+        Note(ON_TEST_ROWS if test else ON_TRAINING_ROWS),
     ]
-    return Part(None, blocks, {"draws": settings.draws, "means": as_figures(means)})
+    summary = f"mean AUC of the vote {means['AUC'][0]:.3f} over {settings.draws} draws"
+    return Part(None, blocks, {"draws": settings.draws, "means": as_figures(means)}, summary)
 
 
 def full_grids(sample: Sample, settings: BalancedVote, sets: np.ndarray, voters: list[Voter]) -> Part:
@@ -131,4 +140,4 @@ def full_grids(sample: Sample, settings: BalancedVote, sets: np.ndarray, voters:
         table = grid_table(choices, aucs, best, which).sort_values("held-out AUC", ascending=False, kind="stable")
         blocks.append(Table(f"Full grid: {name}", table, f"To use a row, write it under members.{name}.settings."))
         figures[name] = choices[best]
-    return Part(None, blocks, {"best": figures})
+    return Part(None, blocks, {"best": figures}, f"the best settings of {len(figures)} members")

@@ -28,6 +28,7 @@ class Vote(Model, tag="vote"):
     """The weighted mean of the voters' probabilities, which take bad and good rows as equally common."""
 
     voters: list[Voter]
+    hard: bool = False  # each voter gives all of its weight to the class that it finds likelier
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -39,7 +40,14 @@ class Vote(Model, tag="vote"):
         return self.mixture.columns
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
-        return self.mixture.probability(X)
+        return self.counted([voter.model.probability(X) for voter in self.voters])
+
+    def counted(self, probabilities: list[np.ndarray]) -> np.ndarray:
+        """The vote, from the probability that each voter's model gives."""
+        if not self.hard:
+            return self.mixture.mixed(probabilities)
+        says = zip(self.mixture.weights, self.voters, probabilities, strict=True)
+        return np.minimum(sum(weight * (voter.calibration.apply(said) >= 0.5) for weight, voter, said in says), 1.0)
 
     def details(self, X: pd.DataFrame) -> dict[str, Any]:
         return {"vote": self.probability(X)}

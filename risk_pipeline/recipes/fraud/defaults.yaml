@@ -4,7 +4,7 @@ models:
   xgboost: {}
   no_history: {kind: xgboost, history: false}
 model: xgboost
-reasons: {rows: flagged}
+reasons: {rows: flagged, noun: payment}
 
 published:
   history: {whole_table: true, label_windows: []}
@@ -29,4 +29,5 @@ published:
     no_history: {<<: *competition, history: false}
     blend: {of: [xgboost, no_history]}
   model: blend
+  validation: {schemes: [train2_skip2_test2, train4_skip1_test1]}
   client_mean: whole_table

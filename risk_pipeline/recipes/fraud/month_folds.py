@@ -41,4 +41,5 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
         "folds": shown.figures["folds"],
         "trees": list(trees),
     }
-    return Fitted(Mixture.of(list(members), np.ones(len(members))), held_out, [*shown.blocks, note], figures)
+    model = Mixture.of(list(members), np.ones(len(members)))
+    return Fitted(model, held_out, [*shown.blocks, note], figures, summary=f"{len(folds)} folds, {shown.summary}")

@@ -15,5 +15,6 @@ published:
   models:
     iterative:
       caution: 0
+      max_rounds: unlimited
       logistic: {count_bins: false}
       network: {units: [23, 48, 102], penalties: [0], solver: gradient, rate: 0.43, tolerance: 0.001}

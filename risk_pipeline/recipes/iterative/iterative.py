@@ -20,6 +20,7 @@ from risk_pipeline.recipes.iterative.learner import Member
 from risk_pipeline.recipes.iterative.rounds import Rounds, combined, grown, learn_member
 
 FEWEST_ROWS = 10  # of good and of bad, to spare a fifth for judging rounds
+JUDGED = "Judged on a fifth of the training rows that no round saw."
 Row = dict[str, Any]
 
 
@@ -36,11 +37,14 @@ def _measures(shares: np.ndarray, sample: Sample) -> dict[str, float]:
 def _rows(rounds: Rounds, members: dict[str, Member], outputs: dict[str, np.ndarray], sample: Sample) -> list[Row]:
     last, rows = rounds.rounds[-1], []
     for name, shares in (outputs | {"combination": combined(last, outputs)}).items():
-        figures = members[name].figures if name in members else {}
-        size = ", ".join(f"{key} {round(value, 3):g}" for key, value in figures.items() if not isinstance(value, list))
         row = {"round": len(rounds.rounds), "member": name, "weight": last.weights.get(name, 1.0)}
-        rows.append(row | _measures(shares, sample) | {"size": size.replace("_", " ")})
+        rows.append(row | _measures(shares, sample) | {"size": _size(members[name]) if name in members else ""})
     return rows
+
+
+def _size(member: Member) -> str:
+    figures = {key.replace("_", " "): value for key, value in member.figures.items() if not isinstance(value, list)}
+    return ", ".join(f"{key} {round(value, 3):g}" for key, value in figures.items())
 
 
 def _gains(before: np.ndarray, after: np.ndarray, sample: Sample, caution: float) -> bool:
@@ -60,9 +64,10 @@ def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
         return 1, []
     held = sample.held_out()
     train, judged = sample.take(~held), sample.take(held)
-    first = {name: learn_member(name, train, settings) for name in settings.parts()}
+    first: dict[str, Member] = {name: learn_member(name, train, settings) for name in settings.members}
     rows, before = [], None
-    for count, (rounds, members) in enumerate(itertools.islice(grown(train, settings, first), settings.max_rounds)):
+    most = None if settings.max_rounds == "unlimited" else settings.max_rounds
+    for count, (rounds, members) in enumerate(itertools.islice(grown(train, settings, first), most)):
         outputs = rounds.outputs(judged.X)
         rows += _rows(rounds, members, outputs, judged)
         log.info("Round %d: squared error %.4f", count + 1, rows[-1]["squared error"])
@@ -70,18 +75,34 @@ def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
         if before is not None and not _gains(before, after, judged, settings.caution):
             return count, rows
         before = after
-    return settings.max_rounds, rows
+    return count + 1, rows
 
 
 def fit_part(name: str, sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Part:
+    if name == "rounds":
+        return _rounds_part(*count_rounds(sample, settings))
     member = learn_member(name, sample, settings)
     figures = member.figures | _measures(member.held_out, sample)
-    return Part(replace(member, blocks=[]), member.blocks, figures)
+    summary = f"out-of-fold AUC {figures['AUC']:.3f}, accuracy {figures['accuracy']:.1%}"
+    return Part(replace(member, blocks=[]), member.blocks, figures, ", ".join(filter(None, [summary, _size(member)])))
+
+
+def _rounds_part(count: int, tried: list[Row]) -> Part:
+    figures = {"rounds_kept": count, "rounds": tried}
+    if not tried:
+        return Part(count, [], figures, "1 round, and no other tried")
+    table = pd.DataFrame(tried)
+    weights = table[table["member"] != "combination"]
+    blocks: list[ReportBlock] = [
+        Table("Rounds and members", table, f"{JUDGED} Round {count} is kept.", ["accuracy"]),
+        Chart("Weights by round", "line", weights, "round", ["weight"], series="member"),
+    ]
+    return Part(count, blocks, figures, f"round {count} of {table['round'].max()} is kept")
 
 
 def fit(sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Fitted:
-    first: dict[str, Member] = {name: earlier[name].state for name in settings.parts()}
-    count, tried = count_rounds(sample, settings)
+    first: dict[str, Member] = {name: earlier[name].state for name in settings.members}
+    count: int = earlier["rounds"].state
     rounds, members = next(itertools.islice(grown(sample, settings, first), count - 1, None))
     outputs, last = {name: member.held_out for name, member in members.items()}, rounds.rounds[-1]
     model = Graded.of(rounds, sample)
@@ -92,20 +113,20 @@ def fit(sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Fitted:
         unseen["first_round"] = combined(rounds.rounds[0], unseen)
     rivals_held_out = {name: bad_share(shares, model.bad) for name, shares in unseen.items()}
     model = model.with_factors(sample)
-    figures = {"rounds_kept": count, "weights": last.weights, "rounds": tried}
-    blocks = _blocks(tried, _rows(rounds, members, outputs, sample), model)
-    return Fitted(model, bad_share(combined(last, outputs), model.bad), blocks, figures, rivals, rivals_held_out)
+    figures = earlier["rounds"].figures | {"weights": last.weights}
+    blocks = _blocks(_rows(rounds, members, outputs, sample), model)
+    summary = ", ".join(f"{name} {weight:.0%}" for name, weight in last.weights.items() if weight >= 0.005)
+    held_out = bad_share(combined(last, outputs), model.bad)
+    return Fitted(model, held_out, blocks, figures, rivals, rivals_held_out, summary)
 
 
-def _blocks(tried: list[Row], kept: list[Row], model: Graded) -> list[ReportBlock]:
-    judged = f"Judged on a fifth of the training rows that no round saw. Round {kept[0]['round']} is kept."
+def _blocks(kept: list[Row], model: Graded) -> list[ReportBlock]:
     members = pd.DataFrame(kept)
     weights = members[:-1].sort_values("weight", ascending=False)[["member", "weight"]]
     moved = "probability moved"
     factors = pd.DataFrame(model.factors.items(), columns=["column", moved]).nlargest(20, moved)
     shuffled = "How much probability moves between the classes when a column's values are shuffled."
     return [
-        *([Table("Rounds and members", pd.DataFrame(tried), judged, ["accuracy"])] if tried else []),
         Table("The combination that scores", members, "Out of fold, on all training rows.", ["accuracy"]),
         Chart("Weights of the members", "ranking", weights, "member", ["weight"]),
         Chart("Factors that matter", "ranking", factors, "column", [moved], shuffled, percent=[moved]),

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from risk_pipeline.recipes.iterative.bagged_trees_settings import BaggedOptions, BaggedTrees
 from risk_pipeline.recipes.iterative.boosted_trees_settings import BoostedOptions, BoostedTrees
@@ -28,8 +28,8 @@ class Iterative(ModelSettings):
     kind = "iterative"
     members: list[MemberName] = Field(["logistic", "bagged", "boosted", "clusters", "network"], min_length=1)
     """The members to combine."""
-    max_rounds: int = Field(3, ge=1, le=20)
-    """The most rounds."""
+    max_rounds: PositiveInt | Literal["unlimited"] = 3
+    """The most rounds. The loop ends earlier, at the first round that does not gain."""
     caution: NonNegativeFloat = 2.0
     """A round is kept when it lowers the squared error by more than this many standard errors."""
     judging_rows: int = Field(20_000, ge=100)
@@ -46,4 +46,5 @@ class Iterative(ModelSettings):
     """The back-propagation network."""
 
     def parts(self) -> dict[str, str]:
-        return {name: str(MEMBERS[name].__doc__) for name in self.members}
+        members = {name: str(MEMBERS[name].__doc__) for name in self.members}
+        return members | {"rounds": "Each round's members, weights and errors, and the number of rounds to keep."}

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from risk_pipeline.core.cluster import spread
 from risk_pipeline.core.compiled import CORES, in_threads
-from risk_pipeline.core.outcomes import Fitted, Part
+from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
@@ -74,18 +74,29 @@ def fit_part(name: str, sample: Sample, settings: StagedLogistic, earlier: dict[
     trials = Trials.of(sample, settings)
     if not number:
         stage = _run(trials, [], None)
-        return Part(stage, figures={"trials": trials.count, "kept": True, **_means(stage)})
+        return Part(stage, [], {"trials": trials.count, "kept": True, **_means(stage)}, _summary(stage))
     before: Stage = earlier[f"stage_{number - 1}"].state
     has_any, notes = _on_offer(number, sample, settings)
     if not has_any:
-        return Part(before, [*notes, Note(f"Stage {number} has nothing to add to these columns.")], {"kept": False})
+        notes.append(Note(f"Stage {number} has nothing to add to these columns."))
+        return Part(before, notes, {"kept": False}, "nothing to add")
     stage = _run(trials, [*before.kept, number], before)
     changes = stage.measures - before.measures
     gains = {key: paired_gain(sign * changes[key], changes[f"{key} noise"]) for key, sign in GAINS.items()}
     evidence = {"gained": gains["log loss"].value, "significant": gains["log loss"].low, "all": 1}[settings.keep]
     kept = bool(evidence > LEAST_GAIN)
-    figures = {"trials": trials.count, "kept": kept, **_means(stage), "over_stage": max(before.kept, default=0)}
-    return Part(stage if kept else before, notes, figures | {"gain": {key: g._asdict() for key, g in gains.items()}})
+    figures: dict[str, Any] = {
+        "trials": trials.count,
+        "kept": kept,
+        **_means(stage),
+        "over_stage": max(before.kept, default=0),
+    }
+    figures["gain"] = {key: gain._asdict() for key, gain in gains.items()}
+    return Part(stage if kept else before, notes, figures, f"{'kept' if kept else 'not kept'}: {_summary(stage)}")
+
+
+def _summary(stage: Stage) -> str:
+    return "mean AUC {AUC:.3f} and F1 {F1:.3f} in {count} trials".format(count=len(stage.measures), **_means(stage))
 
 
 def _means(stage: Stage) -> dict[str, float]:
@@ -119,7 +130,8 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
         "bad_weight": balance.bad_weight,
     }
     blocks = [*_stage_blocks(parts, settings, balance), *_weight_blocks(model, last)]
-    return Fitted(model, held_out, blocks, figures, {"stage_0": fitted(sample, [], {})} if last.kept else {})
+    rivals: dict[str, Model] = {"stage_0": fitted(sample, [], {})} if last.kept else {}
+    return Fitted(model, held_out, blocks, figures, rivals, summary=f"stages {', '.join(map(str, [0, *last.kept]))}")
 
 
 def _stage_blocks(parts: list[Part], settings: StagedLogistic, balance: fitting.Balance) -> list[ReportBlock]:

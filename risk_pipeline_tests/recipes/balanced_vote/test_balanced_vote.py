@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,6 +136,16 @@ def test_the_studies(loans, vote):
     for name, means in draws.figures["means"].items():
         assert means["AUC"] == pytest.approx(fitted.figures["held_out"][name]["AUC"], abs=0.05)
     assert grids.figures["best"]["xgboost"] == {"depth": 2, "trees": 15}
+
+
+def test_a_hard_vote_counts_heads_and_its_draws_can_share_one_test(loans, vote):
+    hard = QUICK.model_copy(update={"vote": "hard"})
+    model = balanced_vote.fit(loans[0], hard, vote[1]).model
+    heads = [v.weight * (v.calibration.apply(v.model.probability(loans[1].X)) >= 0.5) for v in model.voters]
+    np.testing.assert_allclose(model.probability(loans[1].X), sum(heads) / sum(v.weight for v in model.voters))
+    reversed_test = replace(loans[1], y=1 - loans[1].y)
+    draws = balanced_vote.fit_part("draws", loans[0], hard, vote[1] | {"test": reversed_test})
+    assert draws.figures["means"]["uncalibrated vote"]["AUC"] < 0.4
 
 
 def test_published_settings_replace_the_grids():

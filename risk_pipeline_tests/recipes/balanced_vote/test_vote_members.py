@@ -11,6 +11,7 @@ from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.models import adaboost, naive_bayes
 from risk_pipeline.models.adaboost_settings import AdaBoost
 from risk_pipeline.models.naive_bayes_settings import NaiveBayes
+from risk_pipeline.models.shared.tuning import with_held_out
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 
@@ -61,6 +62,6 @@ def test_a_row_scores_the_same_alone_and_after_a_reload(sample, module, settings
     )
     messy = Sample.of(frame, sample.y)
     fitted = module.fit(messy, settings, {})
-    assert np.isfinite(fitted.held_out).all()
+    assert np.isfinite(with_held_out(fitted, sample, settings).held_out).all()
     alone = loads(dumps(fitted.model)).probability(messy.X.iloc[[7], ::-1])
     assert alone == fitted.model.probability(messy.X)[7]

@@ -66,7 +66,7 @@ def test_all_grades_are_learned_and_agree_with_the_probability(trained):
 
 def test_weights_match_a_general_optimiser(trained):
     sample, parts, fitted = trained
-    outputs = np.array([part.state.held_out for part in parts.values()])
+    outputs = np.array([part.state.held_out for name, part in parts.items() if name != "rounds"])
 
     def error(weights):
         return learner.squared_error(np.tensordot(weights, outputs, 1), sample)
@@ -78,7 +78,7 @@ def test_weights_match_a_general_optimiser(trained):
 
 def test_two_rounds_score_a_row_the_same_alone_and_after_a_reload(trained):
     sample, parts, _ = trained
-    first = {name: part.state for name, part in parts.items()}
+    first = {name: part.state for name, part in parts.items() if name != "rounds"}
     two, _ = next(itertools.islice(rounds.grown(sample, QUICK, first), 1, None))
     assert {"(cluster)", "(logistic output 1)"} <= set(two.rounds[1].learners["network"].design.columns)
     assert "logistic" not in two.rounds[1].learners
@@ -218,5 +218,5 @@ def test_past_the_limit_only_the_largest_factors_are_tried_as_reasons(trained, m
     sample, _, fitted = trained
     model = replace(fitted.model, factors={"x": 0.2, "noise": 0.1, "kind": 0.3})
     every = model.contributions(sample.X[:20])
-    monkeypatch.setattr("risk_pipeline.recipes.iterative.graded.MOST_REASONS", 2)
+    monkeypatch.setattr("risk_pipeline.models.shared.what_if.MOST_REASONS", 2)
     assert every[:, 1].any() and np.array_equal(model.contributions(sample.X[:20]), every * [1, 0, 1])
