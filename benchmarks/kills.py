@@ -58,7 +58,7 @@ def snapshot(project: Path) -> dict[str, int]:
 def kill_often(kills: int, folder: Path) -> int:
     """Returns the number of looks that the reader took."""
     rows, project = next(iter(generate(ROWS).values())), new_project(folder / "project")
-    editions, wholes = [rows, rows.assign(TX_AMOUNT=(rows["TX_AMOUNT"] * 1.05).round(2))], []
+    editions, wholes = [rows, rows.assign(TX_AMOUNT=(rows["TX_AMOUNT"] + (rows.index % 10 == 0)).round(2))], []
     for edition in editions:
         deliver(project, edition)
         command(project, "rescore" if wholes else "run", "pay")

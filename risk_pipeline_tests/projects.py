@@ -8,6 +8,7 @@ import yaml
 
 from risk_pipeline.api import Scorer
 from risk_pipeline.dataset.snapshot import Workspace
+from risk_pipeline.pipeline.accepting import Accepted
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.night import note_finished, stale_months
 from risk_pipeline.pipeline.node import Request
@@ -100,7 +101,8 @@ class Project:
     def workspace(self):
         return Workspace.at(self.folder, "pay", load(self.folder / "workflows" / "pay.yaml"))
 
-    def _make(self, run, months, wanted, **options):
+    def _make(self, run, months, wanted, accept=False, **options):
+        run.accepted = Accepted(accept)
         self.results = {}
         for node in filter(wanted, graph(run.workspace.workflow)):
             self.results[node.name] = node.make(

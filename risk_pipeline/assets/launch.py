@@ -6,7 +6,7 @@ import dagster as dg
 from dagster._core.instance import InstanceRef
 
 from risk_pipeline.assets.jobs import range_tags, workflow_definitions
-from risk_pipeline.assets.nodes import ACCEPT, ONLY_STALE, dagster_name, run_key
+from risk_pipeline.assets.nodes import ONLY_STALE, dagster_name, run_key
 from risk_pipeline.pipeline.run import Run
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -23,7 +23,6 @@ def materialize(
     months: list[str],
     assets: list[str] | None = None,
     only_stale: bool = True,
-    accept: bool = False,
 ) -> None:
     """Run a job, or just these assets. Raises what stopped the run."""
     name = dagster_name(run.workspace.name)
@@ -33,7 +32,7 @@ def materialize(
         runnable = dg.Definitions.merge(definitions, dg.Definitions(jobs=[dg.define_asset_job(f"{name}_{job}", keys)]))
     else:
         runnable = definitions
-    tags = range_tags(run.workspace, months) | {ONLY_STALE: str(only_stale).lower(), ACCEPT: str(accept).lower()}
+    tags = range_tags(run.workspace, months) | {ONLY_STALE: str(only_stale).lower()}
     settings = InstanceRef.from_dir(str(home), overrides=OWN_TERMINAL)
     with dg.DagsterInstance.from_ref(settings) as instance:
         result = runnable.resolve_job_def(f"{name}_{job}").execute_in_process(

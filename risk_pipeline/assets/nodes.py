@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -63,7 +64,8 @@ def asset(
         run: Run = getattr(context.resources, run_key(workflow))
         months = list(context.partition_keys) if node.monthly else run.workspace.months
         only_stale, accept = (context.run.tags.get(tag) == "true" for tag in (ONLY_STALE, ACCEPT))
-        request = Request(run, months, only_stale, context.job_name == f"{group}_rescore", accept)
+        run.accepted = replace(run.accepted, shown=run.accepted.shown or accept)
+        request = Request(run, months, only_stale, context.job_name == f"{group}_rescore")
         try:
             with _logging_to(context):
                 result = _made(node, request)

@@ -9,6 +9,7 @@ main = Commands(
         setting_up.init,
         running.run,
         running.rescore,
+        running.plan,
         scoring.score,
         setting_up.ui,
         serving.serve,

@@ -1,34 +1,62 @@
 """The commands about what a store holds: erase and keys."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from risk_pipeline.cli.common import dagster_home, open_workspace, shown_run
+from risk_pipeline.errors import UserError
+
+if TYPE_CHECKING:
+    from risk_pipeline.dataset.snapshot import Workspace
 
 
 @click.command()
 @click.argument("name")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def erase(name: str, file: Path) -> None:
-    """Remove people from the store, the log and published tables, now and from later inputs.
+    """Remove people from the project's stores, logs and published tables, now and from later inputs.
 
-    FILE lists them, under a header that names the columns that identify a person.
+    FILE lists them, under a header that names the columns of workflow NAME that identify a person.
     """
     workspace = open_workspace(name)
-    from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline import erasure
-    from risk_pipeline.scoring import versions
 
-    versions.chosen(workspace)
+    people, erased = erasure.listed_people(workspace, file), workspace.staging.erased
+    entry = erased.entry(people, are_ids=people.column_names == workspace.workflow.id)
+    found = {each: erasure.find(each, entry) for each in erasure.stores_of_project(workspace)}
+    if not any(each.rows + each.others for each in found.values()) and not erased.mask(people).any():
+        raise UserError(f"Nobody in {file} is in the store, so nothing was erased. Check the column and the values.")
+    erased.add([entry])
+    left: list[str] = []
+    for each, held in found.items():
+        _purge(each, rescore=bool(held.rows + held.others) or each is workspace)
+        console.print(f"  {held.rows:,} rows were erased.")
+        if numbers := erasure.versions_that_hold(each, held.texts):
+            console.print(
+                f"  ! Version {', '.join(map(str, numbers))} of {each.name} holds a name or other text of theirs. Put "
+                f"that column under `ignore`, train again, and delete the version's folder in {each.store / 'models'}.",
+                style="yellow",
+            )
+        left += erasure.leftovers(replace(each), held.texts)
+    if left:
+        raise UserError(f"A search still finds them in: {', '.join(left)}. Delete that, and run this again.")
+    console.print("  A search of the store finds no row of theirs. Your input files and backups are unchanged.")
+
+
+def _purge(workspace: "Workspace", rescore: bool) -> None:
+    """Opening a run purges the store. Other rows' history is then made again, from the inputs as last accepted."""
+    from risk_pipeline.assets.launch import materialize
+    from risk_pipeline.scoring import versions
+    from risk_pipeline.workflow.load import workflow_files
+
     with shown_run(workspace) as run:
-        versions.champion(run.snapshot.views)
-        count = erasure.erase(run, file)
-        materialize(run, dagster_home(), "rescore", workspace.months)
-    console.print(
-        f"  {count:,} rows were erased. Your input files, and models that were trained on them, are unchanged."
-    )
+        if rescore and workspace.name in workflow_files(workspace.project) and versions.incumbent(workspace):
+            run.has_read_inputs = True
+            materialize(run, dagster_home(), "rescore", workspace.months)
 
 
 @click.command()

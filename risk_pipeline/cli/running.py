@@ -1,7 +1,9 @@
 """The commands that write to a store: run, rescore and refit."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,14 +16,23 @@ if TYPE_CHECKING:
     from risk_pipeline.dataset.snapshot import Workspace
     from risk_pipeline.pipeline.run import Run
 
-accept_option = click.option("--accept", is_flag=True, help="Take the inputs even if rows or columns were lost.")
+
+def accept_options(command: Callable[..., None]) -> Callable[..., None]:
+    one = click.option("--accept-change", multiple=True, metavar="NAME", help="Accept one change, as `plan` names it.")
+    return click.option("--accept", is_flag=True, help="Accept the changes that stopped the last run.")(one(command))
+
+
+def _accept(run: "Run", accept: bool, accept_change: tuple[str, ...]) -> None:
+    from risk_pipeline.pipeline.accepting import Accepted
+
+    run.accepted = Accepted(accept, accept_change)
 
 
 @click.command()
 @click.argument("names", nargs=-1)
 @click.option("--only", "assets", multiple=True, metavar="ASSET", help="Make just this asset, such as a slow study.")
-@accept_option
-def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
+@accept_options
+def run(names: tuple[str, ...], assets: tuple[str, ...], **accepted: Any) -> None:
     """Train and score: materialize the whole graph of these workflows, or of all."""
     chosen = workflows(names)
     if any(workflow.entities for workflow in chosen.values()):
@@ -32,7 +43,8 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
     for name, workflow in chosen.items():
         try:
             with shown_run(Workspace.at(Path.cwd(), name, workflow)) as run:
-                _run_only(run, list(assets), accept) if assets else _run_all(run, accept)
+                _accept(run, **accepted)
+                _run_only(run, list(assets)) if assets else _run_all(run)
         except UserError as error:
             failures.append(error if isinstance(error, HeldBack) else UserError(f"workflows/{name}.yaml: {error}"))
     if failures:
@@ -40,18 +52,18 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], accept: bool) -> None:
         raise kind("\n".join(map(str, failures)))
 
 
-def _run_all(run: "Run", accept: bool) -> None:
+def _run_all(run: "Run") -> None:
     from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import print_results
     from risk_pipeline.store.folder import read_record
 
-    materialize(run, dagster_home(), "train_and_score", run.workspace.months, accept=accept)
+    materialize(run, dagster_home(), "train_and_score", run.workspace.months)
     print_results(run.workspace.store.root, read_record(run.workspace.store / "metrics.json"))
     if run.held_back:
         raise run.held_back
 
 
-def _run_only(run: "Run", assets: list[str], accept: bool) -> None:
+def _run_only(run: "Run", assets: list[str]) -> None:
     from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline.graph import graph
@@ -61,18 +73,18 @@ def _run_only(run: "Run", assets: list[str], accept: bool) -> None:
     for name in assets:
         if name not in nodes:
             raise UserError(f"--only: there is no asset '{name}'. {suggestion(name, nodes)}")
-    materialize(run, dagster_home(), "some_assets", workspace.months, assets, accept=accept)
+    materialize(run, dagster_home(), "some_assets", workspace.months, assets)
     for name in assets:
         if nodes[name].runs == "on request":
-            console.print(f"  The results are in data/store/{workspace.name}/studies/{name}.html")
+            console.print(f"  The results are in {os.path.relpath(workspace.store / 'studies' / name)}.html")
 
 
 @click.command()
 @click.argument("name")
 @click.option("--months", metavar="A..B", help="Make these months again, changed or not.")
 @click.option("--decide-again", is_flag=True, help="Apply today's policy to rows that already have a decision.")
-@accept_option
-def rescore(name: str, months: str | None, decide_again: bool, accept: bool) -> None:
+@accept_options
+def rescore(name: str, months: str | None, decide_again: bool, **accepted: Any) -> None:
     """The nightly job: rows, features and scores of the months that changed. It never trains."""
     workspace = open_workspace(name)
     from risk_pipeline.cli.display import console
@@ -82,13 +94,36 @@ def rescore(name: str, months: str | None, decide_again: bool, accept: bool) -> 
     asked = _months(workspace, months) if months else workspace.months * decide_again
     versions.chosen(workspace)
     with shown_run(workspace) as run:
-        if not (chosen := asked or (workspace.months if accept else stale_months(run))):
+        _accept(run, **accepted)
+        if not (chosen := asked or stale_months(run)):
             console.print("  No input has changed, so there is nothing to do.")
             return
         from risk_pipeline.assets.launch import materialize
 
         run.decide_again = decide_again
-        materialize(run, dagster_home(), "rescore", chosen, only_stale=not asked, accept=accept)
+        materialize(run, dagster_home(), "rescore", chosen, only_stale=not asked)
+
+
+@click.command()
+@click.argument("name")
+def plan(name: str) -> None:
+    """Say what the next `rescore` would change, and why. It changes nothing."""
+    workspace = open_workspace(name)
+    from risk_pipeline.cli.display import console, print_table, progress
+    from risk_pipeline.pipeline.rehearsal import rehearse
+
+    with progress(workspace.name):
+        found = rehearse(workspace)
+    if len(table := found.table):
+        print_table(list(table), ([*line[:2], *(f"{count:,}" for count in line[2:])] for line in table.values))
+    else:
+        console.print("  No score or decision would change.")
+    if found.stops:
+        console.print("\n  The night would stop, and leave the last results in place:")
+        for change, text in found.changes.items():
+            console.print(f"  - {text} [{change}]")
+        options = "".join(f" --accept-change {change}" for change in found.changes)
+        console.print(f"  If this is meant: risk-pipeline rescore {workspace.name}{options}")
 
 
 def _months(workspace: "Workspace", text: str) -> list[str]:
@@ -110,11 +145,12 @@ def _months(workspace: "Workspace", text: str) -> list[str]:
 
 @click.command()
 @click.argument("name")
-@accept_option
-def retrain(name: str, accept: bool) -> None:
+@accept_options
+def retrain(name: str, **accepted: Any) -> None:
     """Train on the latest rows whose labels are known, test, and score with the new version if it passes the gate."""
     with shown_run(open_workspace(name), retraining=True) as run:
-        _run_all(run, accept)
+        _accept(run, **accepted)
+        _run_all(run)
 
 
 @click.command()

@@ -1,7 +1,9 @@
 """All that is known of earlier stored formats. Files are converted as they are read, and never rewritten."""
 
 import copy
+import json
 import re
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -35,3 +37,18 @@ def with_decisions(entries: pa.Table) -> pa.Table:
         return entries
     decision = pc.if_else(entries["flagged"], "review", "approve")
     return entries.append_column("decision", decision).append_column("rule", pa.nulls(len(entries), pa.string()))
+
+
+def erased_entries(record: dict[str, Any], store: Path) -> list[dict[str, Any]]:
+    """Format 1 kept plain hashes in each store, of people's keys and of their rows' ids alike."""
+    if "keys" not in record:
+        return record.get("entries", [])
+    settings = [json.loads(path.read_bytes())["settings"] for path in store.glob("models/*/record.json")]
+    ids, names = [each["id"] for each in settings], [store.name]
+    names += [each["name"] for each in json.loads((store / "sources/manifest.json").read_bytes())["tables"].values()][
+        :1
+    ]
+    return [
+        {"columns": columns, "hashes": hashes, "ids_of": names * (columns in ids), "as_spelled": True}
+        for columns, hashes in record["keys"]
+    ]

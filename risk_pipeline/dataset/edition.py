@@ -9,6 +9,11 @@ from risk_pipeline.store.folder import Store, read_record
 class Edition(BaseModel):
     file: Manifest = Manifest()
     versions: dict[int, Manifest] = {}  # only those that read the inputs otherwise than the file does
+    code: str = ""  # a digest of the code that read them
+    read_at: str | None = None  # in UTC; no row is later than this, whatever it says
+    retention: str | None = None
+    kept_from: str | None = None  # the first month that retention leaves
+    deliveries: list[tuple[str, str]] = []  # lately: when newer rows came, and the newest of them
 
     @property
     def manifests(self) -> list[Manifest]:

@@ -1,37 +1,71 @@
 """Telling a bad night from a normal one, by comparing the inputs with those last accepted."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from risk_pipeline.core.keys import among, row_hashes, shown
+from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
 from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.features.labels import meanings
 from risk_pipeline.inputs.input_tables import Input
-from risk_pipeline.inputs.manifest import MAIN, StagedTable
-from risk_pipeline.names import fold
-from risk_pipeline.workflow.sections.label import Label
+from risk_pipeline.inputs.manifest import MAIN, Manifest, StagedTable
+from risk_pipeline.names import TIME, fold
 
 FEWEST_ROWS = 30  # fewer new rows say too little about a column
+FEW_LOST, MANY_LOST = 5, 0.01  # so many rows, or this share, may leave a joined table as a correction
 CHANCE = 1e-9
 UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinary drift
 
 
-def faults(snapshot: Snapshot, table: Input, old: StagedTable) -> Iterator[str]:
-    """What looks broken in the snapshot's edition of a table, against the old one."""
-    new = snapshot.manifest.tables[table.role]
-    if not old.months or old.origin != new.origin or old == new:
-        return
+def input_faults(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
+    """What looks broken in the snapshot's tables, against what they held before."""
+    for role, table in snapshot.inputs.items():
+        old, new = before.tables.get(role), snapshot.manifest.tables[role]
+        # After an edit a join's number may stand for another table. The rows that a version is fed tell then.
+        if old and old.months and old != new and (role == MAIN or old.origin == new.origin):
+            yield from _faults(snapshot, table, old, new)
+
+
+def unscored_delivery(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
+    """New rows that lie outside `months`. One stray row is only counted."""
+    old, new = before.main, snapshot.manifest.main
+    first, last = snapshot.history_months[0], snapshot.months[-1]
+    more = {month: new.rows(month) - old.rows(month) for month in new.months if new.rows(month) > old.rows(month)}
+    outside = {month: rows for month, rows in more.items() if not first <= month <= last}
+    if (rows := sum(outside.values())) >= FEWEST_ROWS or rows > max(1, sum(more.values()) / 2):
+        files = _files(new, old, outside)
+        remedy = f"write `months: {first}..` to score up to today" if min(outside) > last else "check their dates"
+        dates = ", ".join(list(outside)[:3])
+        yield f"{rows:,} new rows{files} are dated {dates}, outside `months`, and would get no score: {remedy}"
+
+
+def _files(one: StagedTable, other: StagedTable, months: Collection[str]) -> str:
+    """The files of one edition whose rows in these months differ in the other, to follow a count of rows."""
+
+    def held(table: StagedTable) -> set[tuple[str, str]]:
+        return {
+            (piece.name, copy.digest)
+            for piece in table.pieces
+            for month, copy in piece.copies.items()
+            if month in months
+        }
+
+    names = sorted({name for name, _ in held(one) - held(other)})
+    return f" in {', '.join(names[:3])}{', …' * (len(names) > 3)}" if names else ""
+
+
+def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable) -> Iterator[str]:
     watched = _watched(snapshot, old, new)
     lost = dict(_lost_columns(old, new, watched))
     yield from (f"{piece} has lost the column '{column}'" for column, piece in lost.items())
-    if (old.reading, old.erased) != (new.reading, new.erased) or not snapshot.staging.has(old):
-        return
     for reason in ("no time", "no id"):
         if (more := new.set_aside[reason] - old.set_aside[reason]) >= max(FEWEST_ROWS, _kept(new) - _kept(old)):
             yield f"{more:,} new rows of {new.name} have {reason}"
-    yield from _changed_rows(snapshot, table, old, new, watched - lost.keys())
+    is_same_kind = old.timing == new.timing or old.reading == new.reading
+    if is_same_kind and snapshot.staging.has(old) and all(old.types.get(name) == new.types[name] for name in table.key):
+        yield from _changed_rows(snapshot, table, old, new, watched - lost.keys())
+    elif _kept(new) < _kept(old):
+        yield f"{new.name} has {_kept(new):,} rows where it had {_kept(old):,}"
 
 
 def _kept(table: StagedTable) -> int:
@@ -49,7 +83,7 @@ def _watched(snapshot: Snapshot, old: StagedTable, new: StagedTable) -> set[str]
 
 
 def _lost_columns(old: StagedTable, new: StagedTable, watched: set[str]) -> Iterator[tuple[str, str]]:
-    before = {piece.name: set(piece.types) for piece in old.pieces}
+    before = {piece.name: set(piece.types) for piece in old.pieces if piece.copies}
     everywhere = set.intersection(*before.values())
     for piece in new.pieces:
         present = set(map(fold, piece.types))
@@ -61,52 +95,68 @@ def _lost_columns(old: StagedTable, new: StagedTable, watched: set[str]) -> Iter
 def _changed_rows(
     snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable, watched: set[str]
 ) -> Iterator[str]:
-    types = {column: name for column, name in new.types.items() if column in old.types}
-    key, label = table.key, snapshot.workflow.label
-    columns = sorted((types.keys() & watched) - {*key, table.time})
+    types = {
+        name: kind
+        for name, kind in new.types.items()
+        if name in old.types and new.contract.keeps_meaning(name, old.contract)
+    }
+    types |= {name: new.types[name] for name in (*table.key, TIME) if name in new.types}
+    key, columns = table.key, sorted((types.keys() & watched) - {*table.key, table.time})
+
+    if old.contract.basis not in ("", new.contract.basis):
+        columns = []  # an edit has changed how values are read, which moves no version that was trained before
 
     def read(edition: StagedTable, month: str) -> pa.Table:
         return snapshot.staging.read(edition, month, table.clock.zone, types=types)
 
-    gone, arrived = [], []
-    for month in sorted(month for month in {*old.months, *new.months} if old.digests(month) != new.digests(month)):
+    kept_from = snapshot.views.edition.kept_from or ""
+    months = sorted(m for m in {*old.months, *new.months} if m >= kept_from and old.digests(m) != new.digests(m))
+    gone, arrived = {}, []
+    for month in months:
         before, after = read(old, month), read(new, month)
         usual = before if len(before) >= old.rows(old.months[-1]) else read(old, old.months[-1])
         fresh = after.filter(~_among(after, before, before.column_names))
-        if key:
-            gone.append(before.select(key).filter(~_among(before, after, key)))
+        if table.role != MAIN:
+            yield from _lost_side_rows(snapshot, table, before, after, _files(old, new, [month]))
+        elif key:
+            gone[month] = before.select(key).filter(~_among(before, after, key))
             arrived.append(fresh.select(key))
-        if len(after) < len(before) and (not key or (table.role != MAIN and not len(gone[-1]))):
-            yield f"{new.name} has {len(after):,} rows where it had {len(before):,}"
-        elif label.column in types:
-            yield from _lost_labels(before, after, label, new.name)
+        elif len(after) < len(before):
+            yield f"{new.name} has {len(after):,} rows where it had {len(before):,}{_files(old, new, [month])}"
         corrected = before.filter(_among(before, fresh, key or columns))
         for column in list(columns):
             # A row that changed in another column, as by a late label, says nothing about this one.
             values = fresh[column].filter(~_among(fresh, corrected, [*key, column] if key else columns))
             if fault := _column_fault(usual[column], values):
                 columns.remove(column)
-                yield f"in {len(values):,} new or changed rows of {new.name}, column '{column}' {fault}"
-    if gone:
-        missing = pa.concat_tables(gone)
-        if len(missing := missing.filter(~_among(missing, pa.concat_tables(arrived), key))):
-            vanished = sorted({piece.name for piece in old.pieces} - {piece.name for piece in new.pieces})
-            cause = f" ({', '.join(vanished[:3])} has vanished)" if vanished else ""
-            yield f"{new.name} has lost {len(missing):,} rows, such as {shown(missing, 0)}{cause}"
+                yield f"in {len(values):,} new or changed rows{_files(new, old, [month])}, column '{column}' {fault}"
+    # A row whose time was corrected has only moved to another month.
+    gone = {month: ids.filter(~_among(ids, pa.concat_tables(arrived), key)) for month, ids in gone.items()}
+    if lost := {month: ids for month, ids in gone.items() if len(ids)}:
+        vanished = sorted(
+            {piece.name for piece in old.pieces if lost.keys() & piece.copies} - {piece.name for piece in new.pieces}
+        )
+        cause = f": {', '.join(vanished[:3])} has vanished" if vanished else _files(old, new, lost)
+        when = f" of {', '.join(list(lost)[:6])}" if table.time else ""
+        example = shown(next(iter(lost.values())), 0)
+        yield f"{new.name} has lost {sum(map(len, lost.values())):,} rows{when}, such as {example}{cause}"
+
+
+def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: pa.Table, files: str) -> Iterator[str]:
+    """A few rows that are taken out of a joined table, or of one of labels, are a correction."""
+    if snapshot.views.edition.kept_from and set(table.our_key) <= set(snapshot.manifest.main.types):
+        main, zone = snapshot.manifest.main, table.clock.zone
+        ours = np.concatenate(
+            [key_hashes(snapshot.staging.read(main, month, zone, table.our_key)) for month in main.months]
+        )
+        before, after = (each.filter(among(key_hashes(each.select(table.key)), ours)) for each in (before, after))
+    lost = max(len(before) - len(after), int((~_among(before, after, table.key)).sum()) if table.key else 0)
+    if lost > max(FEW_LOST, MANY_LOST * len(before)):
+        yield f"{table.name} has lost {lost:,} rows of its {len(before):,}{files}"
 
 
 def _among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:
     return among(row_hashes(rows.select(columns)), row_hashes(others.select(columns)))
-
-
-def _lost_labels(before: pa.Table, after: pa.Table, label: Label, name: str) -> Iterator[str]:
-    old, new = (meanings(each[label.column], label)[0] for each in (before, after))
-    had, has = (np.count_nonzero(~np.isnan(each)) for each in (old, new))
-    had_bad, has_bad = (np.count_nonzero(each == 1) for each in (old, new))
-    if len(after) >= len(before) and had - has >= FEWEST_ROWS:
-        yield f"{name} has {has:,} labels in column '{label.column}' where it had {had:,}"
-    elif len(after) >= len(before) and had_bad - has_bad >= max(FEWEST_ROWS, had_bad / 2):
-        yield f"{name} has {has_bad:,} bad labels in column '{label.column}' where it had {had_bad:,}"
 
 
 def _column_fault(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:

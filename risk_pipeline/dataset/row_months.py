@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline import __version__
+from risk_pipeline.core.code import code_digest
 from risk_pipeline.core.keys import among, row_hashes
 from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.monthly import Built, Monthly, Stamp
@@ -37,7 +37,7 @@ def _signature(snapshot: Snapshot, month: str) -> str:
     shared = snapshot.remember(
         "rows' settings",
         lambda: signature(
-            __version__,
+            code_digest(),
             snapshot.workflow.settings(*SETTINGS),
             snapshot.layout.history_reads,
             [(f.name, f.type) for f in snapshot.layout.schema],

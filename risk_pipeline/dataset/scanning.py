@@ -1,4 +1,4 @@
-"""The `sources` stage: read what changed, and work out which months it touches."""
+"""Working out which months the staged tables touch."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,7 @@ import pyarrow as pa
 
 from risk_pipeline.core.keys import among, repeated, row_hashes
 from risk_pipeline.dataset import labelling
-from risk_pipeline.dataset.edition import Edition
-from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
+from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.joins import comparable
 from risk_pipeline.inputs.input_tables import Input
@@ -18,21 +17,18 @@ from risk_pipeline.names import TIME, suggestion
 from risk_pipeline.store.folder import WHOLE, signature
 
 
-def scan(workspace: Workspace, trust_kinds: bool = True) -> Snapshot:
-    """The inputs as they are now. Nothing is accepted yet."""
-    staging, inputs, keep_latest = workspace.staging, workspace.inputs, workspace.workflow.keep_latest
-    old = staging.accepted()
-    tables = {role: staging.stage(table, trust_kinds) for role, table in inputs.items()}
-    new = Manifest(tables=tables)
+def completed(staged: Snapshot, old: Manifest) -> Manifest:
+    """The snapshot's manifest, with what each month takes from other months and tables."""
+    staging, inputs, keep_latest = staged.staging, staged.inputs, staged.workflow.keep_latest
+    new = staged.manifest.model_copy()
     if keep_latest and keep_latest not in new.main.types:
         raise UserError(f"keep_latest: there is no column '{keep_latest}'. {suggestion(keep_latest, new.main.types)}")
     new.superseded = _superseded(staging, new.main, inputs[MAIN], keep_latest)
-    if len(tables) > 1:
+    if staged.workflow.join:
         new.matches = _matches(staging, inputs, old, new)
-    snapshot = Views(workspace, Edition(file=new)).of_file
-    _ = snapshot.layout  # refuses a column that the workflow names and the tables lack
-    new.labels = labelling.edition(snapshot, old)
-    return snapshot
+    _ = staged.layout  # refuses a column that the workflow names and the tables lack
+    new.labels = labelling.edition(staged, old)
+    return new
 
 
 def _superseded(staging: Staging, main: StagedTable, table: Input, keep_latest: str | None) -> dict[str, list[int]]:
@@ -78,7 +74,7 @@ def _matches(staging: Staging, inputs: dict[str, Input], old: Manifest, new: Man
     for side in sides if digests else ():
         other = staging.read(new.tables[side.role], WHOLE, clock.zone)
         hashes = row_hashes(other)
-        by_day = bool(side.time) and clock.are_dates(other[TIME].to_numpy())  # which bears on every month
+        by_day = bool(side.time) and bool(side.date_only(other[TIME].to_numpy()).any())  # which bears on every month
         if side.time:  # among rows of one key and time the last in the file wins, so their order counts
             ties = pd.Series(row_hashes(other.select([*side.key, TIME])))
             hashes *= 2 * ties.groupby(ties).cumcount().to_numpy(np.uint64) + 1

@@ -38,14 +38,15 @@ def _described(settings: StepSettings) -> str:
 
 def _inputs(workflow: Workflow) -> Iterator[Node]:
     monthly = partial(Node, runs="nightly", monthly=bool(workflow.time))
-    whole = Check("inputs_look_whole", "No file, column or row is lost, and no column is empty or in another unit.")
+    whole = Check("inputs_look_whole", "What the inputs change is an ordinary correction, or has been accepted.")
+    fresh = Check("inputs_are_fresh", "New rows keep coming at the feed's usual pace.", blocking=False)
     yield Node(
         "sources",
         "Typed copies of the input tables. Only what changed is read.",
         [],
         nightly.sources,
         "nightly",
-        checks=(whole, UNIQUE_IDS),
+        checks=(whole, UNIQUE_IDS, *[fresh] * bool(workflow.months and not workflow.months.last)),
     )
     yield monthly(
         "rows",

@@ -1,11 +1,13 @@
 """What tonight's run has to do, and remembering that it got to the end."""
 
+from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.feature_months import FEATURES
+from risk_pipeline.dataset.freshness import staleness
 from risk_pipeline.dataset.row_months import ROWS
-from risk_pipeline.dataset.scanning import scan
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.monitoring.monitored_months import MONITORING
+from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.run import Run
 from risk_pipeline.scoring import versions
@@ -16,9 +18,14 @@ from risk_pipeline.store.folder import read_record, signature
 def stale_months(run: Run) -> list[str]:
     """The stretch of months that a run must cover, or nothing."""
     try:
-        snapshot = scan(run.workspace)
-        snapshot.staging.propose(snapshot.manifest)
-        is_new = snapshot.manifest.contents != snapshot.staging.accepted().contents
+        old, snapshot = Edition.read(run.workspace.store), run.look(is_night=True).of_file
+        new = snapshot.views.edition
+        is_new = [each.contents for each in new.manifests] != [each.contents for each in old.manifests]
+        if new.manifests not in (old.manifests, Edition.read(snapshot.store, "pending").manifests):
+            new.write(snapshot.store, "pending")  # so that a run that follows need not read the files again
+        is_new |= (new.kept_from, new.file.contracts) != (old.kept_from, old.file.contracts) or not snapshot.reads_as(
+            old.file
+        )
         champion = versions.champion(snapshot.views)
         tables = [(ROWS, snapshot), (FEATURES, snapshot), (SCORES, champion)]
         tables += [(MONITORING, champion)] * snapshot.workflow.is_monitored
@@ -28,8 +35,8 @@ def stale_months(run: Run) -> list[str]:
     if stale:
         return [month for month in snapshot.months if stale[0] <= month <= stale[-1]]
     done = read_record(snapshot.store / "finished.json")
-    is_finished = all(done.get(name) == _state(snapshot) for name in _last_steps(snapshot))
-    return [] if is_finished and not is_new else snapshot.months[-1:]
+    is_finished = all(done.get(name) == _state(snapshot, name) for name in _last_steps(snapshot))
+    return [] if is_finished and not is_new and not staleness(snapshot) else snapshot.months[-1:]
 
 
 def _last_steps(workspace: Workspace) -> list[str]:
@@ -42,15 +49,19 @@ def _last_steps(workspace: Workspace) -> list[str]:
     ]
 
 
-def _state(workspace: Workspace) -> str:
+def _state(workspace: Workspace, name: str) -> str:
+    try:  # someone may have dropped or emptied a published table
+        published = name == "published" and outputs.publisher(workspace).signature()
+    except UserError:
+        return "unreachable"  # the run meets the same fault, and reports it
     stamps = (workspace.store.stamp(table, month) for table in ("scores", "monitoring") for month in workspace.months)
-    return signature([stamp.get("inputs") for stamp in stamps], workspace.workflow.settings())
+    return signature([stamp.get("inputs") for stamp in stamps], workspace.workflow.settings(), published)
 
 
 def note_finished(workspace: Workspace, name: str) -> None:
     """So that a run that dies after the scores, but before it has published them, is taken up again."""
     if name in _last_steps(workspace):
         path = workspace.store / "finished.json"
-        done, state = read_record(path), _state(workspace)
+        done, state = read_record(path), _state(workspace, name)
         if done.get(name) != state:
             workspace.store.write_record(path, done | {name: state})

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 from risk_pipeline.core.compiled import loading_compiler
 from risk_pipeline.core.report_blocks import Note, Table
 from risk_pipeline.dataset.feature_months import FEATURES
+from risk_pipeline.dataset.freshness import staleness
 from risk_pipeline.dataset.monthly import Monthly, Stamp
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
@@ -20,10 +21,8 @@ from risk_pipeline.scoring.score_months import DECIDED_AGAIN, SCORES
 def sources(request: Request) -> Result:
     if not request.run.has_read_inputs:
         with loading_compiler():
-            request.run.read_inputs(request.accept)
+            request.run.read_inputs(request.never_trains)
     snapshot = request.snapshot
-    if request.never_trains:
-        versions.champion(snapshot.views)  # before anything is rewritten
     tables = snapshot.manifest.tables.values()
     pieces = [
         (
@@ -39,6 +38,19 @@ def sources(request: Request) -> Result:
     listing = Table("Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"]))
     rows = sum(piece.rows for piece in snapshot.manifest.main.pieces)
     result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
+    for role, table in snapshot.manifest.tables.items():
+        result.blocks.append(Table(f"The contract of {table.name}", table.contract.as_frame()))
+        result.blocks += [
+            Note(f"{table.name}: {text}", warning=True)
+            for text in table.contract.remarks()
+            if role in request.run.settled
+        ]
+    if len(moves := request.run.plan.table):
+        result.blocks.insert(0, Table("What moves, and why", moves))
+        changed = moves[["scores that change", "decisions that change"]].sum().tolist()
+        result.summary += "; {:,} issued scores and {:,} decisions change".format(*changed) * any(changed)
+    if request.never_trains and (stale := staleness(snapshot)):
+        result.problems["inputs_are_fresh"] = stale
     main, last = snapshot.manifest.main, snapshot.months[-1]
     if later := sum(main.rows(month) for month in main.months if month > last):
         advice = f"Write `months: {snapshot.months[0]}..` to score up to today."
@@ -60,7 +72,7 @@ def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tu
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
     which = written[0] if len(written) == 1 else f"{len(written)} months"
     done = "up to date" if not written else f"wrote {which}" if snapshot.workflow.time else "written"
-    schema = pq.read_schema(snapshot.store.month_file(table.name, request.months[-1]))
+    schema = pq.read_schema(table.store(snapshot).month_file(table.name, request.months[-1]))
     origins = snapshot.layout.origins
     result = Result(
         f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
@@ -86,7 +98,7 @@ def _expect_rows(month: str, found: int, expected: int) -> None:
 
 
 def _stored_rows(snapshot: Snapshot, table: Monthly, month: str) -> int:
-    return pq.read_metadata(snapshot.store.month_file(table.name, month)).num_rows
+    return pq.read_metadata(table.store(snapshot).month_file(table.name, month)).num_rows
 
 
 def rows(request: Request) -> Result:

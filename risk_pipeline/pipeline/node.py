@@ -14,10 +14,14 @@ from risk_pipeline.scoring import versions
 @dataclass(frozen=True)
 class Request:
     run: Run
-    months: list[str]
+    asked: list[str]  # months
     only_stale: bool = True  # otherwise the months are made again, whatever their stamps say
     never_trains: bool = False
-    accept: bool = False  # take the inputs even if they look broken
+
+    @property
+    def months(self) -> list[str]:
+        """Those asked for that retention has not passed."""
+        return [month for month in self.asked if month in self.snapshot.months] or self.snapshot.months[-1:]
 
     @property
     def snapshot(self) -> Snapshot:

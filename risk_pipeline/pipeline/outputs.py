@@ -9,14 +9,16 @@ import pyarrow as pa
 
 from risk_pipeline.core.keys import to_frame
 from risk_pipeline.dataset.row_months import ROWS
-from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.evaluation.queue import review_queue
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.publishing.files import csv_bytes
+from risk_pipeline.publishing.publisher import Publisher
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.score_months import SCORES, client_key
 from risk_pipeline.store.folder import WHOLE, signature
 from risk_pipeline.workflow.registry import overridable
+from risk_pipeline.workflow.sections.publish import Publish
 
 Parts = dict[str, tuple[str, Callable[[], pd.DataFrame]]]  # by month: a digest, and how to load it
 Publication = tuple[Parts, list[str], list[str]]  # with the table's key and indexes
@@ -70,7 +72,11 @@ def recipe_publications(snapshot: Snapshot) -> dict[str, Publication]:
 
 
 def publications(snapshot: Snapshot) -> dict[str, Publication]:
-    stamps = {month: snapshot.store.stamp("scores", month) for month in snapshot.months}
+    # Months that `months` no longer holds stay published. Only retention removes any.
+    stamps = {
+        path.stem: snapshot.store.stamp("scores", path.stem)
+        for path in sorted((snapshot.store / "scores").glob("*.parquet"))
+    }
     scores: Parts = {
         m: (stamp["inputs"], functools.partial(_stored_scores, snapshot, m)) for m, stamp in stamps.items() if stamp
     }
@@ -86,11 +92,13 @@ def publications(snapshot: Snapshot) -> dict[str, Publication]:
     return found | recipe_publications(snapshot)
 
 
-def publish(snapshot: Snapshot, tables: dict[str, Publication]) -> pd.DataFrame:
-    from risk_pipeline.publishing.publisher import Publisher
+def publisher(workspace: Workspace) -> Publisher:
+    settings = workspace.workflow.publish or Publish()
+    return Publisher(settings, workspace.store / "results.sqlite", workspace.name, workspace.project)
 
-    assert snapshot.workflow.publish
-    publisher = Publisher(snapshot.workflow.publish, snapshot.store / "results.sqlite", snapshot.name, snapshot.project)
-    done = [publisher.publish(name, *publication) for name, publication in tables.items()]
+
+def publish(snapshot: Snapshot, tables: dict[str, Publication]) -> pd.DataFrame:
+    target = publisher(snapshot)
+    done = [target.publish(name, *publication) for name, publication in tables.items()]
     columns = ["database", "table", "rows", "rows written"]
-    return pd.DataFrame([(publisher.place, each.table, each.rows, each.rows_written) for each in done], columns=columns)
+    return pd.DataFrame([(target.place, each.table, each.rows, each.rows_written) for each in done], columns=columns)

@@ -7,11 +7,16 @@ from functools import cached_property
 
 from filelock import FileLock, Timeout
 
-from risk_pipeline.dataset.inspection import faults
-from risk_pipeline.dataset.scanning import scan
-from risk_pipeline.dataset.snapshot import Snapshot, Workspace
-from risk_pipeline.errors import CheckFailed, HeldBack, UserError
+from risk_pipeline.dataset.edition import Edition
+from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
+from risk_pipeline.errors import HeldBack, UserError
+from risk_pipeline.inputs.contract import Contract
+from risk_pipeline.pipeline import accepting, webhook
+from risk_pipeline.pipeline.plan import Plan, plan
+from risk_pipeline.pipeline.purging import purge
+from risk_pipeline.pipeline.reading import read_inputs
 from risk_pipeline.progress import log
+from risk_pipeline.scoring import versions
 from risk_pipeline.training.retraining import on_latest_rows
 
 
@@ -24,6 +29,10 @@ class Run:
         self.failure: Exception | None = None  # what stopped it
         self.held_back: HeldBack | None = None  # why the version that it trained does not score
         self.has_read_inputs = False
+        self.accepted = accepting.Accepted()
+        self.plan = Plan()
+        self.settled: dict[str, Contract] = {}  # the contracts that it settled anew
+        self._seen: Views | None = None
         self.decide_again = False  # apply today's policy to rows that already have a decision
 
     @cached_property
@@ -31,35 +40,31 @@ class Run:
         """The inputs as they were last accepted, by this run or an earlier one."""
         return self.workspace.accepted()
 
-    def read_inputs(self, accept: bool = False) -> Snapshot:
-        """Take up the inputs as they are now, unless they look broken. `accept` takes them all the same."""
-        old, snapshot = self.workspace.staging.accepted(), scan(self.workspace, trust_kinds=not accept)
-        compared = [table for role, table in snapshot.inputs.items() if role in old.tables and not accept]
-        found = [fault for table in compared for fault in faults(snapshot, table, old.tables[table.role])]
-        if found:
-            raise CheckFailed(
-                "inputs_look_whole",
-                "The inputs changed in a way that looks like a fault, so the last results were left in place:\n"
-                + "".join(f"- {fault}\n" for fault in found[:10])
-                + f"Repair them or, if this was meant, run `risk-pipeline run {snapshot.name} --accept` "
-                "(`rescore --accept` to keep the model).",
-            )
-        snapshot.staging.accept(snapshot.manifest)
-        for table_name in ("rows", "features", "scores", "monitoring"):
-            for path in (snapshot.store / table_name).glob("*"):
-                if path.stem not in snapshot.months:
-                    path.unlink()
-                    if table_name == "scores":
-                        log.warning(
-                            "The scores of %s were removed, as `months` lacks it. The log keeps them.",
-                            path.stem,
-                        )
-        self.snapshot, self.has_read_inputs = snapshot, True
-        return snapshot
+    def look(self, is_night: bool) -> Views:
+        """The inputs as they are now, which are read once in a run and not accepted by this."""
+        if self._seen is None:
+            self._seen = read_inputs(self.workspace, settle_anew=self.accepted.shown and not is_night)
+        return self._seen
+
+    def read_inputs(self, is_night: bool = False) -> Snapshot:
+        """Plan what the inputs would change, stop if a person must look first, and take them up."""
+        old, views = Edition.read(self.workspace.store), self.look(is_night)
+        self.plan = plan(views, old, is_night)
+        accepting.check(self.workspace, self.plan, self.accepted, "rescore" if is_night else "run")
+        if is_night:
+            versions.champion(views)  # inputs that it cannot score must not replace those that it can
+        accepting.accept(views, old)
+        self.settled = {
+            role: each
+            for role, each in views.edition.file.contracts.items()
+            if role not in old.file.tables or not each.grew_from(old.file.contracts[role])
+        }
+        self.snapshot, self.has_read_inputs = views.of_file, True
+        return self.snapshot
 
 
 @contextmanager
-def running(workspace: Workspace, wait: bool = True, retraining: bool = False) -> Iterator[Run]:
+def locked(workspace: Workspace, wait: bool = True) -> Iterator[None]:
     """Runs of one workflow take turns. The system frees the lock of a killed one."""
     workspace.store.root.mkdir(parents=True, exist_ok=True)
     lock = FileLock(workspace.store / ".lock", thread_local=False)
@@ -71,7 +76,20 @@ def running(workspace: Workspace, wait: bool = True, retraining: bool = False) -
         log.info("waiting for another run of %s to end", workspace.name)
         lock.acquire()
     try:
-        workspace.store.clear_scratch()
-        yield Run(workspace, retraining)
+        yield
     finally:
         lock.release()
+
+
+@contextmanager
+def running(workspace: Workspace, wait: bool = True, retraining: bool = False) -> Iterator[Run]:
+    """A run first finishes what an earlier one left undone: an erasure, and alerts that were not delivered."""
+    with locked(workspace, wait):
+        run = Run(workspace, retraining)
+        workspace.store.clear_scratch()
+        purge(run.workspace)
+        webhook.deliver(workspace)
+        try:
+            yield run
+        finally:
+            workspace.store.clear_scratch()

@@ -50,17 +50,19 @@ def selection(name: str, request: Request) -> Result:
 
 
 def _shown(part: Part) -> Result:
-    return Result(part.state if isinstance(part.state, str) else "done", part.figures, part.blocks)
+    return Result(part.summary or str(part.state), part.figures, part.blocks)
 
 
 def part(model: str, name: str, request: Request) -> Result:
     fitted = training(request.snapshot).part(model, name)
-    return Result("done", fitted.figures, fitted.blocks)
+    return Result(fitted.summary or "fitted", fitted.figures, fitted.blocks)
 
 
 def model(name: str, request: Request) -> Result:
     fitted = training(request.snapshot).fitted(name)
-    return Result(f"{len(fitted.model.columns)} columns", fitted.figures, fitted.blocks)
+    return Result(
+        ", ".join(filter(None, [f"{len(fitted.model.columns)} columns", fitted.summary])), fitted.figures, fitted.blocks
+    )
 
 
 def validation(scheme: str, request: Request) -> Result:

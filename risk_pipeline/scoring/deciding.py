@@ -39,7 +39,7 @@ def policy_columns(view: Snapshot, reads: list[str], fetch: Fetch) -> pa.Table:
     table = fetch(view, [*view.workflow.id_columns, *[TIME] * bool(lists and view.workflow.time), *own])
     columns = dict(zip(table.column_names, table.columns, strict=True))
     if others := [name for name in names if name not in own]:
-        table = fetch(view.views.of_file, others)
+        table = fetch(view.views.of_file.in_mode(view.mode), others)
         columns |= dict(zip(table.column_names, table.columns, strict=True))
     time = columns[TIME].to_numpy() if TIME in columns else None
     for name, settings in lists.items():

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,10 +18,8 @@ from risk_pipeline.dataset.feature_months import features_of_new
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble
-from risk_pipeline.inputs.cells import Cells
-from risk_pipeline.inputs.conversion import typed
+from risk_pipeline.inputs import intake
 from risk_pipeline.inputs.manifest import MAIN
-from risk_pipeline.inputs.pieces import read_file
 from risk_pipeline.inputs.repeats import unique_rows
 from risk_pipeline.inputs.staging import with_types
 from risk_pipeline.names import LABEL, TIME
@@ -37,34 +34,18 @@ def ready_to_score(workspace: Workspace) -> Snapshot:
 
 def score_file(snapshot: Snapshot, path: Path, reading: dict[str, Any]) -> tuple[pa.Table, dict[str, int]]:
     """Scores in the file's order, and the rows set aside by reason."""
-
-    def read(view: Snapshot) -> pa.Table:
-        like = view.workflow.table[0].model_copy(update={"path": str(path), **reading} if reading else {})
-        return read_file(path, view.inputs[MAIN].hints(view.manifest.main), like)
-
-    return score_new(snapshot, read, str(path))
+    return score_new(snapshot, lambda view: intake.accept_file(view.inputs[MAIN], path, reading), str(path))
 
 
-def score_frame(snapshot: Snapshot, rows: pd.DataFrame) -> pa.Table:
+def score_frame(snapshot: Snapshot, rows: intake.Rows) -> pa.Table:
     where = "the data frame"
-    try:
-        table = pa.Table.from_pandas(rows, preserve_index=False)
-    except (pa.ArrowException, ValueError) as error:
-        raise UserError(f"{where} cannot be read: {error}. Give each column one type.") from None
-
-    def read(view: Snapshot) -> pa.Table:
-        hints = view.inputs[MAIN].hints(view.manifest.main)
-        return typed(table, hints, Cells(where, view.workflow.table[0], hints.zone))
-
-    return score_new(snapshot, read, where)[0]
+    return score_new(snapshot, lambda view: intake.accept(view.inputs[MAIN], rows, where), where)[0]
 
 
 def score_new(snapshot: Snapshot, read: Callable[[Snapshot], pa.Table], where: str) -> tuple[pa.Table, dict[str, int]]:
     """`read` gives the rows as a view reads them: a challenger may do so otherwise than the champion."""
 
-    @functools.cache
-    def given(view: Snapshot) -> pa.Table:
-        return view.inputs[MAIN].prepared(read(view), where, view.layout.schema.names)
+    given = functools.cache(read)
 
     @functools.cache
     def whole(view: Snapshot) -> tuple[pa.Table, dict[str, int]]:
@@ -101,12 +82,9 @@ def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Tab
             raise UserError(
                 f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
             )
-    texts = [field.name for field in table.schema if field.type == pa.string() and field.name in types]
-    always_empty = types.keys() - snapshot.manifest.main.kinds.keys()
-    types |= dict.fromkeys({*workflow.id, *main.unused, *always_empty}.intersection(texts), "string")
     joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
     given = with_types(table, joined, where, snapshot.clock.zone) if joined else None
-    rows = with_types(table, types, where, snapshot.clock.zone)
+    rows = intake.completed(main, table)
     keep, set_aside = unique_rows(rows, workflow.id, workflow.keep_latest, where)
     sides = {
         role: snapshot.staging.current(side, snapshot.manifest.tables[role])

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.core.code import code_digest
 from risk_pipeline.core.keys import key_codes, to_frame
 from risk_pipeline.dataset.feature_months import FEATURES
 from risk_pipeline.dataset.monthly import Built, Monthly
@@ -95,15 +96,17 @@ def _decided(
     decided: dict[str, Any] = {}
 
     def flag(probability: np.ndarray, score: np.ndarray) -> np.ndarray:
-        decided.update(rules.decide(facts, probability[: len(rows)], score[: len(rows)]))
+        decided.update(rules.decide(facts, probability, score))
         if before:
             number, earlier = (column.to_numpy() for column in before.columns[:2])
             stands = (number == version.number) & (earlier == probability)
             for name, column in zip(STANDING[2:], before.columns[2:], strict=True):
                 decided[name] = _with_earlier(decided[name], column, stands)
-        return np.resize(decided["decision"] != "approve", len(probability))
+        return decided["decision"] != "approve"
 
     scores = version.bundle.score(to_frame(rows), reasons, wording, flag)
+    if not len(rows):
+        flag(np.empty(0), np.empty(0))
     for name in ("rule", "decision"):
         scores.insert(scores.columns.get_loc("flagged") + 1, name, decided[name])
     return scores
@@ -132,10 +135,10 @@ def months_averaged(snapshot: Snapshot, first: np.datetime64, last_month: str) -
     """The months that a client's mean reaches, for rows from `first` to the end of `last_month`."""
     window = snapshot.workflow.client_mean
     if not isinstance(window, timedelta):
-        return snapshot.months if window else []
+        return snapshot.history_months if window else []
     return [
         month
-        for month in snapshot.months
+        for month in snapshot.history_months
         if snapshot.clock.month_of(first - np.timedelta64(window)) <= month <= last_month
     ]
 
@@ -187,6 +190,12 @@ def _signature(snapshot: Snapshot, month: str) -> str:
     return signature(models, averaged, settings)
 
 
+def made_by(snapshot: Snapshot) -> dict[str, Any]:
+    """What bears on every score at once. A month's stamp keeps it, so that a plan can say why scores move."""
+    erased = snapshot.manifest.main.erased
+    return {"model_version": versions.scoring(snapshot)[""].number, "code": code_digest(), "erased": erased}
+
+
 def _build(snapshot: Snapshot, month: str, decide_again: bool = False) -> Built:
     workflow, version = snapshot.workflow, versions.scoring(snapshot)[""]
     issued = None
@@ -200,7 +209,8 @@ def _build(snapshot: Snapshot, month: str, decide_again: bool = False) -> Built:
         means = client_means(snapshot, pa.concat_tables(parts))[first : first + len(scores)]
         scores = scores.append_column("client_probability", pa.array(means))
     trained_on = version.trained_on(snapshot, partial(ROWS.read, snapshot, month))
-    stamp = {"model_version": version.number, "flagged": int(scores["flagged"].to_numpy().sum())}
+    stamp = made_by(snapshot) | {"features": FEATURES.signature(snapshot, month)}
+    stamp["flagged"] = int(scores["flagged"].to_numpy().sum())
     return scores.append_column("trained_on", pa.array(trained_on)), stamp
 
 

@@ -15,8 +15,11 @@ import pyarrow as pa
 from risk_pipeline.core import stored
 from risk_pipeline.core.keys import among, key_hashes
 from risk_pipeline.core.migrations import current_settings
+from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.errors import CheckFailed, HeldBack, UserError
+from risk_pipeline.inputs.contract import Contract
+from risk_pipeline.inputs.manifest import Manifest
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.store.folder import Store, read_record
 from risk_pipeline.workflow.as_trained import as_trained, definitions
@@ -79,30 +82,70 @@ class Version:
 
     def workspaces(self, today: Workspace) -> list[Workspace]:
         """Its own definitions, at each place where its tables may be. See `as_trained`."""
-        workflows = as_trained(current_settings(self.record), today.workflow)
+        seen = [
+            value for each in self.contracts.values() for rule in each.columns.values() for value in rule.values or ()
+        ]
+        workflows = as_trained(current_settings(self.record), today.workflow, seen)
         return [Workspace(today.project, today.name, workflow, today.store) for workflow in workflows]
+
+    @cached_property
+    def contracts(self) -> dict[str, Contract]:
+        """What each column meant when it was trained. One from format 1 gets them at the first run after upgrading."""
+        return {
+            role: Contract(**each)
+            for role, each in read_record(self.folder / "contracts.json").get("tables", {}).items()
+        }
+
+    def is_fed_by(self, own: Workspace, manifest: Manifest) -> bool:
+        """Whether the tables were read as `own`, one of its `workspaces`, reads them, and under its contracts."""
+        return own.reads_as(manifest) and all(
+            manifest.contracts[role].grew_from(old) for role, old in self.contracts.items() if role in manifest.tables
+        )
+
+    def manifest_in(self, edition: Edition, own: Workspace) -> Manifest | None:
+        """What it was last fed, though the tables may have moved since."""
+
+        def is_read_alike(manifest: Manifest) -> bool:
+            contracts = manifest.contracts
+            return contracts.keys() == own.inputs.keys() and all(
+                own.inputs[role].basis == each.basis
+                and (role not in self.contracts or each.grew_from(self.contracts[role]))
+                for role, each in contracts.items()
+            )
+
+        alike = (each for each in edition.manifests if self.is_fed_by(own, each) or is_read_alike(each))
+        return edition.versions.get(self.number) or next(alike, None)
 
     def view(self, snapshot: Snapshot) -> Snapshot:
         """The same inputs under this version's definitions. Where those are the file's, it is the file's snapshot."""
-        found = self.view_in(snapshot.views)
-        return found.as_stored if snapshot.only_stored else found
+        return self.view_in(snapshot.views).in_mode(snapshot.mode)
 
     def view_in(self, views: Views) -> Snapshot:
-        return views.remember(("view", self.number), lambda: self._checked(self._view(views)))
+        return views.remember(("view", self.number), lambda: self._view(views))
 
     def misfit(self, snapshot: Snapshot) -> bool:
         """Whether the snapshot's features are not those that this version learned from."""
         return definitions(self.workspaces(snapshot)[0].workflow) != definitions(snapshot.workflow)
 
     def _view(self, views: Views) -> Snapshot:
-        today, edition = views.workspace, views.edition
+        today, edition, failures = views.workspace, views.edition, []
+        if self.number in views.unfed:
+            raise views.unfed[self.number]
         manifests = [edition.versions[self.number]] if self.number in edition.versions else edition.manifests
         for own, manifest in product(self.workspaces(today), manifests):
-            if own.reads_as(manifest):
+            if self.is_fed_by(own, manifest):
                 is_alike = definitions(own.workflow) == definitions(today.workflow) and own.months == today.months
-                if is_alike and manifest is edition.file:
-                    return views.of_file
-                return views.under(own.workflow, manifest, Store(today.store / VIEWS / str(self.number)))
+                tables = Store(today.store / VIEWS / str(self.number))
+                try:
+                    return self._checked(
+                        views.of_file
+                        if is_alike and manifest is edition.file
+                        else views.under(own.workflow, manifest, tables)
+                    )
+                except UserError as error:
+                    failures.append(error)
+        if failures:
+            raise failures[0]
         raise UserError(
             f"The inputs have not been read for version {self.number} of {today.name}. "
             f"Run `risk-pipeline rescore {today.name}`."
@@ -169,6 +212,10 @@ def held_back(workspace: Workspace, version: Version) -> str:
     reasons = " ".join(version.record.get("gate", {}).get("objections", ["It was clearly worse than the one before."]))
     accept = f"risk-pipeline accept {workspace.name} {version.number}"
     return f"Version {version.number} is held back. {reasons} To let it score all the same: {accept}"
+
+
+def contracts_record(manifest: Manifest) -> dict[str, Any]:
+    return {"tables": {role: each.model_dump(mode="json") for role, each in manifest.contracts.items()}}
 
 
 def amend(workspace: Workspace, version: Version, **standing: Any) -> None:

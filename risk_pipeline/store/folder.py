@@ -39,11 +39,15 @@ class Store:
     def __truediv__(self, name: str) -> Path:
         return self.root / name
 
+    def scratch(self) -> Path:
+        """A new path that the next run clears away."""
+        return self.root / ".scratch" / uuid.uuid4().hex
+
     @contextmanager
     def replacing(self, target: Path) -> Iterator[Path]:
         """A scratch path for a file or a new folder, which takes the target's place if the block succeeds."""
         assert self.writable, "only a run writes"
-        scratch = self.root / ".scratch" / uuid.uuid4().hex
+        scratch = self.scratch()
         scratch.parent.mkdir(parents=True, exist_ok=True)
         target.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -17,7 +17,7 @@ from risk_pipeline.monitoring.reference import Reference
 from risk_pipeline.scorecard import card_settings as step
 from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scoring.bundle import Bundle
-from risk_pipeline.scoring.versions import Version, identity, incumbent, versions
+from risk_pipeline.scoring.versions import Version, contracts_record, identity, incumbent, versions
 from risk_pipeline.store.folder import as_record, signature, write_durably
 from risk_pipeline.training.fitting import Fitting
 from risk_pipeline.training.gate import Gate, is_same, with_parent
@@ -76,6 +76,7 @@ def register(
         "trained.zip": stored.dumps(np.sort(key_hashes(ids))),
         "held_out.zip": _held_out(fitting, bundle),
         "reference.zip": stored.dumps(reference),
+        "contracts.json": as_record(contracts_record(snapshot.manifest)),
         "record.json": as_record(record),
         **report.files(number),
         **_card_files(snapshot, bundle),
@@ -112,6 +113,7 @@ def _provenance(fitting: Fitting) -> dict[str, Any]:
             }
             for piece in pieces
         ],
+        "snapshots": [each for table in fitting.snapshot.manifest.tables.values() for each in table.snapshots],
         "libraries": {"risk-pipeline": __version__}
         | {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)},
     }

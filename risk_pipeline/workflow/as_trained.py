@@ -1,6 +1,6 @@
 """The workflow under which a stored version scores: its own definitions, run as today's file says."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from risk_pipeline.workflow.schema import Workflow, workflow_class
@@ -22,13 +22,18 @@ def definitions(workflow: Workflow) -> dict[str, Any]:
     return _without(workflow.settings(), workflow.OPERATING)
 
 
-def as_trained(stored: dict[str, Any], today: Workflow) -> list[Workflow]:
-    """First with its tables looked for where the file now has them, then, if that differs, where they were."""
+def as_trained(stored: dict[str, Any], today: Workflow, seen_labels: Collection[str] = ()) -> list[Workflow]:
+    """First with its tables looked for where the file now has them, then, if that differs, where they were.
+
+    A label value that the version never saw means what the file says today.
+    """
     kind = workflow_class(stored["recipe"])
     own = _without(stored, kind.OPERATING)
-    options = [_relocated(own, definitions(today)), own]
+    own["label"] = _with_new_values(own["label"], today, seen_labels)
+    moved = _relocated(own, definitions(today))
+    options = [moved, own | {"table": moved["table"]}, own]
     found = []
-    for settings in options[: 1 + (options[0] != options[1])]:
+    for settings in (each for at, each in enumerate(options) if each not in options[:at]):
         workflow = kind.model_validate(settings | {"model": "", "months": stored.get("months")})
         found.append(_operated(workflow, today))
     return found
@@ -44,6 +49,18 @@ def differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, Any, A
             yield from differences(*pair, key=f"{key}.{number}" if len(old) > 1 else key)
     elif old != new:
         yield key, old, new
+
+
+def _with_new_values(label: dict[str, Any], today: Workflow, seen: Collection[str]) -> dict[str, Any]:
+    known = {value.strip().lower() for value in (*seen, *(label["bad"] or ()), *(label["good"] or ()), "0", "1")}
+    bad, good = (
+        [v for v in each or () if v.strip().lower() not in known] for each in (today.label.bad, today.label.good)
+    )
+    if not (seen and (bad or good)) or label["column"] != today.label.column or label["grades"]:
+        return label
+    is_rest_good = label["bad"] and not label["good"] and not good  # as it is where only `bad` is listed
+    earlier = label["good"] or ([value for value in seen if value not in label["bad"]] if label["bad"] else ["0"])
+    return label | {"bad": [*(label["bad"] or ["1"]), *bad], "good": None if is_rest_good else [*earlier, *good]}
 
 
 def _is_section(value: Any) -> bool:

@@ -149,7 +149,10 @@ class _Parser:
         except ValidationError as failure:
             for error in failure.errors(include_url=False):
                 # Pydantic names the member of a union that it tried; the user wrote no such key.
-                path = tuple(step for step in error["loc"] if not re.search(r"\[|^(bool|datetime|date)$", str(step)))
+                path = tuple(
+                    step for step in error["loc"] if not re.search(r"\[|^(bool|datetime|date|str)$", str(step))
+                )
+                path = path or error["loc"]
                 self._note(key + path, _explained(model, path, dict(error)))
             return None
 

@@ -25,8 +25,8 @@ SCORE_COLUMNS = (
 def conflicts(workflow: Workflow) -> Iterator[Conflict]:
     yield from _with_time(workflow) if workflow.time else _without_time(workflow)
     yield from _among_models(workflow)
-    if (workflow.keep_latest or workflow.label.reports) and not workflow.id:
-        yield ("id",), "this key is needed with `keep_latest` and `label.reports`. Name the unique key"
+    if (workflow.keep_latest or workflow.label.reports or workflow.retention) and not workflow.id:
+        yield ("id",), "this key is needed with `keep_latest`, `label.reports` and `retention`. Name the unique key"
     if workflow.client_mean and not workflow.entities:
         yield ("client_mean",), "this needs a client. Name one under `entities`"
     if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:
@@ -66,6 +66,7 @@ def _without_time(workflow: Workflow) -> Iterator[Conflict]:
     needs_time: dict[tuple[str | int, ...], object] = {
         ("months",): workflow.months,
         ("client_mean",): workflow.client_mean,
+        ("retention",): workflow.retention,
         **{("history", key): getattr(workflow.history, key) for key in ("aggregates", "links", "whole_table")},
         ("validation", "schemes"): set(workflow.validation.schemes) - {"folds"},
         ("label", "reports"): workflow.label.reports,

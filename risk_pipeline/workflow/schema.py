@@ -51,6 +51,9 @@ class Workflow(Section):
             "schedule",
             "document",
             "master_scale",
+            "retention",
+            "freshness",
+            "store",
         ),
     )
 
@@ -140,6 +143,12 @@ class Workflow(Section):
     """What the model document says that the data cannot."""
     schedule: Cron = "0 2 * * *"
     """When the nightly job runs, as a cron line in the workflow's time zone."""
+    retention: Duration | None = None
+    """How long rows and scores are kept, back from the newest row. Older months are deleted, from the log too."""
+    freshness: Duration | Literal[False] | None = None
+    """How old the newest row may be on a night with open `months`; by default what the feed's rhythm allows."""
+    store: str = "data/store"
+    """The folder in which the workflow's store is made, relative to the project."""
     seed: int = Field(0, ge=0, lt=2**31)
     """The seed of every random choice."""
 

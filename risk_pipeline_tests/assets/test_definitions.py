@@ -15,6 +15,8 @@ GRAPH = {
     "columns_time_consistency": ["columns_leaks"],
     "model_xgboost": ["columns_time_consistency"],
     "evaluation": ["model_xgboost"],
+    "refit": ["evaluation"],
+    "retraining_value": ["evaluation"],
     "label_delay_cost": ["evaluation"],
     "scores": ["evaluation", "features"],
     "monitoring": ["scores"],

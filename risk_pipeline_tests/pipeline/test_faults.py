@@ -41,7 +41,7 @@ def test_the_disk_can_fill_at_any_write(original, tmp_path, monkeypatch):
         return replacing(store, target)
 
     monkeypatch.setattr(Store, "replacing", until_full)
-    for allowed in (0, 3, 6, 6, 7, *[2] * 30):
+    for allowed in range(40):
         room[0] = allowed
         try:
             project.rescore()

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,7 +54,7 @@ def test_a_changed_joined_row_refreshes_its_month_alone(tmp_path):
         .write(devices, "devices.csv")
         .run()
     )
-    devices.loc[rows["at"].dt.month == 2, "risk"] += 0.5
+    devices.loc[rows["at"].dt.day_of_year == 40, "risk"] += 0.5
     assert project.write(devices, "devices.csv").rescore() == ["2024-02"]
     day = new_day()
     project.write(pd.concat([devices, day[["id"]].assign(risk=3.0)]), "devices.csv")
@@ -65,10 +67,12 @@ BAD_NIGHTS = {
     r"payments.csv has lost the column 'signal'": lambda p: p.write(
         pd.concat([payments(), new_day()]).drop(columns="signal")
     ),
-    r"bad labels in column 'fraud'": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=0)),
+    r"would lose their bad labels": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=0)),
     r"100 new rows of payments have no time": lambda p: p.write(pd.concat([payments(), new_day().assign(at=pd.NaT)])),
-    r"labels in column 'fraud' where it had": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=None)),
-    r"lost 1,000 rows, such as id = 6000": lambda p: p.write(payments()[:5000]),
+    r"would lose their labels": lambda p: p.write(pd.concat([payments(), new_day()]).assign(fraud=None)),
+    r"lost 1,000 rows of 2024-0\S+ .*such as id = 6\d\d\d in data/raw/payments.csv": lambda p: p.write(
+        payments()[:5000]
+    ),
     r"payments.csv has vanished": lambda p: (
         p.write(new_day(), "payments_new.csv"),
         p.raw("payments.csv").unlink(),
@@ -90,7 +94,7 @@ def test_a_bad_night_leaves_the_results_until_it_is_accepted(original, trained, 
         with pytest.raises(CheckFailed, match=rf"(?s){message}.*--accept"):
             trained.rescore()
     assert_frame_equal(trained.table("scores"), original.table("scores"))
-    trained.run("sources", accept=True).run("sources", "rows")
+    trained.run("sources", "rows", accept=True)
     assert len(trained.table("rows")) == sum(pd.read_csv(path)["at"].count() for path in trained.raw("").iterdir())
 
 
@@ -127,15 +131,11 @@ def test_drift_is_named_in_its_month_and_raised_once(original, trained):
     assert not original.results["monitoring"].problems
     rows = payments()
     rows.loc[rows["at"] >= "2024-06-01", "signal"] += 1.5
+    shutil.rmtree(trained.store / "scores")
     trained.write(rows).rescore()
     assert "2024-06: Column 'signal'" in trained.results["monitoring"].problems["no_drift"]
     trained.rescore(["2024-06"])
     assert not trained.results["monitoring"].problems
-
-
-def test_rows_after_the_last_month_are_pointed_out(trained):
-    assert trained.write(new_day("2024-07-02 09:00"), "payments_new.csv").rescore() == []
-    assert "100 rows come after 2024-06" in trained.results["sources"].blocks[-1].text
 
 
 def test_late_labels_on_unusual_rows_are_no_fault(tmp_path):

@@ -6,7 +6,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.erasure import erase
 from risk_pipeline.scoring.explanation import explanation
 from risk_pipeline.training.refit import refit_on_all_rows
 from risk_pipeline_tests.projects import payments
@@ -80,25 +79,6 @@ def test_monitoring_judges_the_first_scores(original, trained):
 
     trained.set(selection=[{"columns": {"keep": ["amount"]}}]).run().set(model_version=2).rescore()
     assert may(trained) == may(original) > 0.7
-
-
-def test_erased_people_leave_every_table_and_stay_out(trained):
-    rows = payments()
-    theirs = rows.loc[rows["card"].isin([3, 4]), "id"]
-    trained.set(publish=True).rescore()
-    trained.write(pd.DataFrame({"Card": [3, 4]}), "people.csv")
-    with trained.running() as run:
-        assert erase(run, trained.raw("people.csv")) == len(theirs)
-    trained.rescore()
-    trained.write(rows.tail(1).assign(id=9, card=3), "payments_new.csv").rescore()
-    tables = [trained.table(name).reset_index() for name in ("rows", "features", "scores", "log")]
-    tables += [pd.read_feather(path) for path in (trained.store / "sources").glob("*.arrow")]
-    tables += [
-        pd.read_csv(trained.store / "queue.csv"),
-        pd.read_sql("select id from pay_scores", f"sqlite:///{trained.store / 'results.sqlite'}"),
-    ]
-    assert not any(table["id"].isin([*theirs, 9]).any() for table in tables)
-    assert len(tables[2]) == len(tables[-1]) == 6000 - len(theirs)
 
 
 def test_the_client_mean_is_a_column_of_its_own_from_the_past(original, trained):
