@@ -28,7 +28,7 @@ def _parts(node: Any, key: str) -> list[Any]:
 
 def _table(section: dict[str, Any], skipped: set[str]) -> str:
     lines = []
-    for key, field in section["properties"].items():
+    for key, field in section.get("properties", {}).items():
         if key in skipped:
             continue
         meaning = " ".join(field.get("description", "").split()).replace("|", "\\|")
@@ -52,7 +52,7 @@ def reference() -> str:
     by_kind = {
         each["properties"]["kind"]["const"]: name
         for name, each in sections.items()
-        if "const" in each["properties"].get("kind", {})
+        if "const" in each.get("properties", {}).get("kind", {})
     }
 
     def described(title: str, section: dict[str, Any], skipped: set[str]) -> list[str]:
