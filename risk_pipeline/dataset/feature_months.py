@@ -98,7 +98,7 @@ class _Unstored:
     def read(self, snapshot: Snapshot, month: str, names: list[str]) -> pa.Table:
         with self.lock:
             if month not in self.months or not set(names) <= set(self.months[month].column_names):
-                later = snapshot.months[snapshot.months.index(month) :]
+                later = snapshot.history_months[snapshot.history_months.index(month) :]
                 cells = np.cumsum([snapshot.manifest.main.rows(each) * len(names) for each in later])
                 months = later[: max(1, int(cells.searchsorted(CELLS_AT_ONCE)))]
                 self.months = dict(zip(months, _by_month(snapshot, months, names), strict=True))

@@ -31,9 +31,9 @@ def months_in_reach(snapshot: Snapshot, month: str, plan: Plan | None = None) ->
     if not snapshot.layout.has_history:
         return []
     if snapshot.layout.history.looks_ahead:
-        return [other for other in snapshot.months if other != month]
+        return [other for other in snapshot.history_months if other != month]
     first = snapshot.clock.month_of(reach_start(snapshot, snapshot.clock.bounds(month)[0], plan))
-    return [other for other in snapshot.months if first <= other < month]
+    return [other for other in snapshot.history_months if first <= other < month]
 
 
 def stored_rows(snapshot: Snapshot, months: list[str], columns: list[str]) -> pa.Table:
@@ -76,7 +76,7 @@ def indexed_past(snapshot: Snapshot, first: np.datetime64, plan: Plan | None = N
         if month <= start and set(reads) <= set(past.table.column_names):
             return past
         start, reads = min(start, month), [*reads, *past.table.column_names]
-    months = [month for month in snapshot.months if month >= start and snapshot.manifest.main.rows(month)]
+    months = [month for month in snapshot.history_months if month >= start and snapshot.manifest.main.rows(month)]
     found = Indexed(stored_rows(snapshot, months, reads))
     kept.clear()
     kept[start] = found
@@ -88,15 +88,9 @@ def sides_for(snapshot: Snapshot, rows: pa.Table) -> dict[str, pa.Table]:
     hashes, found = functools.cache(lambda *key: hashed(rows.select(key))), dict(snapshot.sides)
     for role, table in snapshot.sides.items():
         if (side := snapshot.inputs[role]).our_key and set(side.our_key) <= set(rows.column_names):
-            indexed, timed = snapshot.remember(("side", role), functools.partial(_indexed_side, snapshot, table))
-            found[role] = indexed.table.take(np.union1d(indexed.with_hashes(side.key, hashes(*side.our_key)), timed))
+            indexed = snapshot.remember(("side", role), functools.partial(Indexed, table))
+            found[role] = indexed.table.take(indexed.with_hashes(side.key, hashes(*side.our_key)))
     return found
-
-
-def _indexed_side(snapshot: Snapshot, table: pa.Table) -> tuple[Indexed, np.ndarray]:
-    """With one row that has a time of day, since a table that holds only dates is joined by whole days."""
-    time = table[TIME].to_numpy() if TIME in table.column_names else np.empty(0, "datetime64[us]")
-    return Indexed(table), np.flatnonzero(time > snapshot.clock.midnights(time))[:1]
 
 
 def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) -> dict[str, np.ndarray]:

@@ -128,7 +128,6 @@ def test_a_table_about_other_firms_is_no_misspelling(joined):
     assert not joined(rows, other)["met"].any()
 
 
-@pytest.mark.xfail(reason="scanning does not take an empty key yet")
 @pytest.mark.parametrize("as_addresses", [False, True])
 def test_a_range_join_finds_the_range_that_holds_an_address(joined, as_addresses):
     ends = {"low": ["10.0.1.0", "10.0.0.0", "200.0.0.0"], "high": ["10.0.1.9", "10.0.0.255", "255.255.255.255"]}

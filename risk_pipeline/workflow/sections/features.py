@@ -46,14 +46,11 @@ class PythonColumn(Section):
         return f"{self.python}({', '.join(self.inputs)})"
 
 
-if TYPE_CHECKING:
-    Derivation = Any
-else:
-    # Messages leave out a tag that has brackets, so they name only the keys that the user wrote.
-    Derivation = Annotated[
-        Annotated[str, Tag("[sql]")] | Annotated[PythonColumn, Tag("[python]")],
-        Discriminator(lambda value: "[python]" if isinstance(value, dict | PythonColumn) else "[sql]"),
-    ]
+# Messages leave out a tag that has brackets, so they name only the keys that the user wrote.
+Derivation = Annotated[
+    Annotated[str, Tag("[sql]")] | Annotated[PythonColumn, Tag("[python]")],
+    Discriminator(lambda value: "[python]" if isinstance(value, dict | PythonColumn) else "[sql]"),
+]
 
 
 def _lasts(window: timedelta) -> timedelta:
