@@ -7,6 +7,15 @@ import pandas as pd
 
 from risk_pipeline.core.stored import Stored
 
+HEADINGS = {"gini": "Gini", "cutoff": "cut-off"} | {
+    word: word.upper() for word in ("woe", "iv", "auc", "psi", "ks", "f1")
+}
+
+
+def heading(key: str) -> str:
+    """A key such as `early_auc` in words."""
+    return " ".join(HEADINGS.get(word, word) for word in key.split("_"))
+
 
 @dataclass(frozen=True)
 class Table(Stored, tag="table"):
@@ -14,6 +23,11 @@ class Table(Stored, tag="table"):
     frame: pd.DataFrame  # the index is not shown
     note: str = ""
     percent: list[str] = field(default_factory=list)  # columns that hold shares
+    fold: bool | None = None  # True shows only its title until it is opened, False all rows; by default the first few
+
+    @property
+    def may_fold(self) -> bool:
+        return self.fold is not False and self.title != "The card"
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class Chart(Stored, tag="chart"):
     high: str | None = None
     diagonal: bool = False
     percent: list[str] = field(default_factory=list)
+    limits: list[float] = field(default_factory=list)  # values of y to mark with a dashed line
 
 
 @dataclass(frozen=True)

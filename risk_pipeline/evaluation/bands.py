@@ -33,7 +33,7 @@ def calibration(evidence: Evidence) -> Finding:
     records = [record for record in records if record["share"] > 0]
     error = sum(r["share"] * abs(r["bad_rate"].value - r["predicted"]) for r in records)
     frame = bounded("predicted", (r["predicted"] for r in records), "observed", [r["bad_rate"] for r in records])
-    note = f"Rows binned by probability. The mean gap from the diagonal is {error:.2%}."
+    note = f"Rows binned by probability. The mean gap from the diagonal is {error:.2%}. The band is the 95% interval."
     chart = Chart(
         "Observed against predicted bad rate",
         "line",

@@ -18,6 +18,7 @@ def comparison(evidence: Evidence) -> Finding:
     for name, ranking in evidence.rankings.items():
         cutoff = evidence.models[name].cutoff
         figures[name] = {
+            "about": evidence.models[name].about,
             "auc": ranking.estimate("auc"),
             "auc_difference": ranking.lead_over(evidence.ranking),
             "average_precision": ranking.estimate("average_precision"),
@@ -34,6 +35,7 @@ def comparison(evidence: Evidence) -> Finding:
         records = [
             {
                 "model": name,
+                "what_it_is": f["about"],
                 "auc": f["auc"].value,
                 "auc_difference": UNKNOWN if name == scorer else f["auc_difference"],
                 "average_precision": f["average_precision"].value,
@@ -49,12 +51,12 @@ def comparison(evidence: Evidence) -> Finding:
 def lead_in_words(name: str, other: str, lead: Estimate) -> str:
     form = fine_form(lead)
     if lead.low > 0:
-        return f"{name} beats {other} by {lead.value:{form}} of AUC ({between(lead)})."
+        return f"{name} beats {other} by {lead.value:{form}} of AUC (95% interval {between(lead)})."
     if lead.high < 0:
         behind = Estimate(-lead.value, -lead.high, -lead.low)
-        gap = f"{behind.value:{form}} of AUC ({between(behind)})"
+        gap = f"{behind.value:{form}} of AUC (95% interval {between(behind)})"
         return f"{name} does not beat {other}: it is behind by {gap}."
-    difference = f"{lead.value:+{form}} ({between(lead)})"
+    difference = f"{lead.value:+z{form}} (95% interval {between(lead)})"
     return f"{name} does not beat {other}: the difference in AUC, {difference}, is within chance."
 
 
@@ -71,8 +73,8 @@ def _verdicts(evidence: Evidence) -> list[ReportBlock]:
         twins = [twin for twin, other in models.items() if other.kind == model.kind and other.history]
         if has_history and twins and not model.history:
             auc, precision = (rankings[twins[0]].lead_over(rankings[name], m) for m in ("auc", "average_precision"))
-            text = f"History buys {auc.value:+.3f} of AUC ({between(auc)}) and {precision.value:+.3f} of average"
-            notes.append(Note(f"{text} precision ({between(precision)}): {twins[0]} against {name}."))
+            text = f"History buys {auc.value:+z.3f} of AUC (95% interval {between(auc)}) and {precision.value:+z.3f} of"
+            notes.append(Note(f"{text} average precision ({between(precision)}): {twins[0]} against {name}."))
     return notes
 
 
@@ -82,7 +84,8 @@ def _charts(evidence: Evidence, figures: dict[str, Record]) -> list[ReportBlock]
     first = list(evidence.rankings.items())[:MOST_CURVES]
     curves = pd.concat([roc(ranking).assign(model=name) for name, ranking in first], ignore_index=True)
     x, y = list(curves)[:2]
-    note = "A model whose interval crosses zero cannot be told from it on these rows."
+    shown = f"The first {len(first)} of {len(figures)} models." * (len(first) < len(figures))
+    note = "A model whose 95% interval crosses zero cannot be told from it on these rows."
     return [
         Chart(
             f"AUC against {scorer}",
@@ -94,7 +97,7 @@ def _charts(evidence: Evidence, figures: dict[str, Record]) -> list[ReportBlock]
             low="low",
             high="high",
         ),
-        Chart("ROC curves", "line", curves, x, [y], series="model", diagonal=True, percent=[x, y]),
+        Chart("ROC curves", "line", curves, x, [y], shown, series="model", diagonal=True, percent=[x, y]),
     ]
 
 
@@ -108,7 +111,7 @@ def _decisions(figures: dict[str, Record]) -> ReportBlock:
         for name, f in figures.items()
     ]
     note = "The miss rate is the share of bad rows let through. Each model's cut-off was tuned on training rows."
-    return table("At 0.5 and at the tuned cut-off", records, note, ("accuracy_at_0.5", "miss_rate_at_0.5"))
+    return table("At 0.5 and at the tuned cut-off", records, note, ("accuracy_at_0.5", "miss_rate_at_0.5"), True)
 
 
 def grades(evidence: Evidence) -> Finding:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from risk_pipeline.core.report_blocks import ReportBlock
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.errors import UserError
+from risk_pipeline.evaluation.decided import numbers
 from risk_pipeline.evaluation.metrics import Ranking, clusters
 from risk_pipeline.workflow.schema import Workflow
 
@@ -21,6 +21,7 @@ class Predictions:
     held_out: np.ndarray | None = None  # of each training row; NaN where it was not held out
     grade: np.ndarray | None = None  # the name of each test row's likeliest grade
     importances: dict[str, float] = field(default_factory=dict)
+    about: str = ""  # what kind of model it is, in a few words
 
 
 @dataclass
@@ -34,7 +35,6 @@ class Evidence:
     train_scores: pd.DataFrame  # the same on a random part of the training rows
     train_rows: np.ndarray  # the positions of that part
     returning: np.ndarray | None = None  # test rows whose client is in the training rows
-    previous: np.ndarray | None = None  # the previous version's probability on the test rows
 
     @property
     def scoring(self) -> Predictions:
@@ -47,27 +47,14 @@ class Evidence:
 
     @cached_property
     def rankings(self) -> dict[str, Ranking]:
-        """Under every model, the scoring one first."""
-        others = {name: model for name, model in self.models.items() if name != self.workflow.model}
-        return {self.workflow.model: self.ranking} | {n: self.ranking.alike(m.test) for n, m in others.items()}
-
-    @cached_property
-    def flagged(self) -> np.ndarray:
-        return self.ranking.p >= self.scoring.cutoff
+        """Under every model, the scoring one first and the models' own rivals last."""
+        others = sorted(self.models.keys() - {self.workflow.model}, key=[*self.workflow.models, *self.models].index)
+        return {self.workflow.model: self.ranking} | {n: self.ranking.alike(self.models[n].test) for n in others}
 
     @cached_property
     def amount(self) -> np.ndarray | None:
-        return self.numbers(self.workflow.amount) if self.workflow.amount else None
-
-    def column(self, name: str) -> pd.Series:
         assert self.test.context is not None
-        return self.test.context[name]
-
-    def numbers(self, name: str) -> np.ndarray:
-        try:
-            return self.column(name).to_numpy(np.float64, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"Column '{name}' must hold numbers, but: {error}. Correct it.") from None
+        return numbers(self.test.context, self.workflow.amount) if self.workflow.amount else None
 
 
 @dataclass

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.report_blocks import Table
+from risk_pipeline.core.report_blocks import Table, heading
 from risk_pipeline.evaluation.metrics import Estimate, Ranking, mean
 
-HEADINGS = {"auc": "AUC", "ks": "KS", "gini": "Gini", "f1": "F1", "psi": "PSI", "cutoff": "cut-off"}
 SHARES = {
     *("share", "bad_rate", "predicted", "precision", "recall", "accuracy", "miss_rate", "false_alarm_rate"),
     *("flagged", "approved", "budget", "missing"),
@@ -29,12 +28,8 @@ def summary(ranking: Ranking) -> Record:
     }
 
 
-def heading(key: str) -> str:
-    return " ".join(HEADINGS.get(word, word) for word in key.split("_"))
-
-
 def words(value: float, form: str = ".3f") -> str:
-    return "–" if math.isnan(value) else format(value, form)
+    return "–" if math.isnan(value) else format(value, f"z{form}")
 
 
 def fine_form(estimate: Estimate) -> str:
@@ -45,14 +40,16 @@ def fine_form(estimate: Estimate) -> str:
 
 def between(estimate: Estimate, form: str = "") -> str:
     form = form or fine_form(estimate)
-    return "–" if math.isnan(estimate.low) else f"{estimate.low:{form}} to {estimate.high:{form}}"
+    return "–" if math.isnan(estimate.low) else f"{estimate.low:z{form}} to {estimate.high:z{form}}"
 
 
 def share_form(value: float) -> str:
     return ".2%" if value < 0.05 else ".1%"
 
 
-def table(title: str, records: list[Record], note: str = "", shares: tuple[str, ...] = ()) -> Table:
+def table(
+    title: str, records: list[Record], note: str = "", shares: tuple[str, ...] = (), fold: bool | None = None
+) -> Table:
     """Records as a table. An `Estimate` becomes a column of values and one of intervals."""
     columns, percent = {}, SHARES.union(shares)
     for key in records[0] if records else ():
@@ -63,7 +60,7 @@ def table(title: str, records: list[Record], note: str = "", shares: tuple[str, 
             columns[f"{heading(key)} interval"] = [between(value, form) for value in values]
         else:
             columns[heading(key)] = values
-    return Table(title, pd.DataFrame(columns), note, sorted(set(map(heading, percent)) & set(columns)))
+    return Table(title, pd.DataFrame(columns), note, sorted(set(map(heading, percent)) & set(columns)), fold)
 
 
 def bounded(x: str, places: Any, y: str, estimates: list[Estimate]) -> pd.DataFrame:
@@ -74,6 +71,11 @@ def bounded(x: str, places: Any, y: str, estimates: list[Estimate]) -> pd.DataFr
 
 def by(key: str, records: list[Record]) -> dict[str, Record]:
     return {record[key]: {k: v for k, v in record.items() if k != key} for record in records}
+
+
+def estimate_in(figures: Record, key: str) -> Estimate:
+    """An estimate back from what `plain` made of it."""
+    return Estimate(*np.array([figures[key], *figures["intervals"][key]], float).tolist())
 
 
 def plain(value: Any) -> Any:

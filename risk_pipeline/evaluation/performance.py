@@ -114,7 +114,8 @@ def _budgets(evidence: Evidence) -> Finding:
     ranking, records = evidence.ranking, []
     y, weight, cluster = ranking.y, ranking.weight, ranking.cluster
     for budget in sorted(evidence.workflow.evaluation.budgets):
-        taken = ranking.riskiest(budget)
+        whole_rows = max(round(budget * len(y)), 1) / len(y) if len(y) and (weight == weight[0]).all() else budget
+        taken = ranking.riskiest(whole_rows)
         record = {
             "budget": budget,
             "rows": round(taken.sum()),
@@ -126,6 +127,7 @@ def _budgets(evidence: Evidence) -> Finding:
             record["bad_amount_caught"] = mean(taken, weight * y * at_stake(evidence.amount))
         records.append(record)
     note = "What is found by reviewing this share of the test rows, riskiest first."
+    note += " Rows with equal scores share the last places." * (len(ranking.thresholds) < 0.9 * len(y))
     return Finding([table("Review budgets", records, note, ("bad_amount_caught",))], {"budgets": records})
 
 
@@ -146,6 +148,6 @@ def _gains(ranking: Ranking) -> Finding:
         for at, lift in enumerate(np.diff(caught) * 10, 1)
     ]
     return Finding(
-        [table("Lift and gains", records, "Tenths of the test rows, riskiest first.", ("bad_rows_so_far",))],
+        [table("Lift and gains", records, "Tenths of the test rows, riskiest first.", ("bad_rows_so_far",), True)],
         {"gains": records},
     )

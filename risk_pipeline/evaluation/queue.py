@@ -7,7 +7,8 @@ import pandas as pd
 
 from risk_pipeline.core.report_blocks import Chart, Note
 from risk_pipeline.evaluation.cutoff import at_stake
-from risk_pipeline.evaluation.evidence import Evidence, Finding
+from risk_pipeline.evaluation.decided import REVIEW, Decided
+from risk_pipeline.evaluation.evidence import Finding
 from risk_pipeline.evaluation.figures import table
 from risk_pipeline.evaluation.metrics import clusters, mean, ratio
 
@@ -55,34 +56,36 @@ def _ranks(day: np.ndarray, priority: np.ndarray) -> np.ndarray:
     return rank
 
 
-def savings(evidence: Evidence) -> Finding:
-    """What the queue would have caught on the test rows."""
-    test, ranking, budget = evidence.test, evidence.ranking, evidence.workflow.evaluation.daily_reviews
-    if test.time is None or evidence.amount is None or not ranking.has_both:
+def savings(decided: Decided) -> Finding:
+    """What the queue would have caught in the test. Only the rows that the policy sends to review enter it."""
+    budget, sent = decided.workflow.evaluation.daily_reviews, decided.decision == REVIEW
+    if decided.time is None or decided.amount is None or not decided.has_both or not sent.any():
         return Finding()
-    money, client = at_stake(evidence.amount), np.full(len(test), -1) if test.client is None else test.client
-    line, day = _lines(pd.factorize(test.time.astype("datetime64[D]").view(np.int64))[0], client)
-    lost = np.bincount(line, money * ranking.y * ranking.weight)
-    rank = _ranks(day, np.bincount(line, money * ranking.p))
+    days = pd.factorize(decided.time.astype("datetime64[D]").view(np.int64))[0]
+    client = np.full(len(sent), -1) if decided.client is None else decided.client
+    money, p = at_stake(decided.amount)[sent], decided.probability[sent]
+    losses = at_stake(decided.amount) * decided.bad * decided.weight
+    line, day = _lines(days[sent], client[sent])
+    lost = np.bincount(line, losses[sent])
+    rank = _ranks(day, np.bincount(line, money * p))
     highest = np.zeros(len(day))
-    np.maximum.at(highest, line, ranking.p)
+    np.maximum.at(highest, line, p)
     orders = {
         "by expected loss": rank,
         "by probability": _ranks(day, highest),
         "by amount": _ranks(day, np.bincount(line, money)),
     }
     saved = {name: np.bincount(places, lost).cumsum() for name, places in orders.items()}
-    is_bad, records = np.bincount(line, ranking.y) > 0, []
+    is_bad, records = np.bincount(line, decided.bad[sent]) > 0, []
     for size in sorted({max(budget // 4, 1), max(budget // 2, 1), budget, 2 * budget}):
         queued = rank <= size
         records.append(
             {
                 "daily_reviews": size,
                 "reviews": int(queued.sum()),
-                "share_of_clients": mean(queued),
                 "precision": mean(is_bad[queued]),
                 "money_saved": lost[queued].sum(),
-                "share_of_bad_amount": ratio(lost[queued].sum(), lost.sum()),
+                "share_of_bad_amount": ratio(lost[queued].sum(), losses.sum()),
                 "saved_a_review": mean(lost[queued]),
             }
         )
@@ -90,16 +93,16 @@ def savings(evidence: Evidence) -> Finding:
     sizes = np.unique(np.linspace(0, min(2 * budget, rank.max()), 100).astype(int))
     frame = pd.DataFrame({"reviews a day": sizes} | {name: total[sizes] for name, total in saved.items()})
     text = (
-        f"Reviewing {budget:,} clients a day ({chosen['share_of_clients']:.1%} of those seen) saves"
-        f" {chosen['money_saved']:,.0f} of the {lost.sum():,.0f} in bad rows over {day.max() + 1} test days,"
-        " if a review stops the client's bad rows of that day."
+        f"Reviewing up to {budget:,} flagged clients a day saves {chosen['money_saved']:,.0f} of the"
+        f" {losses.sum():,.0f} in bad rows over {days.max() + 1} test days, if a review stops the client's flagged"
+        " rows of that day."
     )
     note = "Precision is the share of reviewed clients with a bad row that day."
     return Finding(
         [
             Note(text),
             Chart("Money saved, by the order of the queue", "line", frame, "reviews a day", list(saved)),
-            table("Queue sizes", records, note, ("share_of_clients", "share_of_bad_amount")),
+            table("Queue sizes", records, note, ("share_of_bad_amount",)),
         ],
-        {"review_queue": chosen | {"bad_amount": lost.sum()}},
+        {"review_queue": chosen | {"bad_amount": losses.sum(), "days": days.max() + 1}},
     )

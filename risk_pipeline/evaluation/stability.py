@@ -12,7 +12,7 @@ from risk_pipeline.evaluation.evidence import Evidence, Finding
 from risk_pipeline.evaluation.figures import Record, by, table, words
 from risk_pipeline.evaluation.metrics import ratio
 
-MOST_BARS = 12
+MOST_BARS = 10
 SHARES = ("importance", "missing_in_training", "missing_in_test", "new_categories")
 
 
@@ -28,7 +28,12 @@ def column_records(evidence: Evidence) -> list[Record]:
     return sorted(records, key=lambda record: -np.nan_to_num(record["importance" if total else "psi"]))
 
 
-def columns(records: list[Record]) -> Finding:
+def columns_and_stability(evidence: Evidence, records: list[Record]) -> Finding:
+    finding = _columns(records) + _stability(evidence, records)
+    return Finding(sorted(finding.blocks, key=lambda block: not isinstance(block, Chart)), finding.metrics)
+
+
+def _columns(records: list[Record]) -> Finding:
     blocks: list[ReportBlock] = []
     shown = table("Columns of the model", records, shares=SHARES)
     idle = [name for name, column in shown.frame.items() if column.isin(["", 0, np.nan]).all()]
@@ -43,12 +48,20 @@ def columns(records: list[Record]) -> Finding:
     return Finding(blocks, {"columns": by("column", records)})
 
 
-def stability(evidence: Evidence, records: list[Record]) -> Finding:
+def _stability(evidence: Evidence, records: list[Record]) -> Finding:
     note = "From training to test. A PSI under 0.1 is a small move, and over 0.25 a large one."
     if any(evidence.train.origins[name].is_history for name in evidence.columns):
         note += " History features also move as the history lengthens."
     moves = pd.DataFrame([(r["column"], r["psi"]) for r in records], columns=["column", "PSI"]).astype({"PSI": float})
-    chart = Chart("Least stable columns", "ranking", moves.nlargest(MOST_BARS, "PSI"), "column", ["PSI"], note)
+    chart = Chart(
+        "Least stable columns",
+        "ranking",
+        moves.nlargest(MOST_BARS, "PSI"),
+        "column",
+        ["PSI"],
+        note,
+        limits=[evidence.workflow.monitoring.psi],
+    )
     return _score(evidence) + Finding([chart])
 
 

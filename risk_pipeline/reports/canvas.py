@@ -1,39 +1,19 @@
-"""One Matplotlib figure, wiped and used again: making axes costs more than drawing a chart on them."""
+"""Axes, ticks and a legend around a chart's shapes. Margins come from the lengths of the labels."""
 
-import io
-import warnings
+import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.axis import Axis
-from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.collections import PolyCollection
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
+from risk_pipeline.core.report_blocks import heading
+from risk_pipeline.reports.shapes import Drawing, Shape
 from risk_pipeline.reports.text import shortened, width
 
-INK, FAINT = "#475467", "#98a2b3"
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # the reader's browser sets the text, in any script
-    "svg.hashsalt": "",  # the same chart gives the same bytes
-    "text.parse_math": False,
-    "font.size": 11.5,
-    "xtick.major.pad": 5,
-    "font.sans-serif": ["DejaVu Sans"],
-    "grid.color": "#eaecf0",
-    "axes.axisbelow": True,
-    "axes.titley": 1,
-    "axes.edgecolor": "#d0d5dd",
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
-    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "axes.spines.left"], False),
-    **dict.fromkeys(["xtick.bottom", "ytick.left"], False),
-}
-FONTS = "system-ui, 'Segoe UI', Helvetica, Arial, sans-serif"
-WIDTH, LETTER, LINE = 440, 6.9, 17  # in points
+INK, FAINT, GRID = "#475467", "#98a2b3", "#eaecf0"
+WIDTH, FONT, LETTER, LINE = 440, 12, 6.9, 17  # in points
+Axis = Literal["x", "y"]
 
 
 def scale(values: Any, percent: bool, steps: int = 5) -> tuple[np.ndarray, list[str]]:
@@ -43,48 +23,42 @@ def scale(values: Any, percent: bool, steps: int = 5) -> tuple[np.ndarray, list[
     if high - low <= 1e-9 * abs(high):
         low, high = min(low, 0), max(high, 0) if high else 1
     whole = not percent and high - low > 1 and bool((finite == finite.round()).all())
-    ticks = np.asarray(MaxNLocator(steps, steps=[1, 2, 2.5, 5, 10], integer=whole).tick_values(low, high))
-    ticks[np.abs(ticks) < 1e-9 * (high - low)] = 0
+    least = (high - low) / steps
+    sizes = (size * 10.0 ** math.floor(math.log10(least)) for size in (1, 2, 2.5, 5, 10))
+    step = next((s for s in sizes if s >= least * (1 - 1e-9) and not (whole and s % 1)), 1)
+    ticks = np.arange(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1) * step
     return ticks, tick_labels(ticks, percent)
 
 
 def tick_labels(ticks: np.ndarray, percent: bool) -> list[str]:
     size = np.abs(ticks).max()
     unit, sign = (0.01, "%") if percent else (1e6, "M") if size >= 1e6 else (1e3, "k") if size >= 1e4 else (1, "")
-    return [f"{tick / unit:,.6g}{sign}" if tick or percent else "0" for tick in ticks]
+    return [f"{tick / unit:z,.8f}".rstrip("0").rstrip(".") + sign * bool(tick or percent) for tick in ticks]
 
 
 class Canvas:
-    """Use it under `style()`. Margins come from the labels' lengths: a layout engine costs far more."""
+    """Set both axes with `numbers` or `names`, and add shapes in the data's own units."""
 
     def __init__(self) -> None:
-        self.figure = Figure(dpi=72)
-        self.axes = self.figure.add_axes((0, 0, 1, 1))
-        self.axes.set_autoscale_on(False)
-
-    @staticmethod
-    def style() -> Any:
-        return mpl.rc_context(STYLE)
-
-    def wipe(self) -> None:
-        axes = self.axes
-        for artist in [*axes.lines, *axes.collections, *axes.images, *axes.texts, *self.figure.legends]:
-            artist.remove()
-        self.left, self.right, self.bottom, self.height = 12.0, 22.0, 26.0, 200.0
-        self.keys: dict[str, Any] = {}  # the legend's colours, by name
+        self.left, self.right, self.bottom, self.height = 12.0, 22.0, 26.0, 190.0
+        self.keys: dict[str, str] = {}  # the legend's colours, by name
+        self._ends: dict[Axis, tuple[float, float]] = {}
+        self._titles: dict[Axis, str] = {}
+        self._shapes: list[tuple[Shape, tuple[float, float]]] = []  # with an offset in points
+        self._grid: dict[Axis, np.ndarray] = {}
+        self._labels: list[tuple[Axis, float, str, int]] = []
 
     def numbers(self, axis: Axis, values: Any, percent: bool, title: str = "") -> np.ndarray:
         ticks, labels = scale(values, percent)
-        slack = (ticks[-1] - ticks[0]) * 0.012
-        self._ticks(axis, ticks, labels, (ticks[0] - slack, ticks[-1] + slack), title, grid=True)
+        slack, self._grid[axis] = (ticks[-1] - ticks[0]) * 0.012, ticks
+        self._ticks(axis, ticks, labels, (ticks[0] - slack, ticks[-1] + slack), title)
         return ticks
 
     def names(self, axis: Axis, names: Sequence[str], title: str = "") -> None:
         """Names at 0, 1, 2..., left to right or top to bottom. Crowded ones are slanted, then thinned."""
         count = max(len(names), 1)
-        if axis is self.axes.yaxis:
-            labels = [shortened(name, 30) for name in names]
-            self._ticks(axis, np.arange(len(names)), labels, (count - 0.5, -0.5), title, grid=False)
+        if axis == "y":
+            self._ticks(axis, range(len(names)), [shortened(name, 30) for name in names], (count - 0.5, -0.5), title)
             return
         room = WIDTH - self.left - self.right
         shown = range(0, len(names), -(-count * 13 // int(room)))
@@ -94,49 +68,72 @@ class Canvas:
         if slant:
             self.bottom += longest * np.sin(np.radians(slant)) - 6
             self.left = max(self.left, width(labels[0]) * LETTER * np.cos(np.radians(slant)) - room / count / 2)
-        self._ticks(axis, shown, labels, (-0.5, count - 0.5), title, grid=False, slant=slant)
+        self._ticks(axis, shown, labels, (-0.5, count - 0.5), title, slant)
 
-    def _ticks(self, axis: Axis, at: Any, labels: list[str], ends: Any, title: str, grid: bool, slant: int = 0) -> None:
-        axis.set_label_text(shortened(title, 60 if axis is self.axes.xaxis else 32))
-        if axis is self.axes.xaxis:
-            anchor: Any = {"ha": "right", "va": "center"} if slant else {"ha": "center", "va": "top"}
-            axis.set_ticks(at, labels, rotation=slant, rotation_mode="anchor", **anchor)
-            self.axes.set_xlim(ends)
+    def _ticks(self, axis: Axis, at: Any, labels: list[str], ends: Any, title: str, slant: int = 0) -> None:
+        self._ends[axis], self._titles[axis] = ends, shortened(heading(title), 60 if axis == "x" else 32)
+        self._labels += [(axis, place, label, slant) for place, label in zip(at, labels, strict=True)]
+        if axis == "x":
             self.bottom += LINE * bool(title)
         else:
-            axis.set_ticks(at, labels)
-            self.axes.set_ylim(ends)
             self.left += max(map(width, labels), default=0) * LETTER + (LINE + 3) * bool(title)
-        axis.grid(grid)
 
-    def bars(self, at: np.ndarray, sizes: np.ndarray, thickness: float, colour: Any, flat: bool = False) -> None:
-        """All in one artist, where `Axes.bar` makes one a bar."""
+    def add(self, kind: Any, x: Any, y: Any, colour: str, offset: tuple[float, float] = (0, 0), **look: Any) -> None:
+        """Arrays of two dimensions give one piece of the shape for each row."""
+        points = np.stack(np.broadcast_arrays(np.atleast_1d(x), y), axis=-1).astype(np.float64)
+        if points.ndim == 3:
+            points = np.concatenate([points, np.full((len(points), 1, 2), np.nan)], axis=1).reshape(-1, 2)
+        self._shapes.append((Shape(kind, points, colour, **look), offset))
+
+    def bars(self, at: np.ndarray, sizes: np.ndarray, thickness: float, colour: str, flat: bool = False) -> None:
         across = at[:, None] + np.array([-0.5, -0.5, 0.5, 0.5]) * thickness
         along = np.nan_to_num(sizes)[:, None] * np.array([0, 1, 1, 0])
-        corners: Any = np.stack([along, across] if flat else [across, along], axis=-1)
-        self.axes.add_collection(PolyCollection(corners, facecolors=colour, linewidths=0), autolim=False)
+        self.add("area", along if flat else across, across if flat else along, colour)
 
-    def svg(self) -> str:
-        height = self.height + self.bottom + 10 + self._legend()
-        inner = WIDTH - self.left - self.right
-        self.figure.set_size_inches(WIDTH / 72, height / 72)
-        self.axes.set_position((self.left / WIDTH, self.bottom / height, inner / WIDTH, self.height / height))
-        self.axes.xaxis.set_label_coords(0.5, (LINE - self.bottom) / self.height)
-        self.axes.yaxis.set_label_coords((LINE - 3 - self.left) / inner, 0.5)
-        text = io.StringIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-            FigureCanvasSVG(self.figure).print_svg(text, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
-        return text.getvalue().replace("'DejaVu Sans', sans-serif", FONTS)
+    def rules(self, axis: Axis, at: Any, colour: str, **look: Any) -> None:
+        """Lines across the whole chart, at these values of an axis."""
+        values, ends = np.asarray(at, dtype=np.float64)[:, None], np.array(self._ends["y" if axis == "x" else "x"])
+        self.add("line", values if axis == "x" else ends, ends if axis == "x" else values, colour, **look)
 
-    def _legend(self) -> float:
-        """Draws it, and gives its height."""
-        if len(self.keys) < 2:
-            return 0
-        labels = [shortened(name, 28) for name in self.keys]
-        widest_first = sorted((width(label) * LETTER + 26 for label in labels), reverse=True)
-        across = int((np.cumsum(widest_first) <= WIDTH).sum())
-        handles = [Patch(color=colour) for colour in self.keys.values()]
-        tight: Any = {"handlelength": 0.7, "handletextpad": 0.5, "columnspacing": 1.2, "borderaxespad": 0}
-        self.figure.legend(handles, labels, loc="upper center", ncols=across, frameon=False, **tight)
-        return -(-len(labels) // across) * LINE + 2
+    def beside(self, y: float, text: str, colour: str) -> None:
+        """A label of a second axis, on the right."""
+        self.add("text", self._ends["x"][1], y, colour, (6, 0), text=text, anchor="start", size=FONT)
+
+    def drawing(self) -> Drawing:
+        content, self._shapes = self._shapes, []
+        self._frame()
+        legend, top = self._legend()
+        (x0, x1), (y0, y1) = self._ends["x"], self._ends["y"]
+        stretch = np.array([(WIDTH - self.left - self.right) / (x1 - x0), -self.height / (y1 - y0)])
+        corner = np.array([self.left, top + self.height])
+        placed = [
+            replace(shape, points=(shape.points - (x0, y0)) * stretch + corner + offset)
+            for shape, offset in self._shapes + content
+        ]
+        return Drawing(WIDTH, top + self.height + self.bottom, placed + legend)
+
+    def _frame(self) -> None:
+        (x0, x1), (y0, y1) = self._ends["x"], self._ends["y"]
+        for axis, ticks in self._grid.items():
+            self.rules(axis, ticks, GRID)
+        self.rules("y", [y0], "#d0d5dd")
+        for axis, at, text, slant in self._labels:
+            if axis == "x":
+                anchor = "end" if slant else "middle"
+                self.add("text", at, y0, INK, (0, 9 if slant else 14), text=text, size=FONT, slant=slant, anchor=anchor)
+            else:
+                self.add("text", x0, at, INK, (-6, 0), text=text, size=FONT, anchor="end")
+        self.add("text", (x0 + x1) / 2, y0, INK, (0, self.bottom - 11), text=self._titles["x"], size=FONT)
+        self.add("text", x0, (y0 + y1) / 2, INK, (10 - self.left, 0), text=self._titles["y"], size=FONT, slant=90)
+
+    def _legend(self) -> tuple[list[Shape], float]:
+        """Its shapes, and the height that they take."""
+        shapes, x, y = [], 12.0, 9.0
+        for name, colour in self.keys.items() if len(self.keys) > 1 else ():
+            label = shortened(name, 28)
+            if x + (length := width(label) * LETTER + 24) > WIDTH:
+                x, y = 12, y + LINE
+            shapes.append(Shape("dots", np.array([[x, y]]), colour, 9))
+            shapes.append(Shape("text", np.array([[x + 9, y]]), INK, FONT, text=label, anchor="start"))
+            x += length
+        return shapes, y + LINE * bool(shapes) + 1

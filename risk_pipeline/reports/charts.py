@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.reports.canvas import FAINT, INK, Canvas, tick_labels
+from risk_pipeline.reports.shapes import Drawing
 from risk_pipeline.reports.text import cells, is_number
 
 COLOURS = ["#2456d6", "#e8710a", "#12a081", "#a445c9", "#d6336c", "#0e9fd1", "#b59a00", "#667085"]
 MOST_SERIES, MOST_POINTS = 16, 1000
+LIMIT, BARS = "#d92d20", "#c3d2f7"
+SHADES = np.array([[33, 102, 172], [247, 250, 255], [178, 24, 43]])  # blue, white and red
 SIDE_BINS = ("Missing", "Special ", "Rare or unseen")  # outside a column's order, so no line joins them
 
 
@@ -29,7 +31,7 @@ def _floats(chart: Chart, name: str | None) -> np.ndarray:
 
 
 def _all_values(chart: Chart) -> np.ndarray:
-    return np.concatenate([_floats(chart, name) for name in (*chart.y, chart.low, chart.high) if name])
+    return np.concatenate([_floats(chart, name) for name in (*chart.y, chart.low, chart.high) if name] + [chart.limits])
 
 
 def _names(chart: Chart) -> tuple[np.ndarray, list[str]]:
@@ -61,90 +63,82 @@ def _title(chart: Chart) -> str:
 
 
 def _curves(canvas: Canvas, chart: Chart) -> None:
-    axes, values = canvas.axes, _all_values(chart)
+    values, percent = _all_values(chart), chart.y[0] in chart.percent
     if is_number(chart.frame[chart.x]):
         x = _floats(chart, chart.x)
-        canvas.numbers(
-            axes.yaxis,
-            np.append(values, x) if chart.diagonal else values,
-            chart.y[0] in chart.percent,
-            _title(chart),
-        )
-        ticks = canvas.numbers(axes.xaxis, x, chart.x in chart.percent, chart.x)
+        up = canvas.numbers("y", np.append(values, x) if chart.diagonal else values, percent, _title(chart))
+        along = canvas.numbers("x", x, chart.x in chart.percent, chart.x)
         if chart.diagonal:
-            axes.plot(ticks[[0, -1]], ticks[[0, -1]], color=FAINT, linewidth=1, linestyle=(0, (4, 4)))
+            ends = [max(up[0], along[0]), min(up[-1], along[-1])]
+            canvas.add("line", ends, ends, FAINT, dashed=True)
     else:
         x, names = _names(chart)
-        canvas.numbers(axes.yaxis, values, chart.y[0] in chart.percent, _title(chart))
-        canvas.names(axes.xaxis, names)
-    for at, (rows, y, colour, bounded) in enumerate(_series(canvas, chart)):
+        canvas.numbers("y", values, percent, _title(chart))
+        canvas.names("x", names)
+    canvas.rules("y", chart.limits, LIMIT, dashed=True)
+    for at, (rows, y, colour, bounded) in reversed(list(enumerate(_series(canvas, chart)))):  # the first lies on top
+        if bounded:
+            _band(canvas, x[rows], _floats(chart, chart.low)[rows], _floats(chart, chart.high)[rows], colour)
         if chart.kind == "scatter":
             some = slice(None, None, len(rows) // MOST_POINTS + 1)
-            axes.plot(x[rows][some], y[some], "o", color=colour, markersize=4.5, markeredgewidth=0, alpha=0.7)
-        else:
-            marker, dashes = "o" if len(rows) <= 24 else "", "-" if at < len(COLOURS) else "--"
-            axes.plot(
-                x[rows],
-                y,
-                dashes,
-                color=colour,
-                linewidth=1.8,
-                marker=marker,
-                markersize=3.5,
-                zorder=3 - at / 100,
-            )
-        if bounded:
-            low, high = _floats(chart, chart.low)[rows], _floats(chart, chart.high)[rows]
-            axes.fill_between(x[rows], low, high, color=colour, alpha=0.14, linewidth=0)
+            canvas.add("dots", x[rows][some], y[some], colour, size=4.5, opacity=0.7)
+            continue
+        canvas.add("line", x[rows], y, colour, size=1.8, dashed=at >= len(COLOURS))
+        if len(rows) <= 24:
+            canvas.add("dots", x[rows], y, colour, size=4.5)
+    if chart.limits:
+        canvas.keys["limit"] = LIMIT
+
+
+def _band(canvas: Canvas, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
+    known = np.flatnonzero(np.isfinite(low + high))
+    for run in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
+        around = np.append(x[run], x[run][::-1]), np.append(low[run], high[run][::-1])
+        canvas.add("area" if len(run) > 1 else "line", *around, colour, size=8, opacity=0.14)
 
 
 def _by_name(canvas: Canvas, chart: Chart) -> None:
     """Upright bars, flat bars, or points with intervals."""
-    axes, flat = canvas.axes, chart.kind != "bar"
+    flat = chart.kind != "bar"
     (places, names), series, values = _names(chart), _series(canvas, chart), _all_values(chart)
     if chart.kind != "intervals":
         values = np.append(values, 0)
-    ticks = canvas.numbers(axes.xaxis if flat else axes.yaxis, values, chart.y[0] in chart.percent, _title(chart))
-    canvas.names(
-        axes.yaxis if flat else axes.xaxis,
-        names,
-        "" if flat or not is_number(chart.frame[chart.x]) else chart.x,
-    )
+    ticks = canvas.numbers("x" if flat else "y", values, chart.y[0] in chart.percent, _title(chart))
+    canvas.names("y" if flat else "x", names, "" if flat or not is_number(chart.frame[chart.x]) else chart.x)
     abreast = len(series) if len(places) > len(names) or len(chart.y) > 1 else 1
     if flat:
-        canvas.height = max(len(names) * (9 + 8 * abreast), min(len(names) * 80, 200))
+        canvas.height = max(len(names) * (9 + 8 * abreast), min(len(names) * 60, 190))
         if ticks[0] <= 0 <= ticks[-1]:
-            axes.axvline(0, color=FAINT, linewidth=1)
+            canvas.rules("x", [0], FAINT)
     for at, (rows, sizes, colour, bounded) in enumerate(series):
         where = places[rows] + 0.74 * ((at % abreast + 0.5) / abreast - 0.5)
         if chart.kind == "intervals":
-            axes.plot(sizes, where, "o", color=colour, markersize=6.5, zorder=3)
+            canvas.add("dots", sizes, where, colour, size=7)
         else:
             canvas.bars(where, sizes, 0.7 / abreast, colour, flat)
         if bounded:
-            ends = _floats(chart, chart.low)[rows], _floats(chart, chart.high)[rows]
-            whiskers = axes.hlines if flat else axes.vlines
-            whiskers(where, *ends, color=colour if chart.kind == "intervals" else "#101828", linewidth=1.6)
+            ends = np.column_stack([_floats(chart, chart.low)[rows], _floats(chart, chart.high)[rows]])
+            x, y = (ends, where[:, None]) if flat else (where[:, None], ends)
+            canvas.add("line", x, y, colour if chart.kind == "intervals" else "#101828", size=1.6)
+    canvas.rules("x" if flat else "y", chart.limits, LIMIT, dashed=True)
 
 
 def _bins(canvas: Canvas, chart: Chart) -> None:
-    axes, (places, names) = canvas.axes, _names(chart)
-    sizes = _floats(chart, chart.y[0])
-    left = canvas.numbers(axes.yaxis, np.append(sizes, 0), chart.y[0] in chart.percent)
-    canvas.bars(places, sizes, 0.72, "#c3d2f7")
+    (places, names), sizes = _names(chart), _floats(chart, chart.y[0])
+    left = canvas.numbers("y", np.append(sizes, 0), chart.y[0] in chart.percent)
+    canvas.bars(places, sizes, 0.72, BARS)
     canvas.height, canvas.right = 165, 48
-    canvas.names(axes.xaxis, names)
+    canvas.names("x", names)
     for name in chart.y[1:2]:
-        canvas.keys = {chart.y[0]: "#c3d2f7", name: COLOURS[1]}
+        canvas.keys = {chart.y[0]: BARS, name: COLOURS[1]}
         line = _floats(chart, name)
         right = _as_many_ticks(line, len(left))
         heights = np.interp(line, right, left)
         trend = np.where([names[at].startswith(SIDE_BINS) for at in places], np.nan, heights)
-        axes.plot(places, trend, color=COLOURS[1], linewidth=1.8)
-        axes.plot(places, heights, "o", color=COLOURS[1], markersize=4.5, clip_on=False)
-        beside = axes.get_yaxis_transform()
+        canvas.add("line", places, trend, COLOURS[1], size=1.8)
+        canvas.add("dots", places, heights, COLOURS[1], size=5)
         for height, label in zip(left, tick_labels(right, name in chart.percent), strict=True):
-            axes.text(1.015, height, label, color=COLOURS[1], va="center", transform=beside)
+            canvas.beside(height, label, COLOURS[1])
 
 
 def _as_many_ticks(values: np.ndarray, count: int) -> np.ndarray:
@@ -156,23 +150,30 @@ def _as_many_ticks(values: np.ndarray, count: int) -> np.ndarray:
     return (np.floor(low / step) + np.arange(count)) * step
 
 
+def _shade(level: float, signed: bool) -> str:
+    """From white at 0 to blue at 1. With both signs, 1 is red and -1 is blue."""
+    full = SHADES[2 if signed and level > 0 else 0]
+    return "#{:02x}{:02x}{:02x}".format(*(SHADES[1] + (full - SHADES[1]) * abs(level)).round().astype(int))
+
+
 def _heat(canvas: Canvas, chart: Chart) -> None:
-    axes, percent = canvas.axes, chart.y[0] in chart.percent
-    values = np.column_stack([_floats(chart, name) for name in chart.y])
-    top = np.abs(np.nan_to_num(values)).max() or 1
-    ends = np.array([-top, 0, top] if (values < 0).any() else [0, top / 2, top])
-    shades = mpl.colormaps["RdBu_r" if ends[0] else "Blues"]
-    axes.imshow(values, cmap=shades, vmin=ends[0], vmax=top, aspect="auto", interpolation="none")
-    canvas.names(axes.yaxis, _names(chart)[1])
-    canvas.names(axes.xaxis, chart.y)
-    canvas.height = max(13 * len(values), 200)
+    percent, values = chart.y[0] in chart.percent, np.column_stack([_floats(chart, name) for name in chart.y])
+    top, signed = np.abs(np.nan_to_num(values)).max() or 1, bool((values < 0).any())
+    canvas.names("y", _names(chart)[1])
+    canvas.names("x", chart.y)
+    canvas.height = max(13 * len(values), 190)
+    levels = (values / top * 20).round() / 20
+    for level in np.unique(levels[~np.isnan(levels)]):
+        rows, columns = (each[:, None] for each in np.nonzero(levels == level))
+        corners = np.array([[-0.5, -0.5, 0.5, 0.5], [-0.5, 0.5, 0.5, -0.5]])
+        canvas.add("area", columns + corners[0], rows + corners[1], _shade(level, signed))
     if values.shape[1] > 6 or len(values) > 12:
-        canvas.keys = dict(zip(cells(pd.Series(ends), percent), shades([0.0, 0.5, 1.0]), strict=True))
+        ends = np.array([-1, 0, 1] if signed else [0, 0.5, 1])
+        canvas.keys = dict(zip(cells(pd.Series(ends * top), percent), [_shade(e, signed) for e in ends], strict=True))
         return
     labels = cells(pd.Series(values.ravel()), percent)
     for (row, column), label in zip(np.ndindex(values.shape), labels, strict=True):
-        colour = "white" if abs(values[row, column]) > top * 0.55 else INK
-        axes.text(column, row, label, ha="center", va="center", color=colour, fontsize=10)
+        canvas.add("text", column, row, "white" if abs(levels[row, column]) > 0.55 else INK, text=label, size=10)
 
 
 DRAW: dict[str, Callable[[Canvas, Chart], Any]] = {
@@ -184,3 +185,9 @@ DRAW: dict[str, Callable[[Canvas, Chart], Any]] = {
     "bins": _bins,
     "heat": _heat,
 }
+
+
+def drawn(chart: Chart) -> Drawing:
+    canvas = Canvas()
+    DRAW[chart.kind](canvas, chart)
+    return canvas.drawing()

@@ -1,18 +1,12 @@
-"""Charts as images that a page or Markdown can hold, each drawn once in a process."""
+"""Charts as images that a page, Markdown or a document can hold."""
 
 import base64
-import functools
-import threading
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from risk_pipeline.core.report_blocks import Chart
-
-if TYPE_CHECKING:
-    from risk_pipeline.reports.canvas import Canvas
+from risk_pipeline.reports.charts import drawn
 
 MOST_ROWS = {"ranking": 30, "intervals": 40, "heat": 40}
-_DRAWING = threading.Lock()
 
 
 def legible(chart: Chart) -> Chart:
@@ -31,35 +25,17 @@ def legible(chart: Chart) -> Chart:
     return replace(chart, frame=frame, y=chart.y[:most], note=note)
 
 
-@dataclass(frozen=True)
-class _Drawing:
-    """Equal when the content is, since a chart may have been stored and loaded between two uses."""
-
-    content: str
-    chart: Chart = field(compare=False)
+def has_values(chart: Chart) -> bool:
+    return any(chart.frame[name].notna().any() for name in chart.y)
 
 
 def image(chart: Chart) -> str | None:
     """A `data:` address of the chart as SVG, or None if it has no values."""
-    if not chart.frame[chart.y].notna().to_numpy().any():
+    if not has_values(chart):
         return None
-    columns = {name: column.tolist() for name, column in chart.frame.items()}
-    return _drawn(_Drawing(repr(vars(chart) | {"frame": columns}), chart))
+    return "data:image/svg+xml;base64," + base64.b64encode(drawn(chart).svg().encode()).decode()
 
 
-@functools.cache
-def _canvas() -> "Canvas":
-    from risk_pipeline.reports.canvas import Canvas
-
-    return Canvas()
-
-
-@functools.lru_cache(512)
-def _drawn(drawing: _Drawing) -> str:
-    from risk_pipeline.reports.charts import DRAW, Canvas  # here, so that only a chart pays for Matplotlib
-
-    with _DRAWING, Canvas.style():
-        canvas = _canvas()
-        canvas.wipe()
-        DRAW[drawing.chart.kind](canvas, drawing.chart)
-        return "data:image/svg+xml;base64," + base64.b64encode(canvas.svg().encode()).decode()
+def png(chart: Chart) -> bytes:
+    """The chart for a document that cannot hold SVG. It must have values."""
+    return drawn(legible(chart)).png()

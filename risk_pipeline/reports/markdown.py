@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table, heading
 from risk_pipeline.reports.images import image, legible
 from risk_pipeline.reports.text import is_number, rows
 
@@ -39,6 +39,7 @@ def _table(table: Table) -> str:
     if frame.empty:
         return "No rows."
     rule = ["--:" if is_number(column) else "---" for _, column in frame.items()]
-    lines = [map(_plain, frame.columns), rule, *(map(_plain, row) for row in rows(table, MOST_ROWS))]
-    cut = f"\n\nThe first {MOST_ROWS} of {len(frame):,} rows." if len(frame) > MOST_ROWS else ""
+    most = MOST_ROWS if table.may_fold else len(frame)
+    lines = [(_plain(heading(str(name))) for name in frame), rule, *(map(_plain, row) for row in rows(table, most))]
+    cut = f"\n\nThe first {MOST_ROWS} of {len(frame):,} rows." if len(frame) > most else ""
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + cut

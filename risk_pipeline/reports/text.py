@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.core.report_blocks import Table
+from risk_pipeline.core.report_blocks import Table, heading
 
 ABSENT = "–"
-CAPITALS = ("woe", "iv", "auc", "psi")
+YEARS = (1900, 2100)
 
 
 def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
@@ -18,7 +18,7 @@ def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
     if "bin" in table:
         cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
         table = table.assign(bin=table["bin"].mask(cut, table["bin"].str[: longest - 2] + "…}"))
-    return table.rename(columns=lambda name: " ".join(w.upper() if w in CAPITALS else w for w in name.split("_")))
+    return table.rename(columns=heading)
 
 
 def is_number(column: pd.Series) -> bool:
@@ -32,25 +32,28 @@ def cells(column: pd.Series, percent: bool = False) -> list[str]:
     values = column.to_numpy(np.float64, na_value=np.nan) * (100 if percent else 1)
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     typical = np.median(sizes) if len(sizes) else 100
+    whole = not percent and (sizes == sizes.round()).all()
     if percent:
         decimals = 1 if typical >= 5 else 2
-    elif (sizes == sizes.round()).all():
+    elif whole or typical >= 1000:
         decimals = 0
-    else:
-        decimals = 0 if typical >= 1000 else 1 if typical >= 100 else 2 if typical >= 10 else 3
-    comma = "," if sizes.max(initial=0) >= 3000 else ""  # years go without
+    else:  # small numbers get more decimals, but a column of p-values near zero does not
+        decimals = 1 if typical >= 100 else 2 if typical >= 10 else 3 if not 0.00002 < typical < 0.002 else 5
+    are_years = whole and "year" in str(column.name).lower() and ((sizes > YEARS[0]) & (sizes < YEARS[1])).all()
     exact = values.tolist() if percent or column.hasnans else column.tolist()
-    return [_number(value, f"{comma}.{decimals}f", "%" * percent) for value in exact]
+    return [_number(value, "" if are_years else ",", decimals, "%" * percent) for value in exact]
 
 
-def _number(value: float, form: str, unit: str) -> str:
+def _number(value: float, comma: str, decimals: int, unit: str) -> str:
     if math.isnan(value):
         return ABSENT
-    text = f"{value:,}" if isinstance(value, int) and abs(value) > 2**53 else format(value + 0, form)
-    if value and not text.strip("-0."):  # it would pass for zero
-        text = f"{value:.1g}"
-    elif abs(value) < 100 and "." not in text:  # a small number among large ones
-        text = f"{value + 0:.3g}"
+    if isinstance(value, int) and abs(value) > 2**53:
+        return f"{value:,}"
+    if abs(value) < 100 and value % 1 and not decimals:  # a small number among large ones
+        decimals = 2
+    text = f"{value:z{comma}.{decimals}f}"
+    if value > 0 and not text.strip("0."):  # it would pass for zero
+        text = f"<{text[:-1]}1"
     return text + unit
 
 
@@ -63,7 +66,9 @@ def _word(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return np.format_float_positional(value + 0.0, 6, fractional=False, trim="-")
+    return str(value)
 
 
 def rows(table: Table, most: int) -> list[tuple[str, ...]]:

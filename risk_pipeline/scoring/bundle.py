@@ -17,8 +17,10 @@ from risk_pipeline.scoring.reason_wording import Value, Wording
 from risk_pipeline.scoring.reasons import reason_columns
 from risk_pipeline.workflow.sections.scores import Reasons
 
-# Default bands, each with the share of training rows that are at most so risky.
-BANDS = {"very low": 0.4, "low": 0.7, "medium": 0.9, "high": 0.98, "very high": 1.0}
+BANDS = ("very low", "low", "medium", "high", "very high")
+# The edges between the default bands: the share of training rows below each, and the least and the greatest odds of
+# bad that it may lie at, in multiples of the average odds. So "low" is safer than average in any data.
+BAND_EDGES = ((0.4, 1e-9, 1 / 3), (0.7, 1e-9, 1 / 1.5), (0.9, 1.5, 4), (0.98, 5, 1e9))
 Flag = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from probabilities and points to a mask of flagged rows
 
 
@@ -51,7 +53,7 @@ class Bundle(Stored, tag="bundle"):
         return X
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
-        return self._probability_and_points(self.transformed(self.typed(features)))[0]
+        return self.probability_and_points(self.transformed(self.typed(features)))[0]
 
     def score(
         self, features: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
@@ -65,7 +67,7 @@ class Bundle(Stored, tag="bundle"):
         self, typed: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
     ) -> pd.DataFrame:
         X = self.transformed(typed)
-        probability, points = self._probability_and_points(X)
+        probability, points = self.probability_and_points(X)
         flagged = flag(probability, points) if flag else probability >= self.cutoff
         columns = {"probability": probability, "score": points, "band": self.band(points), "flagged": flagged}
         columns |= self.model.details(X)
@@ -75,7 +77,8 @@ class Bundle(Stored, tag="bundle"):
             columns |= reason_columns(self.model, typed, X, explained, reasons, wording)
         return pd.DataFrame(columns, copy=False)
 
-    def _probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Of rows that are already typed and transformed."""
         if (points := self.model.points(X)) is not None:
             return self.scale.probability(points), points
         probability = self.model.probability(X)
@@ -102,9 +105,11 @@ def with_encodings(features: pd.DataFrame, encodings: Encodings, wanted: Collect
 
 def default_bands(probability: np.ndarray, weight: np.ndarray, scale: Scale) -> dict[str, float]:
     """Five bands at whole points, from the spread of held-out probabilities."""
-    cuts = np.quantile(probability, list(BANDS.values())[:-1], weights=weight, method="inverted_cdf")
-    edges = np.sort(np.round(scale.points(logit(cuts)))).tolist()
+    shares, least, most = np.array(BAND_EDGES).T
+    cuts = logit(np.quantile(probability, shares, weights=weight, method="inverted_cdf"))
+    average = logit(np.average(probability, weights=weight))
+    edges = np.sort(np.round(scale.points(np.clip(cuts, average + np.log(least), average + np.log(most))))).tolist()
     for position in range(1, len(edges)):
         edges[position] = max(edges[position], edges[position - 1] + 1)
-    names = list(BANDS)[:: -1 if scale.higher_is == "safer" else 1]
+    names = BANDS[:: -1 if scale.higher_is == "safer" else 1]
     return dict(zip(names, [min(0.0, edges[0] - 1), *edges], strict=True))

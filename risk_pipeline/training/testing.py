@@ -1,32 +1,36 @@
 """The `evaluation` stage: judge every model on the test rows, and register the scoring one as a version."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+import re
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from risk_pipeline.core.keys import among, row_hashes, to_frame
-from risk_pipeline.core.report_blocks import Note, ReportBlock
+from risk_pipeline.core.keys import among, row_hashes
+from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.evaluation.metrics import auc_difference
 from risk_pipeline.evaluation.results import Evidence, Judgement, Predictions, judge
-from risk_pipeline.monitoring.reference import reference
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.training.fitting import Fitting, training
-from risk_pipeline.training.registration import digest, register
+from risk_pipeline.training.gate import gate
+from risk_pipeline.training.policy_report import back_tested, policy_titles
+from risk_pipeline.training.references import tested_reference
+from risk_pipeline.training.registration import register
 from risk_pipeline.training.report import Report, report
-from risk_pipeline.training.report_hooks import recipe_sections
+from risk_pipeline.training.report_hooks import recipe_sections, rival_in_words
+from risk_pipeline.training.report_status import restate
 from risk_pipeline.training.sampling import as_sample
-from risk_pipeline.training.split import split
+from risk_pipeline.training.scored_rows import with_unlabelled
+from risk_pipeline.training.split import Split, split
+from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.scores import Reasons
 
 NO_REASONS = Reasons(count=0)
 TRAINING_ROWS_SCORED = 30_000
-CLEARLY_WORSE = 0.005  # in AUC, and beyond chance too
 
 
 @dataclass(frozen=True)
@@ -34,18 +38,46 @@ class Evaluated:
     version: versions.Version
     judgement: Judgement
     report: Report
-    rejected: str | None
 
 
 def evaluate(snapshot: Snapshot) -> Evaluated:
-    workflow, fitting = snapshot.workflow, training(snapshot)
-    train, (test, _) = fitting.sample, as_sample(snapshot, split(snapshot).test, fitting.typing)
+    workflow, fitting, extent = snapshot.workflow, training(snapshot), _extent(split(snapshot))
     bundle = fitting.bundle(workflow.model)
-    some = np.sort(np.random.default_rng(workflow.seed).permutation(len(train))[:TRAINING_ROWS_SCORED])
-    scores = bundle.score_typed(test.X, NO_REASONS)
-    previous = _previous(snapshot, bundle)
-    evidence = Evidence(
-        workflow.model_copy(update={"protected": snapshot.layout.protected}),
+    rows, known = with_unlabelled(snapshot, split(snapshot).test, extent["share"])
+    test = every = as_sample(snapshot, split(snapshot).test, fitting.typing)[0]
+    scores = all_scores = bundle.score_typed(test.X, NO_REASONS)
+    if not known.all():
+        every = as_sample(snapshot, rows, fitting.typing)[0]
+        all_scores = bundle.score_typed(every.X, NO_REASONS)
+    evidence = _evidence(fitting, bundle, test, scores)
+    verdict, previous = gate(fitting, bundle, test, scores)
+    # The policy fixes its shares on a registered version, so its sections are filled in afterwards.
+    waiting = [Note("The policy has not been back-tested yet. Run the workflow again.")]
+    judgement = judge(evidence, dict.fromkeys(policy_titles(workflow), waiting))
+    figures = {"gate": asdict(verdict) | {"on_all_rows": previous is not None}, "test_rows": extent}
+    page = report(snapshot, judgement, recipe_sections(snapshot, bundle, evidence), figures)
+    usual = tested_reference(fitting, bundle, every, all_scores["probability"].to_numpy(), evidence.ranking)
+    version = register(fitting, bundle, page, verdict, usual)
+    sections, metrics = back_tested(
+        snapshot, version, rows, known, all_scores, version, previous if known.all() else None
+    )
+    restate(snapshot)
+    del metrics["model_version"]
+    return Evaluated(version, judgement, replace(page, sections=page.sections | sections, metrics=metrics))
+
+
+def _extent(chosen: Split) -> dict[str, Any]:
+    """What it takes to find the test rows again: their share of the labelled rows, and their first and last time."""
+    train, test = chosen.train, chosen.test
+    span = {} if test.time is None else {"first": str(test.time[0]), "last": str(test.time[-1])}
+    return span | {"share": float(test.weight.sum() / (train.weight.sum() + test.weight.sum()))}
+
+
+def _evidence(fitting: Fitting, bundle: Bundle, test: Sample, scores: pd.DataFrame) -> Evidence:
+    snapshot, train = fitting.snapshot, fitting.sample
+    some = np.sort(np.random.default_rng(fitting.workflow.seed).permutation(len(train))[:TRAINING_ROWS_SCORED])
+    return Evidence(
+        fitting.workflow.model_copy(update={"protected": snapshot.layout.protected}),
         train,
         test,
         _predictions(fitting, test, bundle, scores),
@@ -55,40 +87,32 @@ def evaluate(snapshot: Snapshot) -> Evaluated:
         some,
         _returning(snapshot, train, test),
     )
-    rejected = None
-    if previous:
-        rows = split(snapshot).test.read(snapshot, None, snapshot.layout.context)
-        before = previous.bundle.predict(to_frame(rows))
-        fair = ~previous.trained_on(snapshot, partial(split(snapshot).test.read, snapshot, []))
-        evidence.previous = before if fair.all() else None
-        rejected = _clearly_worse(
-            test.take(fair), scores["probability"].to_numpy()[fair], before[fair], previous.number
-        )
-    judgement = judge(evidence)
-    notes: list[ReportBlock] = [Note(rejected, warning=True)] if rejected else []
-    page = report(snapshot, judgement, notes, recipe_sections(snapshot, bundle, evidence))
-    usual = reference(train, list(bundle.types.levels), test, scores["probability"].to_numpy())
-    version = register(fitting, bundle, page, not rejected, usual)
-    return Evaluated(version, judgement, page, None if version.record["passed"] else rejected)
 
 
 def _predictions(fitting: Fitting, test: Sample, scoring: Bundle, scores: pd.DataFrame) -> dict[str, Predictions]:
-    found = {}
-    for name in fitting.workflow.models:
-        own = scoring if name == fitting.workflow.model else fitting.bundle(name)
-        rivals = {f"{name}: {each}": fitting.bundle(name, each) for each in fitting.fitted(name).rivals}
-        for title, bundle in ({name: own} | rivals).items():
-            scored = scores if bundle is scoring else bundle.score_typed(test.X, NO_REASONS)
-            grade = scored["grade"].to_numpy() if "grade" in scored else None
-            found[title] = Predictions(
-                scored["probability"].to_numpy(), bundle.cutoff, None, grade, bundle.model.importances()
-            )
-        held_out = fitting.held_out(name)
+    def predictions(bundle: Bundle, about: str) -> Predictions:
+        scored = scores if bundle is scoring else bundle.score_typed(test.X, NO_REASONS)
+        grade = scored["grade"].to_numpy() if "grade" in scored else None
+        importances = bundle.model.importances() if bundle is scoring else {}
+        return Predictions(scored["probability"].to_numpy(), bundle.cutoff, None, grade, importances, about)
+
+    workflow, found = fitting.workflow, {}
+    for name in workflow.models:
+        own = scoring if name == workflow.model else fitting.bundle(name)
+        found[name], held_out = predictions(own, _in_words(workflow, name)), fitting.held_out(name)
         if not np.isnan(held_out).all():
-            found[name] = replace(
-                found[name], held_out=own.calibration.apply(held_out) if own.calibration else held_out
-            )
+            found[name].held_out = own.calibration.apply(held_out) if own.calibration else held_out
+        for rival in fitting.fitted(name).rivals:
+            found[f"{name}: {rival}"] = predictions(fitting.bundle(name, rival), rival_in_words(workflow, name, rival))
     return found
+
+
+def _in_words(workflow: Workflow, name: str) -> str:
+    """The opening words of the kind's description, such as "boosted trees"."""
+    settings = workflow.models[name]
+    words = re.split(r"[,:.]| whose | that ", " ".join((type(settings).__doc__ or settings.kind).split()))[0]
+    words = words if words.startswith("Gaussian") else words[0].lower() + words[1:]
+    return words + " without history" * (not settings.history)
 
 
 def _returning(snapshot: Snapshot, train: Sample, test: Sample) -> np.ndarray | None:
@@ -98,29 +122,3 @@ def _returning(snapshot: Snapshot, train: Sample, test: Sample) -> np.ndarray | 
     rows = pa.Table.from_pandas(pd.concat([train.context[key], test.context[key]]), preserve_index=False)
     hashes = row_hashes(rows)
     return among(hashes[len(train) :], hashes[: len(train)]) & (test.client >= 0)
-
-
-def _previous(snapshot: Snapshot, bundle: Bundle) -> versions.Version | None:
-    """The version that this one would replace, if it can score today's features."""
-    passed = [version for version in versions.versions(snapshot) if version.record["passed"]]
-    same = digest(snapshot.workflow, bundle)
-    others = [version for version in passed if version.record["digest"] != same and not version.record["refit_of"]]
-    if snapshot.workflow.model_version:
-        others = [
-            version
-            for version in versions.versions(snapshot)
-            if version.number == snapshot.workflow.model_version and version.record["digest"] != same
-        ]
-    return others[-1] if others and not others[-1].misfit(snapshot) else None
-
-
-def _clearly_worse(test: Sample, new: np.ndarray, old: np.ndarray, number: int) -> str | None:
-    if not 0 < test.y.sum() < len(test):
-        return None
-    difference, _, high = auc_difference(test.y, new, old, test.weight)
-    if high < 0 and difference < -CLEARLY_WORSE:
-        return (
-            f"This model's AUC is {-difference:.3f} under that of version {number} on the same {len(test):,} test "
-            "rows, so it does not take over. To use it all the same, pin its number with `model_version`."
-        )
-    return None

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from risk_pipeline.core.sample import Origin, Sample
 from risk_pipeline.core.scale import Scale, expit, logit
+from risk_pipeline.evaluation.decided import Decided
 from risk_pipeline.evaluation.results import Evidence, Predictions
 from risk_pipeline.workflow.load import parse
 
@@ -70,8 +73,23 @@ def make_evidence(rows=3000, seed=0, weighted=True, extra_columns=0):
         scored(p[:rows:2]),
         np.arange(0, rows, 2),
         returning=random.random(rows) < 0.7,
-        previous=weak[rows:],
     )
+
+
+def make_decided(evidence, **changes):
+    """The test rows under the fitted cut-off, with the weaker model as the previous version."""
+    test, p = evidence.test, evidence.scoring.test
+    weak = evidence.models.get("no_history")
+    decided = Decided(
+        evidence.workflow, test.y.astype(float), test.weight, p, evidence.scores["score"].to_numpy(), test.context,
+        (p >= 0.2).astype(np.int8), "", (0.2, 604), [], test.time, test.client, weak and weak.test,
+    )  # fmt: skip
+    return replace(decided, **changes)
+
+
+@pytest.fixture(scope="session")
+def decided_of():
+    return make_decided
 
 
 @pytest.fixture(scope="session")

@@ -10,10 +10,10 @@ from sklearn import metrics as peer
 
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.stored import dumps, loads
-from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.comparison import lead_in_words
+from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.metrics import Estimate
-from risk_pipeline.evaluation.results import Predictions, judge
+from risk_pipeline.evaluation.results import Predictions, judge, policy_findings
 from risk_pipeline.reports.page import render
 from risk_pipeline.workflow.step import ModelSettings
 
@@ -40,8 +40,6 @@ def test_figures_of_all_rows_and_of_groups_equal_scikit_learn(evidence, figures)
         (figures, slice(None)),
         (figures["by_month"]["2024-04"], test.time >= np.datetime64("2024-04-01")),
         (figures["by_client"]["new"], ~evidence.returning),
-        (figures["protected"]["sex"]["F"], test.context["sex"] == "F"),
-        (figures["protected"]["sex"]["missing"], test.context["sex"].isna()),
     ]
     for found, rows in groups:
         assert found["auc"] == pytest.approx(peer.roc_auc_score(test.y[rows], p[rows], sample_weight=test.weight[rows]))
@@ -49,27 +47,32 @@ def test_figures_of_all_rows_and_of_groups_equal_scikit_learn(evidence, figures)
     assert figures["gini"] == pytest.approx(2 * figures["auc"] - 1)
     assert figures["intervals"]["auc"][0] < figures["auc"] < figures["intervals"]["auc"][1]
     assert figures["parts"]["hold-out within training"]["rows"] == 600
-    ages = figures["protected"]["age"]
-    assert len(ages) == 5 and sum(group["rows"] for group in ages.values()) == len(test)
 
 
-def test_budgets_gains_costs_and_swaps_equal_repeated_rows(evidence, figures):
+def test_budgets_and_gains_equal_repeated_rows(evidence, figures):
     test = evidence.test
-    frame = pd.DataFrame({"y": test.y, "p": evidence.scoring.test, "old": evidence.previous, "amount": evidence.amount})
+    frame = pd.DataFrame({"y": test.y, "p": evidence.scoring.test})
     frame = frame.loc[frame.index.repeat(test.weight)].reset_index(drop=True)
     top = frame.nlargest(len(frame) // 10, "p")
     budget = next(record for record in figures["budgets"] if record["budget"] == 0.1)
     assert budget["precision"] == pytest.approx(top["y"].mean(), abs=0.002)
     assert budget["recall"] == pytest.approx(top["y"].sum() / frame["y"].sum(), abs=0.002)
     assert figures["gains"][0]["lift"] == pytest.approx(budget["lift"])
-    flagged = frame["p"] >= 0.2
-    assert figures["cost"]["at_cutoff"] == pytest.approx(np.where(flagged, 10, frame["y"] * frame["amount"]).sum())
-    row = next(record for record in figures["approvals"] if record["remark"] == "chosen")
-    assert row["bad_rate_of_approved"] == pytest.approx(frame["y"][~flagged].mean())
-    before = frame["old"].rank(ascending=False, method="first") <= flagged.sum()
-    swapped_in = figures["previous"]["swap_sets"]["swapped in: approved only now"]
-    assert swapped_in["bad_rate"] == pytest.approx(frame["y"][before & ~flagged].mean())
-    assert 0.7 < figures["existing_score"]["auc"] < figures["auc"]  # a higher bureau score is safer
+
+
+def test_a_budget_is_a_whole_number_of_rows(evidence_of):
+    for record in judge(evidence_of(516, weighted=False)).metrics["budgets"]:
+        assert record["precision"] * record["rows"] == pytest.approx(round(record["precision"] * record["rows"]))
+
+
+def test_the_best_single_column_is_found_without_the_test_rows(evidence, figures):
+    test = evidence.test
+    assert figures["single_column"]["name"] == "a"
+    assert figures["single_column"]["auc"] == pytest.approx(
+        peer.roc_auc_score(test.y, test.X["a"], sample_weight=test.weight)
+    )
+    flipped = judge(replace(evidence, test=replace(test, y=1 - test.y))).metrics["single_column"]
+    assert flipped["auc"] == pytest.approx(1 - figures["single_column"]["auc"])
 
 
 def test_miscalibration_is_said(evidence, figures):
@@ -97,20 +100,8 @@ def test_a_model_that_does_not_beat_xgboost_is_told_so(evidence, noise, words):
 
 def test_a_tiny_lead_is_not_printed_as_zero():
     assert lead_in_words("a", "b", Estimate(0.00031, 0.00012, 0.0005)) == (
-        "a beats b by 0.0003 of AUC (0.0001 to 0.0005)."
+        "a beats b by 0.0003 of AUC (95% interval 0.0001 to 0.0005)."
     )
-
-
-def test_a_group_that_is_seldom_approved_is_a_warning(evidence):
-    assert "four fifths" not in notes(judge(evidence))
-    context = evidence.test.context.assign(sex=np.where(evidence.scoring.test > 0.1, 1.0, 2.0))
-    assert "sex is '1' are approved" in notes(judge(replace(evidence, test=replace(evidence.test, context=context))))
-
-
-def test_an_existing_score_of_words_is_refused(evidence):
-    context = evidence.test.context.assign(bureau="good")
-    with pytest.raises(UserError, match="'bureau' must hold numbers"):
-        judge(replace(evidence, test=replace(evidence.test, context=context)))
 
 
 def test_grades(evidence):
@@ -125,7 +116,7 @@ def test_grades(evidence):
 
 
 @pytest.mark.parametrize("case", ["none", "one", "two", "all good", "all bad", "constant", "bare", "weightless"])
-def test_degenerate_tests_still_give_a_page(evidence_of, case):
+def test_degenerate_tests_still_give_a_page(evidence_of, decided_of, case):
     evidence = evidence_of({"none": 0, "one": 1, "two": 2}.get(case, 40))
     test, rows = evidence.test, len(evidence.test)
     changes = {
@@ -136,8 +127,10 @@ def test_degenerate_tests_still_give_a_page(evidence_of, case):
         "bare": {"test": replace(test, time=None, client=None, context=test.context.map(lambda _: np.nan))},
         "weightless": {"test": replace(test, weight=1.0 * (np.arange(rows) % 5 == 0))},
     }
-    judgement = loads(dumps(judge(replace(evidence, **changes.get(case, {})))))
-    json.dumps(judgement.metrics, allow_nan=False)
+    evidence = replace(evidence, **changes.get(case, {}))
+    findings = policy_findings(decided_of(evidence), ["Decisions", "Review queue", "Protected groups"])
+    judgement = loads(dumps(judge(evidence, {title: finding.blocks for title, finding in findings.items()})))
+    json.dumps([judgement.metrics, *(plain(finding.metrics) for finding in findings.values())], allow_nan=False)
     page = render("t", "", judgement.headline, judgement.sections, [])
     assert "too few to judge" in page and ">nan" not in page and " nan" not in page
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.evaluation.queue import review_queue, savings
+from risk_pipeline.workflow.sections.evaluation import Evaluation
 
 
 def test_the_queue_equals_brute_force():
@@ -37,11 +38,14 @@ def test_a_partly_missing_key_is_a_client_and_a_wholly_missing_one_is_nobody():
     assert review_queue(frame, 2, [])["expected_loss"].tolist() == [0.4, 0.3]
 
 
-def test_the_reported_saving_is_that_of_the_queue(evidence_of):
+def test_the_reported_saving_is_that_of_the_queue(evidence_of, decided_of):
     evidence = evidence_of(weighted=False)
     test = evidence.test
     client = np.where(test.client < 0, -1 - np.arange(len(test)), test.client)
     frame = pd.DataFrame({"day": test.time.astype("datetime64[D]"), "client": client, "amount": evidence.amount})
-    queue = review_queue(frame.assign(probability=evidence.scoring.test), 10)
-    saved = frame[test.y == 1].merge(queue[["day", "client"]])["amount"].sum()
-    assert savings(evidence).metrics["review_queue"]["money_saved"] == pytest.approx(saved)
+    flagged = frame.assign(probability=evidence.scoring.test, bad=test.y).query("probability >= 0.2")
+    queue = review_queue(flagged, 2)
+    saved = flagged.query("bad == 1").merge(queue[["day", "client"]])["amount"].sum()
+    workflow = evidence.workflow.model_copy(update={"evaluation": Evaluation(daily_reviews=2)})
+    found = savings(decided_of(evidence, workflow=workflow)).metrics["review_queue"]
+    assert found["money_saved"] == pytest.approx(saved) and found["reviews"] == len(queue) < len(flagged)

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from risk_pipeline.core.report_blocks import Chart, Note, Table
-from risk_pipeline.core.stored import dumps, loads
 from risk_pipeline.reports import images
+from risk_pipeline.reports.charts import drawn
 from risk_pipeline.reports.markdown import markdown
-from risk_pipeline.reports.page import render
+from risk_pipeline.reports.page import Verdict, amended, render
 from risk_pipeline.reports.text import cells
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -42,14 +42,31 @@ def test_awkward_frames_are_drawn(kind):
     assert "Nothing to draw" in render("t", "", [], {"s": [Chart("t", kind, FRAME.head(0), "s", ["a"])]}, [])
 
 
-def test_a_chart_is_drawn_once_and_keeps_nothing_of_the_one_before():
-    chart = Chart("t", "line", FRAME, "a", ["b"])
-    first = images.image(chart)
-    assert images.image(loads(dumps(chart))) is first
-    for kind in KINDS:
-        images._drawn.cache_clear()
-        images.image(Chart("t", kind, FRAME.assign(name=FRAME["name"] * 9), "name", ["a", "b"]))
-        assert images.image(chart) == first
+def test_marks_lie_where_the_axes_say():
+    frame = pd.DataFrame({"x": [0, 5, 10], "early_auc": [0.5, 0.6, 1.0]})
+    shapes = drawn(Chart("t", "line", frame, "x", ["early_auc"], limits=[0.8])).shapes
+    labels = {shape.text: shape.points[0] for shape in shapes if shape.kind == "text"}
+    [dots], [limit] = (
+        [shape for shape in shapes if is_it(shape)]
+        for is_it in (lambda s: s.kind == "dots" and len(s.points) > 1, lambda s: s.dashed)
+    )
+    assert dots.points[:, 1] == pytest.approx([labels[text][1] for text in ("0.5", "0.6", "1")])
+    assert dots.points[[0, 2], 0] == pytest.approx([labels[text][0] for text in ("0", "10")])
+    assert limit.points[0, 1] == pytest.approx(labels["0.8"][1]) and "early AUC" in labels
+
+
+def test_a_chart_can_be_a_png():
+    assert images.png(Chart("t", "bins", FRAME.head(2), "name", ["a", "b"])).startswith(b"\x89PNG")
+
+
+def test_amending_a_page_equals_drawing_it_anew():
+    def page(word, verdict):
+        sections = {"<a> -->": [Note(word)], "b": [Chart("c", "bar", FRAME, "name", ["a"]), Note("<!--end-->")]}
+        return render("t", "", [], sections, [], None, verdict)
+
+    old, new = Verdict("good", "It scores.", {}), Verdict("bad", r"Held \1 back.", {"Why?": ["Run `accept <x>`."]})
+    assert amended(page("old", old), new, {"<a> -->": [Note("new")]}) == page("new", new)
+    assert "<code>accept &lt;x&gt;</code>" in amended(page("old", None), new)
 
 
 def test_a_long_ranking_keeps_its_largest_and_says_so():
@@ -86,17 +103,21 @@ def test_warnings_rise_to_the_top_once():
 def test_long_tables_fold_on_the_page_and_are_cut_in_markdown():
     table = Table("t", pd.DataFrame({"column": [f"a|{i}" for i in range(400)]}))
     page = render("t", "", [], {"s": [table]}, [])
-    assert page.count('<tr class="folded"') == 390 and "a|399" in page
+    assert page.count('<tr class="folded"') == 392 and "a|399" in page
     assert "| a\\|39 |\n\nThe first 40 of 400 rows." in markdown([table])
+    whole = Table("t", table.frame, fold=False)
+    assert '<tr class="folded"' not in render("t", "", [], {"s": [whole]}, []) and "a\\|399" in markdown([whole])
 
 
 @pytest.mark.parametrize(
     ("values", "percent", "expected"),
     [
         ([0.5, 0.123, None], True, ["50.0%", "12.3%", "–"]),
-        ([0.5, 1e-8, -0.0], False, ["0.500", "1e-08", "0.000"]),
+        ([0.5, 1e-8, -0.0], False, ["0.500", "<0.001", "0.000"]),
         ([5e4, 6e4, 7e4, 1.24, 2.0], False, ["50,000", "60,000", "70,000", "1.24", "2"]),
-        ([2018, 2019], False, ["2018", "2019"]),
+        ([1168, 2019], False, ["1,168", "2,019"]),
+        ([9e-05, 0.0004], False, ["0.00009", "0.00040"]),
+        ([0.3, 0.2, -0.0001], False, ["0.300", "0.200", "0.000"]),
         ([2**60 + 1, 3], False, ["1,152,921,504,606,846,977", "3"]),
         ([True, False], False, ["yes", "no"]),
         ([np.inf, 1.5], False, ["inf", "1.500"]),

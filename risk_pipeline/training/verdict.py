@@ -1,0 +1,130 @@
+"""The first page of a report: a manager's questions, answered in plain words from the version's metrics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from risk_pipeline.evaluation.figures import Record, between, estimate_in, share_form
+from risk_pipeline.evaluation.metrics import Estimate
+from risk_pipeline.reports.page import Verdict
+
+MEASURES = {"auc": "AUC", "average_precision": "average precision", "ks": "KS", "accuracy": "accuracy"}
+MOST_NAMED = 8
+
+
+def verdict(metrics: Record) -> Verdict:
+    """`metrics["status"]` says whether the version scores, which can change long after its test."""
+    status, about = metrics.get("status", {}), metrics.get("about", {})
+    headline, state = status.get("text", "This version has been tested."), status.get("state", "warning")
+    suspects = metrics.get("gate", {}).get("suspects", [])
+    if suspects and state == "good":
+        leak = f"{listed(suspects)} predict{'s' * (len(suspects) == 1)} so well alone that a leak is likely"
+        headline, state = f"{headline.removesuffix('.')}, but {leak}.", "warning"
+    if not about:  # the report of an earlier release keeps its own summary
+        return Verdict(state, headline, {})
+    attention = [*filter(None, [metrics["look_ahead"]]), *metrics["warnings"], *_cautions(metrics)]
+    return Verdict(
+        state,
+        headline,
+        {
+            "Why?": status.get("why", []),
+            "Is it better?": [*_against_last(metrics.get("gate", {})), *_against_others(metrics)],
+            "What is it worth?": list(_worth(metrics)),
+            "What needs attention?": attention or ["Nothing: no check found a fault."],
+            "On what data?": about["data"],
+            "What counts as bad?": [about["bad"]],
+            "What was left out?": about["left_out"],
+        },
+    )
+
+
+def listed(names: list[str]) -> str:
+    shown = [f"'{name}'" for name in names[:MOST_NAMED]] + [f"{len(names) - MOST_NAMED} more"] * (
+        len(names) > MOST_NAMED
+    )
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _outcome(lead: Estimate) -> str:
+    return "Better than" if lead.low > 0 else "Worse than" if lead.high < 0 else "Not clearly different from"
+
+
+def _against_last(gate: Record) -> Iterator[str]:
+    if not gate.get("against"):
+        yield from ["There is no earlier version to compare with."] * (bool(gate) and not gate["objections"])
+        return
+    leads = {
+        key: Estimate(each["new"] - each["old"], each["low"], each["high"]) for key, each in gate["measures"].items()
+    }
+    outcomes = {_outcome(lead) for lead in leads.values()}
+    clear = outcomes & {"Better than", "Worse than"}
+    outcome = (
+        "Partly better and partly worse than" if len(clear) > 1 else min(clear or outcomes, default="Compared with")
+    )
+    figures = ", and ".join(
+        f"{MEASURES[key]} {each['new']:.3f} against {each['old']:.3f}" for key, each in gate["measures"].items()
+    )
+    yield f"{outcome} version {gate['against']}, on the same {gate['rows']:,} test rows: {figures}."
+
+
+def _against_others(metrics: Record) -> Iterator[str]:
+    if metrics["auc"] is None:
+        return
+    others = {name: each for name, each in metrics["models"].items() if name != metrics["model"] and ": " not in name}
+    rivals: list[tuple[str, float, Estimate]] = []
+    for name, each in sorted(others.items(), key=lambda pair: -pair[1]["auc"])[:2]:
+        behind = estimate_in(each, "auc_difference")
+        about = f" ({each['about']})" * bool(each["about"])
+        rivals.append((f"the model '{name}'{about}", each["auc"], Estimate(-behind.value, -behind.high, -behind.low)))
+    for key, words in (("existing_score", "the score in use"), ("single_column", "the best single column")):
+        if each := metrics.get(key):
+            rivals.append((f"{words}, '{each['name']}'", each["auc"], estimate_in(each, "auc_lead")))
+    for name, auc, lead in rivals:
+        yield f"{_outcome(lead)} {name}: AUC {metrics['auc']:.3f} against {auc:.3f}."
+
+
+def _percent(value: Any) -> str:
+    return "none" if value is None else f"{value:{share_form(value)}}"
+
+
+def _worth(metrics: Record) -> Iterator[str]:
+    if not (strategy := metrics.get("strategy")):
+        return
+    rates, approved = metrics["at_cutoff"], strategy["approve"]
+    if not rates["flagged"]:
+        yield "The policy flags no row of the test, so it catches nothing."
+        return
+    money = approved.get("share_of_bad_amount")
+    of_money = "" if money is None else f", with {1 - money:.0%} of the bad amount"
+    yield (
+        f"In the test it flags {_percent(rates['flagged'])} of rows and catches {rates['recall']:.0%} of the bad ones"
+        f"{of_money}. Of the rows that it flags, {_percent(rates['precision'])} are bad; of those that it approves,"
+        f" {_percent(approved['bad_rate'])}; and of all rows, {_percent(metrics['bad_rate'])}."
+    )
+    if cost := metrics.get("cost"):
+        saved = cost["flagging_none"] - cost["at_cutoff"]
+        yield (
+            f"At your costs that {'saves' if saved >= 0 else 'loses'} {abs(saved):,.0f}: the test rows cost"
+            f" {cost['at_cutoff']:,.0f}, against {cost['flagging_none']:,.0f} if all were approved."
+        )
+    if queue := metrics.get("review_queue"):
+        yield (
+            f"Reviewing up to {queue['daily_reviews']:,} clients a day would have saved {queue['money_saved']:,.0f} of"
+            f" the {queue['bad_amount']:,.0f} lost in {queue['days']} days."
+        )
+    if accuracy := metrics.get("grade_accuracy"):
+        yield f"It gives the right grade to {accuracy:.1%} of rows."
+
+
+def _cautions(metrics: Record) -> Iterator[str]:
+    """What a reader should know, though no step warned of it."""
+    rate, predicted = estimate_in(metrics, "bad_rate"), metrics["predicted"]
+    if predicted and not rate.low / 1.1 <= predicted <= rate.high * 1.1:
+        yield (
+            f"Its probabilities run {'high' if predicted > rate.value else 'low'}: it expects {_percent(predicted)} bad"
+            f" rows, and the test has {_percent(rate.value)}."
+        )
+    auc = estimate_in(metrics, "auc")
+    if auc.high - auc.low > 0.1:
+        yield f"The test is small, so its figures are rough: the 95% interval of AUC is {between(auc)}."
+    if metrics["auc"] is not None and "hold-out within training" not in metrics["parts"]:
+        yield "No training rows were held out, so the cut-off comes from rows that the model had seen."
