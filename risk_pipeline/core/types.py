@@ -21,6 +21,8 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         whole = pc.and_(pc.equal(column, pc.floor(column)), pc.less(pc.abs(column), 2.0**63))
         digits = pc.if_else(whole, column, None).cast(pa.int64(), safe=False).cast(pa.string())
         return pc.coalesce(digits, pc.if_else(pc.is_nan(column), None, column).cast(pa.string()))
+    if getattr(column.type, "tz", None):  # Arrow would look the zone up, and slim systems have no database of zones
+        return pc.binary_join_element_wise(column.cast(pa.timestamp(column.type.unit)).cast(pa.string()), "Z", "")
     return column.cast(pa.string())
 
 

@@ -1,7 +1,9 @@
 """Feather, ORC and JSON Lines, which Arrow reads."""
 
 import json
+import os
 from collections.abc import Iterable
+from importlib import resources
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,6 +31,8 @@ def read_feather(path: Path, where: str) -> pa.Table:
 def read_orc(path: Path, where: str) -> pa.Table:
     from pyarrow import orc
 
+    if not Path("/usr/share/zoneinfo/GMT").exists():  # ORC's times need a database of zones, which slim systems lack
+        os.environ.setdefault("TZDIR", str(resources.files("tzdata") / "zoneinfo"))
     try:
         file = orc.ORCFile(path)
         check_cells(file.nrows, len(file.schema), path.stat().st_size, where)

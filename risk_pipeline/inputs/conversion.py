@@ -167,8 +167,7 @@ def _refuse_long_cells(name: str, text: Column, cells: Cells) -> None:
 def _as_codes(name: str, column: Column, cells: Cells) -> Column:
     """Numbers or times as text."""
     if pa.types.is_timestamp(column.type):
-        text = pc.replace_substring_regex(column.cast(WALL).cast(pa.string()), r"( 00:00:00)?\.000000", "")
-        return pc.binary_join_element_wise(text, "Z", "") if column.type.tz else text
+        return pc.replace_substring_regex(as_text(column), r"( 00:00:00)?\.000000", "")
     rule = cells.rule(name)
     if rule and rule.spelling and rule.spelling.zeros_count and not cells.hints.is_unused(fold(name)):
         raise UserError(

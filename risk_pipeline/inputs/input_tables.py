@@ -17,7 +17,7 @@ from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, Spelling, arrow_type
 from risk_pipeline.inputs.formulas import formulas, is_arithmetic, names_column, with_ancestors
 from risk_pipeline.inputs.kinds import Column, kind_of
-from risk_pipeline.inputs.manifest import MAIN, StagedTable
+from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.pieces import Hints, Kind, Piece, conform, pieces, table_name
 from risk_pipeline.inputs.spelling import Seen, speller
 from risk_pipeline.names import ADDED, TIME, fold, suggestion
@@ -128,9 +128,9 @@ class Input:
         found = [piece for source in self.sources for piece in pieces(source, project, by_month)]
         return list({(piece.name, piece.fingerprint): piece for piece in found}.values())
 
-    def hints(self, known: StagedTable | None = None) -> Hints:
+    def hints(self, known: None = None) -> Hints:
         """What the readers need to know, so that a small new file is read as the large old ones were."""
-        return self.under(known.contract)._hints if known else self._hints
+        return self._hints
 
     @cached_property
     def _hints(self) -> Hints:

@@ -6,8 +6,7 @@ from typing import Self
 from pydantic import BaseModel, model_validator
 
 from risk_pipeline.core.label_edition import LabelEdition
-from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, arrow_type, widest
-from risk_pipeline.inputs.kinds import Kind, kind_of
+from risk_pipeline.inputs.contract import EMPTY, ColumnContract, Contract, widest
 
 MAIN = "table"
 
@@ -56,12 +55,6 @@ class StagedTable(BaseModel):
         """Arrow's name for the type of each column that a piece has."""
         types = self.contract.types
         return {column: types[column] for column in self.columns}
-
-    @property
-    def kinds(self) -> dict[str, Kind]:
-        """The kinds of the columns that have held a value."""
-        types = {column: self.contract.columns[column].type for column in self.columns}
-        return {column: kind_of(arrow_type(type)) for column, type in types.items() if type != EMPTY}
 
     @property
     def months(self) -> list[str]:

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 import zipfile
+from collections.abc import Iterator
 from xml.parsers import expat
 
 from risk_pipeline.errors import UserError
@@ -15,7 +16,7 @@ CELLS_PER_BYTE = 10  # of the file; a real workbook has about one, or fewer
 def check_sheets(archive: zipfile.ZipFile, packed: int, where: str) -> None:
     check_expansion(sum(each.file_size for each in archive.infolist()), packed, where)
     limit = min(MAX_CELLS, max(SMALL_CELLS, CELLS_PER_BYTE * packed))
-    sheets = _open_document(archive) if "content.xml" in archive.namelist() else _office_open(archive)
+    sheets = _open_document(archive) if "content.xml" in archive.namelist() else _office_open(archive, limit)
     for rows, columns, text_bytes in sheets:
         if rows * columns > limit:
             raise UserError(
@@ -25,21 +26,27 @@ def check_sheets(archive: zipfile.ZipFile, packed: int, where: str) -> None:
         check_expansion(text_bytes, packed, where)
 
 
-def _office_open(archive: zipfile.ZipFile) -> list[tuple[int, int, int]]:
+def _office_open(archive: zipfile.ZipFile, limit: int) -> Iterator[tuple[int, int, int]]:
     """For each sheet of an .xlsx: its last row and column with a value, and the size of its shared texts."""
     shared = archive.read("xl/sharedStrings.xml") if "xl/sharedStrings.xml" in archive.namelist() else b""
-    sizes, found = [len(each) for each in shared.split(b"<si>")[1:]], []
+    sizes = [len(each) for each in shared.split(b"<si>")[1:]]
+    has_long_texts = max(sizes, default=0) > 200
     for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
-        sheet = archive.read(name)
-        letters = max(
-            set(re.findall(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>', sheet)), key=lambda each: (len(each), each), default=b""
-        )
-        end = max(sheet.rfind(b"</c>"), 0)
-        last = re.match(rb'<c r="[A-Z]+(\d{1,9})"', sheet[max(sheet.rfind(b"<c ", 0, end), 0) :][:30])
-        columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-        used = re.findall(rb't="s"[^>]*><v>(\d{1,9})<', sheet) if max(sizes, default=0) > 200 else ()
-        found.append((int(last[1]) if last else 0, columns, sum(sizes[at] for at in map(int, used) if at < len(sizes))))
-    return found
+        with archive.open(name) as file:
+            sheet = file.read(2**18)
+            stated = re.search(rb'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', sheet)
+            if len(sheet) == 2**18 and stated and _number(stated[1]) * int(stated[2]) <= limit and not has_long_texts:
+                continue  # going through a large sheet takes as long as reading it
+            sheet += file.read()
+        columns = max(map(_number, set(re.findall(rb'<c r="([A-Z]{1,3})\d+"[^>/]*>', sheet))), default=0)
+        start = max(sheet.rfind(b"<c ", 0, max(sheet.rfind(b"</c>"), 0)), 0)
+        last = re.match(rb'<c r="[A-Z]+(\d{1,9})"', sheet[start : start + 30])
+        used = map(int, re.findall(rb't="s"[^>]*><v>(\d{1,9})<', sheet) if has_long_texts else ())
+        yield int(last[1]) if last else 0, columns, sum(sizes[at] for at in used if at < len(sizes))
+
+
+def _number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
 
 
 def _open_document(archive: zipfile.ZipFile) -> list[tuple[int, int, int]]:

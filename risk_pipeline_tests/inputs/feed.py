@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.inputs import intake
+from risk_pipeline.inputs.erased import Erased
 from risk_pipeline.inputs.input_tables import inputs
 from risk_pipeline.inputs.manifest import Manifest
 from risk_pipeline.inputs.staging import Staging
@@ -17,7 +18,8 @@ class Feed:
     def __init__(self, folder, derived=None, **keys):
         keys = {"recipe": "scorecard", "model": "card", "table": "main*", "id": "id", "label": "bad"} | keys
         self.folder, self.inputs = folder, inputs(Workflow.model_validate(keys), derived)
-        self.staging, self.manifest = Staging(Store(folder / "store", writable=True), folder), Manifest()
+        store = Store(folder / "store", writable=True)
+        self.staging, self.manifest = Staging(store, folder, Erased(store, folder)), Manifest()
         self.files = self.ids = 0
 
     def add(self, name="main", /, suffix="csv", **columns):

@@ -16,9 +16,9 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import derived_column
 from risk_pipeline.inputs import intake
 from risk_pipeline.inputs.contract import Contract
+from risk_pipeline.inputs.delivery import Delivery
 from risk_pipeline.inputs.manifest import Manifest
 from risk_pipeline.inputs.row_reader import RowReader
-from risk_pipeline.inputs.staging import Staging
 from risk_pipeline_tests.inputs.feed import Feed
 
 TIMED = {"time": "at", "months": "2024-01..2024-12", "label": {"column": "bad", "known_after": "1d"}}
@@ -311,8 +311,8 @@ def test_an_ignored_column_may_come_to_hold_anything(feed):
 
 def test_only_new_files_are_read_even_when_the_contract_is_settled_anew(feed, monkeypatch):
     made, read = feed().add(x=[1], y=[None]).night(), []
-    real = Staging._staged
-    monkeypatch.setattr(Staging, "_staged", lambda *given: read.append(given[1].name) or real(*given))
+    real = Delivery._stage
+    monkeypatch.setattr(Delivery, "_stage", lambda *given: read.append(given[1].name) or real(*given))
     made.night(anew=True).add(x=[1.5], y=["a"], z=["007"]).night().night()
     assert read == ["main_2.csv"]
 
