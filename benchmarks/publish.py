@@ -1,8 +1,8 @@
 """Publishing scores against pandas' to_sql: `python benchmarks/publish.py [ROWS]`.
 
 It uses SQLite, and the servers that `.ci/servers` starts if their variables are set. Both sides end with the
-same typed table and the same three indexes, built after the rows. pandas gets its fastest settings: for
-PostgreSQL a `method` that feeds COPY, and elsewhere the driver's executemany, which beats "multi".
+same typed table, a unique id and two more indexes, which pandas builds after the rows. pandas gets its fastest
+settings: for PostgreSQL a `method` that feeds COPY, and elsewhere the driver's executemany, which beats "multi".
 """
 
 import csv

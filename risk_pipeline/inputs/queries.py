@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import sqlalchemy as sa
 
+from risk_pipeline.core.keys import row_hashes
 from risk_pipeline.core.spooling import spooled
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
@@ -59,8 +60,7 @@ def _joined(chunks: list[pa.Array]) -> pa.ChunkedArray:
 
 def _content(table: pa.Table) -> tuple[object, ...]:
     """The same for the same rows in any order, since a database promises none."""
-    text = pa.table([column.cast(pa.string()) for column in table.columns], table.column_names)
-    return str(table.schema), len(table), int(pd.util.hash_pandas_object(text.to_pandas(), index=False).sum())
+    return str(table.schema), len(table), int(row_hashes(table).sum())
 
 
 def _is_a_recent_day(changed: object) -> bool:

@@ -101,6 +101,7 @@ class PostgreSQL(Dialect):
         self.run(f"SELECT pg_advisory_xact_lock({_LOCK})")
         self.run("SET LOCAL lock_timeout = '60s'")  # new readers queue behind a change of columns that waits
         self.run("SET LOCAL client_encoding = 'UTF8'")
+        self.run("SET LOCAL timezone = 'UTC'")  # instants are sent without their zone
 
     def load(self, table: sa.Table, rows: pa.Table, new: bool) -> None:
         if self.connection.dialect.driver != "psycopg":
@@ -110,7 +111,8 @@ class PostgreSQL(Dialect):
         with self.connection.connection.cursor() as cursor, cursor.copy(statement) as copy:  # type: ignore[attr-defined]
             for batch in rows.to_batches(10_000):
                 text = pa.BufferOutputStream()
-                pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
+                naive = pa.record_batch(list(map(_naive, batch)), batch.column_names)
+                pyarrow.csv.write_csv(naive, text, pyarrow.csv.WriteOptions(include_header=False))
                 copy.write(memoryview(text.getvalue()))
         return None
 
