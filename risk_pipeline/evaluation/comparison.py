@@ -39,7 +39,7 @@ def comparison(evidence: Evidence) -> Finding:
                 "auc": f["auc"].value,
                 "auc_difference": UNKNOWN if name == scorer else f["auc_difference"],
                 "average_precision": f["average_precision"].value,
-                "its_difference": UNKNOWN if name == scorer else f["average_precision_difference"],
+                "precision_difference": UNKNOWN if name == scorer else f["average_precision_difference"],
                 "ks": f["ks"],
             }
             for name, f in figures.items()

@@ -58,7 +58,9 @@ def render(
             subtitle=subtitle,
             verdict=verdict and _parts().verdict(verdict),
             headline=headline,
-            sections={name: _parts().blocks(_runs(blocks), look_ahead) for name, blocks in sections.items() if blocks},
+            sections={
+                name: _parts().blocks(name, _runs(blocks), look_ahead) for name, blocks in sections.items() if blocks
+            },
             folded=folded,
             warnings=[] if verdict else list(dict.fromkeys(warnings + unsaid)),
             look_ahead=look_ahead,
@@ -70,7 +72,9 @@ def amended(page: str, verdict: Verdict, sections: Sections | None = None, look_
     """The page with another verdict, and other contents for some of its sections. The rest is not drawn again."""
     if "<!--part verdict-->" not in page:  # it is from before pages had verdicts
         page = page.replace("</header>", "</header>\n<!--part verdict--><!--end-->", 1)
-    parts = {f"section {name}": _parts().blocks(_runs(blocks), look_ahead) for name, blocks in (sections or {}).items()}
+    parts = {
+        f"section {name}": _parts().blocks(name, _runs(blocks), look_ahead) for name, blocks in (sections or {}).items()
+    }
     parts = {str(escape(name)): part for name, part in parts.items()} | {"verdict": _parts().verdict(verdict)}
     return re.sub(
         r"(?s)<!--part (.*?)-->(.*?)<!--end-->", lambda m: f"<!--part {m[1]}-->{parts.get(m[1], m[2])}<!--end-->", page

@@ -13,6 +13,7 @@ from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.results import Judgement
 from risk_pipeline.reports.page import Sections, Verdict, render
+from risk_pipeline.reports.saved_blocks import to_json
 from risk_pipeline.reports.text import for_page
 from risk_pipeline.store.folder import as_record
 from risk_pipeline.training.cost_studies import look_ahead_cost
@@ -49,7 +50,7 @@ class Report:
         page = render(
             self.title, subtitle, self.headline, self.sections, [], self.look_ahead, self.verdict, self.folded
         )
-        return {"report.html": page, "metrics.json": as_record(metrics)}
+        return {"report.html": page, "metrics.json": as_record(metrics), "sections.json": to_json(self.sections)}
 
 
 def warnings_in(sections: dict[str, list[ReportBlock]]) -> list[str]:
@@ -167,6 +168,7 @@ def _about(snapshot: Snapshot, metrics: dict[str, Any]) -> dict[str, Any]:
             f"The inputs are {', '.join(dict.fromkeys(inputs))}.",
             f"It learned from {train}, and was tested on {test}{drawn}.",
         ],
+        "is_anchored": bool(workflow.master_scale and workflow.master_scale.long_run_rate),
         "bad": workflow.label.definition,
         "left_out": [text for text in left_out if text] or ["Nothing: the workflow ignores no column and no row."],
     }

@@ -4,6 +4,7 @@ from typing import Any
 
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.reports.page import Sections, amended
+from risk_pipeline.reports.saved_blocks import from_json, to_json
 from risk_pipeline.scoring import versions
 from risk_pipeline.store.folder import read_record
 from risk_pipeline.training.verdict import verdict
@@ -24,6 +25,12 @@ def metrics_of(version: versions.Version) -> dict[str, Any]:
     return read_record(version.folder / "metrics.json")
 
 
+def sections_of(version: versions.Version) -> Sections:
+    """The blocks of the version's report as it stands now, by section. An earlier release kept none."""
+    path = version.folder / "sections.json"
+    return from_json(path.read_bytes()) if path.exists() else {}
+
+
 def amend_report(
     workspace: Workspace, version: versions.Version, metrics: dict[str, Any], sections: Sections | None = None
 ) -> None:
@@ -31,6 +38,8 @@ def amend_report(
     if (path := version.folder / "report.html").exists():
         page = amended(path.read_text("utf-8"), verdict(metrics), sections, metrics["look_ahead"])
         workspace.store.write(path, page)
+    if sections and (path := version.folder / "sections.json").exists():
+        workspace.store.write(path, to_json(sections, path.read_bytes()))
     workspace.store.write_record(version.folder / "metrics.json", metrics)  # last, as it tells what is done
 
 

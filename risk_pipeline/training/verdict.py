@@ -118,7 +118,8 @@ def _worth(metrics: Record) -> Iterator[str]:
 def _cautions(metrics: Record) -> Iterator[str]:
     """What a reader should know, though no step warned of it."""
     rate, predicted = estimate_in(metrics, "bad_rate"), metrics["predicted"]
-    if predicted and not rate.low / 1.1 <= predicted <= rate.high * 1.1:
+    is_meant = metrics["about"].get("is_anchored")  # to a long-run default rate, and not to the test's
+    if predicted and not is_meant and not rate.low / 1.1 <= predicted <= rate.high * 1.1:
         yield (
             f"Its probabilities run {'high' if predicted > rate.value else 'low'}: it expects {_percent(predicted)} bad"
             f" rows, and the test has {_percent(rate.value)}."

@@ -11,6 +11,7 @@ from risk_pipeline.reports import images
 from risk_pipeline.reports.charts import drawn
 from risk_pipeline.reports.markdown import markdown
 from risk_pipeline.reports.page import Verdict, amended, render
+from risk_pipeline.reports.saved_blocks import from_json, to_json
 from risk_pipeline.reports.text import cells
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -67,6 +68,12 @@ def test_amending_a_page_equals_drawing_it_anew():
     old, new = Verdict("good", "It scores.", {}), Verdict("bad", r"Held \1 back.", {"Why?": ["Run `accept <x>`."]})
     assert amended(page("old", old), new, {"<a> -->": [Note("new")]}) == page("new", new)
     assert "<code>accept &lt;x&gt;</code>" in amended(page("old", None), new)
+
+
+def test_saved_blocks_draw_the_same_page():
+    frame = FRAME.assign(day=pd.Timestamp("2024-01-01"), n=pd.array([1, None, 3, 4]), yes=True)
+    sections = {"s": [Note("n", True), Table("t", frame, percent=["b"]), Chart("c", "bar", frame, "name", ["a"])]}
+    assert render("t", "", [], from_json(to_json(sections)), []) == render("t", "", [], sections, [])
 
 
 def test_a_long_ranking_keeps_its_largest_and_says_so():
