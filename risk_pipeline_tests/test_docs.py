@@ -113,6 +113,10 @@ def test_the_ui_shows_the_tutorials_runs(tutorial):
     assert "SUCCESS" in runs
 
 
+def test_python(tutorial, tmp_path):
+    follow("python", Path(shutil.copytree(tutorial, tmp_path / "project")))
+
+
 def test_nights(tutorial, tmp_path):
     follow("nights", folder := Path(shutil.copytree(tutorial, tmp_path / "project")))
     assert set(pd.read_parquet(folder / "data/store/payments/scores")["model_version"]) == {3}
@@ -145,7 +149,9 @@ def test_a_step_and_a_model_are_added_as_the_guide_says(tmp_path):
     assert "signal" not in pd.read_json(project.store / "metrics.json", typ="series")["column_sets"]["never_negative"]
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "production", "contributing", "extending"}))
+@pytest.mark.parametrize(
+    "page", sorted(PAGES.keys() - {"tutorial", "production", "contributing", "extending", "python"})
+)
 def test_python_examples_run(page):
     rows = payments(1000)
     for _, text in blocks(page, "python"):

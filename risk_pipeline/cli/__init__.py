@@ -1,6 +1,6 @@
 """The `risk-pipeline` command. Each command imports what it needs itself, so help and mistakes are instant."""
 
-from risk_pipeline.cli import records, running, scoring, serving, setting_up, versioning
+from risk_pipeline.cli import alarms, records, running, scoring, serving, setting_up, versioning
 from risk_pipeline.cli.common import Commands
 
 main = Commands(
@@ -19,6 +19,7 @@ main = Commands(
         versioning.accept,
         versioning.note,
         scoring.explain,
+        alarms.acknowledge,
         records.erase,
         records.keys,
         setting_up.schema,

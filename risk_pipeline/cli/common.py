@@ -1,6 +1,5 @@
 """What the commands share: finding workflows, and errors without tracebacks."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from risk_pipeline.workflow.schema import Workflow
 
 HELD_BACK = 3  # the exit code of a run whose new version did not pass the gate
-NO_TELEMETRY = "telemetry:\n  enabled: false\n"
 
 
 class Commands(click.Group):
@@ -90,13 +88,6 @@ def shown_run(workspace: "Workspace", retraining: bool = False) -> Iterator["Run
 
 
 def dagster_home() -> Path:
-    """The team's own; else the project, if it has Dagster settings; else a folder in it with telemetry off."""
-    if own := os.environ.get("DAGSTER_HOME"):
-        return Path(own).expanduser()
-    if Path("dagster.yaml").exists():
-        return Path.cwd()
-    settings = Path.cwd() / ".dagster" / "dagster.yaml"
-    if not settings.exists() or not settings.stat().st_size:
-        settings.parent.mkdir(exist_ok=True)
-        settings.write_text(NO_TELEMETRY)
-    return settings.parent
+    from risk_pipeline.assets.home import home_of
+
+    return home_of(Path.cwd())

@@ -160,9 +160,11 @@ def refit(name: str) -> None:
     workspace = open_workspace(name)
     from risk_pipeline.cli.display import console
     from risk_pipeline.training.refit import refit_on_all_rows
+    from risk_pipeline.training.report_status import restate
 
     with shown_run(workspace) as run:
         version = refit_on_all_rows(run.read_inputs())
+        restate(run.workspace)
     record = version.record
     console.print(
         f"  Version {version.number} is version {record['refit_of']} refitted on {record['training_rows']:,} rows, "

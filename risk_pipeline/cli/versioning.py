@@ -6,8 +6,6 @@ import click
 
 from risk_pipeline.cli.common import open_workspace, shown_run
 
-FIGURES = ("auc", "average_precision", "rows")
-
 
 @click.command()
 @click.argument("name")
@@ -17,7 +15,7 @@ def models(name: str, numbers: tuple[int, ...]) -> None:
     workspace = open_workspace(name)
     from risk_pipeline.cli.display import console, print_table
     from risk_pipeline.scoring import versions
-    from risk_pipeline.scoring.version_differences import differences_between, state_of
+    from risk_pipeline.scoring.version_differences import differences_between, version_table
 
     if len(numbers) > 2:
         raise click.UsageError("Give one version to see it, or two to compare them.")
@@ -27,17 +25,8 @@ def models(name: str, numbers: tuple[int, ...]) -> None:
     elif asked:
         print_table(["", "", *(f"version {number}" for number in numbers)], differences_between(*asked))
     else:
-        rows = [
-            [
-                *(each.number, each.record["trained_at"][:16], each.record["model"], each.record["training_rows"]),
-                *(each.record["figures"][key] for key in FIGURES),
-                *(state_of(workspace, each), each.standing.get("note")),
-            ]
-            for each in versions.versions(workspace) or [versions.chosen(workspace)]
-        ]
-        print_table(
-            ["version", "trained (UTC)", "model", "train rows", "AUC", "AP", "test rows", "state", "note"], rows
-        )
+        table = version_table(workspace)
+        print_table(list(table), table.astype(object).where(table.notna(), None).values)
         console.print(f"\n`risk-pipeline models {workspace.name} 1 2` shows what differs between two versions.")
 
 
@@ -49,10 +38,12 @@ def accept(name: str, number: int, note: str | None) -> None:
     """Let a version that the gate held back score."""
     workspace = open_workspace(name)
     from risk_pipeline.scoring import versions
+    from risk_pipeline.training.report_status import restate
 
     with shown_run(workspace) as run:
         version = versions.numbered(workspace, number, "VERSION")
         versions.amend(run.workspace, version, accepted=True, **({"note": note} if note else {}))
+        restate(run.workspace)
     scoring = versions.chosen(workspace).number
     click.echo(
         f"  Version {number} is accepted. It scores from the next `risk-pipeline rescore {workspace.name}`."
@@ -70,7 +61,9 @@ def note(name: str, number: int, text: str) -> None:
     """Attach a note to a version, in place of any that it has."""
     workspace = open_workspace(name)
     from risk_pipeline.scoring import versions
+    from risk_pipeline.training.report_status import restate
 
     with shown_run(workspace) as run:
         versions.amend(run.workspace, versions.numbered(workspace, number, "VERSION"), note=text)
+        restate(run.workspace)
     click.echo(f"  Version {number} has the note.")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from risk_pipeline.pipeline import monitoring_steps, queue_steps, report_steps
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
 from risk_pipeline.pipeline.node import Check, Node, under_champion
@@ -169,30 +170,9 @@ def _results(workflow: Workflow) -> Iterator[Node]:
         nightly.scores,
         checks=(fits, ROW_COUNT),
     )
-    if workflow.is_monitored:
-        drift = Check("no_drift", "Volume, columns, scores and performance are within their limits.", blocking=False)
-        yield monthly(
-            "monitoring",
-            "Each month's columns and first-issued scores against training.",
-            ["scores"],
-            nightly.monitoring,
-            checks=(drift,),
-        )
-        yield Node(
-            "monitoring_page",
-            "Plots of the monitored figures over time.",
-            ["monitoring"],
-            nightly.monitoring_page,
-            "nightly",
-        )
-    if workflow.time and workflow.entities and workflow.runs_nightly:
-        yield Node(
-            "review_queue",
-            "Each day's clients to review in the latest month, by expected loss.",
-            ["scores"],
-            nightly.review_queue,
-            "nightly",
-        )
+    yield from monitoring_steps.nodes(workflow)
+    yield from queue_steps.nodes(workflow)
+    yield from report_steps.nodes(workflow)
     added = list(recipe_nodes(workflow))
     if workflow.submission and "submission" not in [node.name for node in added]:
         yield Node(

@@ -11,11 +11,11 @@ from risk_pipeline.dataset.monthly import Monthly, Stamp
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import CheckFailed
-from risk_pipeline.monitoring.monitored_months import MONITORING, write_page
 from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.node import Request, Result
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.score_months import DECIDED_AGAIN, SCORES
+from risk_pipeline.training.report_status import restate
 
 
 def sources(request: Request) -> Result:
@@ -66,7 +66,7 @@ def sources(request: Request) -> Result:
     return result
 
 
-def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
+def made_months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
     snapshot = request.snapshot
     stamps = table.ensure_all(snapshot, request.months, force=not request.only_stale)
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
@@ -90,6 +90,9 @@ def _months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tu
     return result, stamps
 
 
+_months = made_months
+
+
 def _expect_rows(month: str, found: int, expected: int) -> None:
     if found != expected:
         raise CheckFailed(
@@ -104,7 +107,7 @@ def _stored_rows(snapshot: Snapshot, table: Monthly, month: str) -> int:
 def rows(request: Request) -> Result:
     sources(request)  # a backfill of rows alone must also see corrected files
     snapshot = request.snapshot
-    result, stamps = _months(request, ROWS, ("good", "bad", "set_aside"))
+    result, stamps = made_months(request, ROWS, ("good", "bad", "set_aside"))
     for month, stamp in stamps.items():
         _expect_rows(
             month,
@@ -115,46 +118,25 @@ def rows(request: Request) -> Result:
 
 
 def features(request: Request) -> Result:
-    return _months(request, FEATURES)[0]
+    return made_months(request, FEATURES)[0]
 
 
 def scores(request: Request) -> Result:
     snapshot = request.snapshot
     version = versions.scoring(snapshot)[""]
-    result, stamps = _months(
+    result, stamps = made_months(
         request, DECIDED_AGAIN if request.run.decide_again else SCORES, ("model_version", "flagged")
     )
     for month in stamps:
         _expect_rows(month, _stored_rows(snapshot, SCORES, month), ROWS.ensure(snapshot, month)["rows"])
-    versions.show_chosen(snapshot)
+    restate(snapshot)
     result.summary += f", by version {version.number}"
     return result
-
-
-def monitoring(request: Request) -> Result:
-    result, stamps = _months(request, MONITORING, ("figures", "alarms"))
-    # An alarm is raised when its month is judged, and not again on every night that passes over it.
-    alarms = [
-        f"{month}: {alarm}" for month, stamp in stamps.items() if stamp.get("rewritten") for alarm in stamp["alarms"]
-    ]
-    result.summary = f"{len(alarms) or 'no'} new alarm{'s' * (len(alarms) != 1)}"
-    if alarms:
-        result.problems["no_drift"] = "\n".join(alarms)
-        result.blocks = [Note(alarm) for alarm in alarms]
-    return result
-
-
-def monitoring_page(request: Request) -> Result:
-    return Result("written", blocks=write_page(request.snapshot), path=request.snapshot.store / "monitoring.html")
 
 
 def _listed(frame: pd.DataFrame, request: Request, file: str) -> Result:
     figures = {"dagster/row_count": len(frame)}
     return Result(f"{len(frame):,} lines", figures, path=request.snapshot.store / file)
-
-
-def review_queue(request: Request) -> Result:
-    return _listed(outputs.write_queue(request.snapshot), request, "queue.csv")
 
 
 def submission(request: Request) -> Result:

@@ -10,12 +10,11 @@ import pyarrow as pa
 from risk_pipeline.core.keys import to_frame
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
-from risk_pipeline.evaluation.queue import review_queue
-from risk_pipeline.names import LABEL, TIME
+from risk_pipeline.names import LABEL
 from risk_pipeline.publishing.files import csv_bytes
 from risk_pipeline.publishing.publisher import Publisher
 from risk_pipeline.scoring import versions
-from risk_pipeline.scoring.score_months import SCORES, client_key
+from risk_pipeline.scoring.score_months import SCORES
 from risk_pipeline.store.folder import WHOLE, signature
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.publish import Publish
@@ -34,22 +33,6 @@ def scores_with(snapshot: Snapshot, month: str, columns: list[str]) -> pd.DataFr
     scores = SCORES.read(snapshot, month)
     rows = ROWS.read(snapshot, month, [name for name in columns if name not in scores.column_names])
     return to_frame(pa.Table.from_arrays(scores.columns + rows.columns, scores.column_names + rows.column_names))
-
-
-def write_queue(snapshot: Snapshot) -> pd.DataFrame:
-    """The queue of each day in the latest month."""
-    workflow, queue = snapshot.workflow, pd.DataFrame()
-    for month in scored_months(snapshot)[-1:]:
-        frame = to_frame(SCORES.read(snapshot, month).drop_columns(["trained_on", "flagged"]))
-        rows = to_frame(ROWS.read(snapshot, month, [TIME, *client_key(snapshot), *filter(None, [workflow.amount])]))
-        frame["day"] = snapshot.clock.local(rows[TIME].to_numpy()).astype("datetime64[D]")
-        if workflow.amount:
-            frame["amount"] = rows[workflow.amount]
-        taken = {*frame.columns, "rank", "rows", "amount", "expected_loss"} - set(workflow.id)
-        client = {f"client_{name}" if name in taken else name: rows[name] for name in client_key(snapshot)}
-        queue = review_queue(frame.assign(**client), workflow.evaluation.daily_reviews, list(client))
-    snapshot.store.write(snapshot.store / "queue.csv", csv_bytes(queue))
-    return queue
 
 
 def write_submission(snapshot: Snapshot) -> pd.DataFrame:

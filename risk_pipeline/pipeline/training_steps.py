@@ -13,6 +13,7 @@ from risk_pipeline.training.coverage import coverage
 from risk_pipeline.training.fitting import training
 from risk_pipeline.training.refit import refit_on_all_rows
 from risk_pipeline.training.report import look_ahead, selection_blocks
+from risk_pipeline.training.report_status import restate
 from risk_pipeline.training.testing import evaluate
 from risk_pipeline.training.validation import validated
 
@@ -75,14 +76,13 @@ def evaluation(request: Request) -> Result:
     refitted = None
     if request.run.retraining and snapshot.workflow.retraining.refit and done.version.may_score:
         refitted = refit_on_all_rows(snapshot, done)
-    if versions.incumbent(snapshot):
-        versions.show_chosen(snapshot)
+    restate(snapshot)
     metrics, sections = done.report.metrics, done.judgement.sections
     figures = {"model_version": done.version.number} | {
         name: metrics[name] for name in ("auc", "average_precision", "ks", "gini")
     }
     warnings = [Note(text, warning=True) for text in done.report.warnings]
-    blocks = [*warnings, *sections["Performance"], *sections.get("Models compared", [])]
+    blocks = [*done.report.verdict.notes(), *warnings, *sections["Performance"], *sections.get("Models compared", [])]
     result = Result(
         f"version {done.version.number}, test AUC {metrics['auc']:.3f}",
         figures,
@@ -98,6 +98,7 @@ def evaluation(request: Request) -> Result:
 
 def refit(request: Request) -> Result:
     version = refit_on_all_rows(request.snapshot)
+    restate(request.snapshot)
     parent, rows = version.record["refit_of"], version.record["training_rows"]
     summary = f"Version {version.number} is version {parent} refitted on {rows:,} rows, and has no test of its own."
     return Result(summary, {"model_version": version.number}, [Note(summary)])

@@ -4,15 +4,31 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+
 from risk_pipeline.core.migrations import current_settings
 from risk_pipeline.dataset.snapshot import Workspace
-from risk_pipeline.scoring.versions import Version, incumbent
+from risk_pipeline.scoring.versions import Version, chosen, incumbent, versions
+from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.as_trained import differences
 
 LONGEST = 80  # characters of a value
 
 
-def state_of(workspace: Workspace, version: Version) -> str:
+def version_table(workspace: Workspace) -> pd.DataFrame:
+    rows = [
+        [
+            *(each.number, each.record["trained_at"][:16], each.record["model"], each.record["training_rows"]),
+            *(each.record["figures"][key] for key in ("auc", "average_precision", "rows")),
+            *(_state_of(workspace, each), each.standing.get("note")),
+        ]
+        for each in versions(workspace) or [chosen(workspace)]
+    ]
+    header = ["version", "trained (UTC)", "model", "train rows", "AUC", "AP", "test rows", "state", "note"]
+    return pd.DataFrame(rows, columns=header)
+
+
+def _state_of(workspace: Workspace, version: Version) -> str:
     workflow, scoring, parent = workspace.workflow, incumbent(workspace), version.record["refit_of"]
     states = {
         "pinned" if workflow.model_version else "scores": scoring and scoring.number == version.number,
@@ -36,7 +52,10 @@ def differences_between(old: Version, new: Version) -> Iterator[tuple[str, str, 
 
 
 def _settings(version: Version) -> dict[str, Any]:
-    return current_settings(version.record)
+    settings = current_settings(version.record)
+    for how in (how for how in settings["derive"].values() if isinstance(how, dict)):
+        how["code"] = signature(how["code"])[:8]  # a Python column's, which is too long to show
+    return settings
 
 
 def _features(version: Version) -> dict[str, str]:

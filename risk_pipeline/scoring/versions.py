@@ -123,10 +123,6 @@ class Version:
     def view_in(self, views: Views) -> Snapshot:
         return views.remember(("view", self.number), lambda: self._view(views))
 
-    def misfit(self, snapshot: Snapshot) -> bool:
-        """Whether the snapshot's features are not those that this version learned from."""
-        return definitions(self.workspaces(snapshot)[0].workflow) != definitions(snapshot.workflow)
-
     def _view(self, views: Views) -> Snapshot:
         today, edition, failures = views.workspace, views.edition, []
         if self.number in views.unfed:

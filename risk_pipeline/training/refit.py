@@ -8,6 +8,7 @@ from risk_pipeline.errors import HeldBack
 from risk_pipeline.scoring.versions import Version, held_back
 from risk_pipeline.training.fitting import Fitting
 from risk_pipeline.training.gate import Gate
+from risk_pipeline.training.references import refit_reference
 from risk_pipeline.training.registration import register
 from risk_pipeline.training.split import after_warm_up, labelled
 from risk_pipeline.training.testing import Evaluated, evaluate
@@ -26,4 +27,6 @@ def refit_on_all_rows(snapshot: Snapshot, tested: Evaluated | None = None) -> Ve
         warning=True,
     )
     report = replace(tested.report, sections=tested.report.sections | {"Refit": [note]})
-    return register(fitting, fitting.bundle(workflow.model), report, Gate([]), tested.version.load("reference"), number)
+    bundle = fitting.bundle(workflow.model)
+    reference = refit_reference(fitting, bundle, tested.version.load("reference"))
+    return register(fitting, bundle, report, Gate([]), reference, number)

@@ -40,13 +40,12 @@ def register(
     fitting: Fitting,
     bundle: Bundle,
     report: Report,
-    verdict: Gate | bool,
+    verdict: Gate,
     reference: Reference,
     refit_of: int | None = None,
 ) -> Version:
     """A model that equals the latest version, or the one that scores, keeps its number. Its report is written again."""
     snapshot, store = fitting.snapshot, fitting.snapshot.store
-    verdict = verdict if isinstance(verdict, Gate) else Gate([] if verdict else ["It is clearly worse."])
     earlier = versions(snapshot)
     known = [*with_parent(fitting, incumbent(snapshot)), *with_parent(fitting, earlier[-1] if earlier else None)]
     if version := next((each for each in known if is_same(each, fitting, bundle)), None):

@@ -19,6 +19,7 @@ GRAPH = {
     "retraining_value": ["evaluation"],
     "label_delay_cost": ["evaluation"],
     "scores": ["evaluation", "features"],
+    "back_test": ["scores"],
     "monitoring": ["scores"],
     "monitoring_page": ["monitoring"],
     "review_queue": ["scores"],

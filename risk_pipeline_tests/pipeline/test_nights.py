@@ -127,7 +127,7 @@ def test_a_night_that_died_before_publishing_is_taken_up_again(trained):
     assert trained.stale_months() == []
 
 
-def test_drift_is_named_in_its_month_and_raised_once(original, trained):
+def test_drift_is_named_in_its_month_and_stands(original, trained):
     assert not original.results["monitoring"].problems
     rows = payments()
     rows.loc[rows["at"] >= "2024-06-01", "signal"] += 1.5
@@ -135,7 +135,7 @@ def test_drift_is_named_in_its_month_and_raised_once(original, trained):
     trained.write(rows).rescore()
     assert "2024-06: Column 'signal'" in trained.results["monitoring"].problems["no_drift"]
     trained.rescore(["2024-06"])
-    assert not trained.results["monitoring"].problems
+    assert "2024-06: Column 'signal'" in trained.results["monitoring"].problems["no_drift"]
 
 
 def test_late_labels_on_unusual_rows_are_no_fault(tmp_path):
