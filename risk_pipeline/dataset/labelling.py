@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import key_hashes, row_hashes
 from risk_pipeline.core.label_edition import LabelEdition
+from risk_pipeline.dataset.conditions import DECLINED, holds
 from risk_pipeline.dataset.recorded_labels import AT, VERDICT, RecordedLabels
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
@@ -17,7 +18,7 @@ from risk_pipeline.features.labels import label_columns, with_columns
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest
 from risk_pipeline.inputs.spelling import respelled_values
-from risk_pipeline.names import KNOWN_AT, LABEL, TIME, fold, suggestion
+from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME, fold, suggestion
 from risk_pipeline.progress import log
 from risk_pipeline.store.folder import WHOLE, signature
 from risk_pipeline.workflow.sections.label import PERFORMANCE, Reports
@@ -67,12 +68,21 @@ def edition(snapshot: Snapshot, old: Manifest) -> LabelEdition:
 
 def labelled(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
     """Assembled rows of the snapshot, with the labels that its tables and recorded labels give them."""
-    workflow, columns = snapshot.workflow, rows.column_names
+    workflow = snapshot.workflow
     if workflow.label.performance:
         rows = _with_performance(snapshot, rows)
     sources = snapshot.remember("reports", lambda: list(_sources(snapshot, snapshot.manifest.labels.recorded).values()))
     rows = with_reports(rows, workflow.id, sources, workflow.label, snapshot.clock) if sources else rows
-    return rows.select(columns)
+    return _without_declined(snapshot, rows)
+
+
+def _without_declined(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
+    """A declined applicant had no loan to default on, though a label column or an absent report may call it good."""
+    if not snapshot.workflow.rejects:
+        return rows
+    is_declined = holds(snapshot, snapshot.workflow.rejects.when, DECLINED, rows)
+    blank = {name: pc.if_else(is_declined, None, rows[name]) for name in (EARLIER,) if name in rows.column_names}
+    return with_columns(rows, {LABEL: np.where(is_declined, np.float32("nan"), rows[LABEL].to_numpy()), **blank})
 
 
 def current_reports(snapshot: Snapshot) -> list[Events]:
@@ -161,7 +171,7 @@ def _all_rows(snapshot: Snapshot, columns: list[str]) -> pa.Table:
 
 def _sources(snapshot: Snapshot, recorded: int, current: bool = False) -> dict[str, Events]:
     workflow, staging, found = snapshot.workflow, snapshot.staging, {}
-    inputs = snapshot.remember("label inputs", lambda: staging.bound(snapshot.inputs, snapshot.manifest))
+    inputs = snapshot.inputs
     for role, reports in workflow.label.report_tables.items():
         side, staged, table = inputs[role], snapshot.manifest.tables[role], None
         if current:

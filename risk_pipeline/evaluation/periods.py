@@ -14,6 +14,10 @@ from risk_pipeline.workflow.values import format_duration
 Period = tuple[np.datetime64, np.datetime64]  # its first instant, and the first after it
 TICK = np.timedelta64(1, "us")
 SLICES = 100
+LARGE = 0.1  # a group with more than this share of the rows
+LARGEST_GROUP = 0.8  # a larger one leaves too few rows for a test
+FEWEST_GROUPS = 5
+COMMON = 0.01
 
 
 @dataclass(frozen=True)
@@ -50,29 +54,58 @@ def periods(split: Split, gap: timedelta, time: np.ndarray, share: float, clock:
     return Periods((first, min(last, test[0] - wait)), test)
 
 
-def linked_groups(links: list[np.ndarray], largest_share: float) -> np.ndarray:
-    """Codes that join rows sharing a code in any of `links`, where -1 is nobody.
+def linked_groups(entities: list[np.ndarray], identical: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Codes that join rows which share an entity or are identical. In the codes that are given, -1 is nobody.
 
-    Links after the first are passed over if they would tie too many rows into one group, as a country would.
+    An entity after the first is passed over only if it would leave no way to split the rows, as a country may.
+    The positions of those are returned too.
     """
+    groups, passed_over = np.arange(len(identical)), []
+    for position, codes in enumerate(entities):
+        sizes = np.bincount(joined := _joined(groups, codes))
+        if position == 0 or (len(sizes) >= FEWEST_GROUPS and sizes.max() <= LARGEST_GROUP * len(groups)):
+            groups = joined
+        else:
+            passed_over.append(position)
+    # With few columns of few values, most rows are alike by chance. Only the rarer ties are then copies.
+    is_common = np.bincount(identical)[identical] > COMMON * len(identical)
+    for codes in (identical, np.where(is_common, -1, identical)):
+        joined = _joined(groups, codes)
+        can_split = np.bincount(joined).max() <= max(LARGEST_GROUP * len(groups), np.bincount(groups).max())
+        if can_split and _in_small_groups(joined) >= min(1 - LARGEST_GROUP, _in_small_groups(groups)):
+            return joined, passed_over
+    return groups, passed_over
+
+
+def _in_small_groups(groups: np.ndarray) -> float:
+    return float(np.mean(np.bincount(groups)[groups] <= LARGE * len(groups)))
+
+
+def _joined(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    if np.bincount(codes + 1)[1:].max(initial=0) < 2:
+        return groups
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    size = len(links[0])
-    groups = np.arange(size)
-    for position, codes in enumerate(links):
-        if np.bincount(codes + 1)[1:].max(initial=0) < 2:
-            continue
-        known = np.flatnonzero(codes >= 0)
-        edges = (np.ones(len(known), bool), (groups[known], size + codes[known]))
-        nodes = size + int(codes.max()) + 1
-        joined = connected_components(coo_array(edges, (nodes, nodes)), directed=False)[1][groups]
-        if position == 0 or np.bincount(joined).max() <= max(largest_share * size, np.bincount(groups).max() + 1):
-            groups = np.unique(joined, return_inverse=True)[1]
-    return groups
+    size, known = len(groups), np.flatnonzero(codes >= 0)
+    edges = (np.ones(len(known), bool), (groups[known], size + codes[known]))
+    nodes = size + int(codes.max()) + 1
+    joined = connected_components(coo_array(edges, (nodes, nodes)), directed=False)[1][groups]
+    return np.unique(joined, return_inverse=True)[1]
 
 
 def stratified_test(classes: np.ndarray, group: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """A mask of about this share of each class, with every group on one side."""
-    piece = stratified_folds(classes, group, SLICES, seed)
-    return np.floor((piece + 1) * share + 1e-9) > np.floor(piece * share + 1e-9)
+    """A mask of about this share of each class, with every group on one side.
+
+    A large group would be most of the test, so it trains, unless the small ones are too few to fill the test.
+    """
+    sizes = np.bincount(group)
+    small, in_test = sizes[group] <= LARGE * len(group), np.zeros(len(group), bool)
+    if small.any():
+        part = min(share / small.mean(), 1)
+        piece = stratified_folds(classes[small], group[small], SLICES, seed)
+        in_test[small] = np.floor((piece + 1) * part + 1e-9) > np.floor(piece * part + 1e-9)
+    for code in sorted(np.unique(group[~small]), key=sizes.__getitem__)[:-1]:
+        if in_test.mean() < share / 2 or in_test.mean() + sizes[code] / len(group) / 2 < share:
+            in_test |= group == code
+    return in_test

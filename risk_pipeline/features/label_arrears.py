@@ -15,16 +15,19 @@ NO_MONTH = -(2**20)
 MOST_MONTHS = 3000  # no count of months is larger, and every year and month written as 202401 is
 MOST_DAYS = 2**15 - 1
 DAY = 86_400_000_000  # microseconds
+PIECE = 2**16  # so many records are worked on at once, which keeps them in the processor's cache
 UP_TO_DATE = ("current", "up to date", "paid", "paid off", "fully paid")
 BUCKET = re.compile(r"(?P<over>>=?|≥)? *(?P<low>\d+)(?: *(?:-|–|to) *(?P<high>\d+))? *(?P<plus>\+)?")
 
 
 def months_of(instants: np.ndarray) -> np.ndarray:
     """Months since January 1970. A table of days is several times faster than NumPy's own conversion."""
-    days = instants.view(np.int64) // DAY
-    first, last = (int(days.min()), int(days.max())) if len(days) else (0, 0)
-    days -= first
-    return np.arange(first, last + 1).astype("datetime64[D]").astype("datetime64[M]").astype(np.int32)[days]
+    microseconds, months = instants.view(np.int64), np.empty(len(instants), np.int32)
+    for piece in (slice(start, start + PIECE) for start in range(0, len(months), PIECE)):
+        days = microseconds[piece] // DAY
+        every_day = np.arange(first := days.min(), days.max() + 1).astype("datetime64[D]")
+        months[piece] = every_day.astype("datetime64[M]").astype(np.int32).take(days - first)
+    return months
 
 
 def month_numbers(column: pa.ChunkedArray, settings: Performance, name: str, clock: Clock) -> tuple[np.ndarray, bool]:
@@ -64,8 +67,9 @@ def _from_numbers(column: pa.ChunkedArray, where: str) -> tuple[np.ndarray, bool
 def days_past_due(column: pa.ChunkedArray, settings: Performance, name: str) -> np.ndarray:
     """Each record's days as int16, or -1 where it has none. A bucket counts as its fewest days."""
     if not settings.buckets and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        days = np.clip(column.to_numpy(), 0, MOST_DAYS)  # an account that has paid ahead is up to date
-        return (np.nan_to_num(days, nan=-1) if days.dtype.kind == "f" else days).astype(np.int16)
+        values, days = column.to_numpy(), np.full(len(column), -1, np.int16)
+        filled = ~np.isnan(values) if values.dtype.kind == "f" else True
+        return np.clip(values, 0, MOST_DAYS, out=days, casting="unsafe", where=filled)  # paid ahead is up to date
     where = f"label.performance: column '{settings.days_past_due}' of {name}"
     listed = {level_key(value): -1 if days is None else days for value, days in settings.buckets.items()}
     coded = pc.dictionary_encode(column).combine_chunks()

@@ -14,7 +14,7 @@ from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.label_changes import BAD, GOOD, NO_LABEL, Changes, as_labels, as_verdicts, written
 from risk_pipeline.features.label_keys import Keys
-from risk_pipeline.features.labels import with_columns
+from risk_pipeline.features.labels import is_final, with_columns
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME
@@ -61,7 +61,8 @@ def events_of(table: pa.Table, reports: Reports, side: Input, rows_have_times: b
     verdict = np.full(len(table), VERDICTS[reports.says], np.int8)
     if reports.column:
         verdict = _verdicts(table[reports.column], reports, side.name)
-    at = table[TIME].to_numpy()
+    has_times = table[TIME].null_count < len(table)  # a column that has held no value has no type either
+    at = table[TIME].to_numpy() if has_times else np.full(len(table), "NaT", "datetime64[us]")
     seen_from = np.where(side.date_only(at), side.clock.day_ends(at), at) if rows_have_times else at
     return Events(table.select(side.key), verdict, at, seen_from, reports.priority)
 
@@ -86,10 +87,7 @@ def with_reports(rows: pa.Table, id: list[str], sources: list[Events], label: La
     own = as_verdicts(rows[LABEL].to_numpy())
     fallback = np.where(own == BAD, GOOD, own)  # what is left of a bad label once it is reversed
     if not label.performance and any(each.absent == "good" for each in label.report_tables.values()):
-        is_final = (
-            time + np.timedelta64(label.known_after or 0, "us") <= clock.instant(label.as_of) if label.as_of else True
-        )
-        fallback = np.where(is_final, GOOD, fallback)
+        fallback = np.where(is_final(time, label, clock), GOOD, fallback)
     verdicts, known_at = np.where(own == BAD, BAD, fallback), matures.copy()
     reported = np.concatenate(
         [np.empty(0, EVENT), *(_that_count(each, rows.select(id), time, label, clock) for each in sources)]

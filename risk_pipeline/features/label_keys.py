@@ -28,6 +28,12 @@ class Keys:
 
     @classmethod
     def of(cls, ours: pa.Table, theirs: pa.Table) -> "Keys":
+        are_whole = [column.type for column in (*ours.columns, *theirs.columns)] == [pa.int64()] * 2
+        if are_whole and len(theirs) and not theirs[0].null_count:  # whole numbers that lie close need no hashing
+            numbers, own = theirs[0].to_numpy(), ours[0].drop_null().to_numpy()
+            low, high = int(own.min(initial=numbers.min())), int(own.max(initial=numbers.max()))
+            if high - low < 2 * len(ours):
+                return cls(pc.subtract(ours[0], low).fill_null(-1).to_numpy(), numbers - low, high - low + 1)
         codes = key_codes(pa.concat_tables(comparable(ours, theirs)))
         return cls(codes[: len(ours)], codes[len(ours) :], int(codes.max(initial=-1)) + 1)
 

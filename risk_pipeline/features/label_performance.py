@@ -1,15 +1,17 @@
 """Monthly arrears laid out by account and month on book, which labels, vintage curves and roll rates are read from."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.core.compiled import together
 from risk_pipeline.errors import UserError
-from risk_pipeline.features.label_arrears import NO_MONTH, days_past_due, month_numbers, months_of
+from risk_pipeline.features.label_arrears import MOST_DAYS, NO_MONTH, PIECE, days_past_due, month_numbers, months_of
 from risk_pipeline.features.label_keys import Keys, refuse_many_unmatched
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.workflow.sections.label import Label, Performance
@@ -24,7 +26,7 @@ LATEST_START = 3  # a table that begins more months than this after an account d
 
 @dataclass(frozen=True)
 class Book:
-    """Rows that share a key and a month share an account. Rows without a key have the last, which is empty."""
+    """Rows that share a key and a month share an account. Accounts stand in the order of their months."""
 
     settings: Performance
     account: np.ndarray  # of each row
@@ -50,7 +52,7 @@ class Book:
             BAD: worst >= self.state_of(settings.bad),
             INDETERMINATE: worst >= self.state_of(settings.indeterminate or settings.bad),
         }
-        return np.select(list(conditions.values()), list(conditions), GOOD).astype(np.int8)
+        return np.select(list(conditions.values()), np.array(list(conditions), np.int8), np.int8(GOOD))
 
     @property
     def labels(self) -> np.ndarray:
@@ -58,79 +60,114 @@ class Book:
         return np.where(self.outcomes <= BAD, self.outcomes, np.nan).astype(np.float32)[self.account]
 
 
+@dataclass(frozen=True)
+class _Records:
+    """The performance table as a grid, with a line for each month that occurs in it and a column for each key."""
+
+    months: np.ndarray  # rising
+    states: np.ndarray
+
+    @classmethod
+    def of(cls, keys: Keys, month: np.ndarray, days: np.ndarray, edges: np.ndarray) -> "_Records":
+        """A record that is repeated counts at its worst."""
+        first = int(month.min()) if len(month) else 0
+        occurs = np.zeros(int(month.max(initial=first)) - first + 1, bool)
+        pieces = [slice(start, start + PIECE) for start in range(0, len(month), PIECE)]
+        for piece in pieces:
+            occurs[(month[piece] - first).astype(np.intp)] = True
+        line_starts, width = (occurs.cumsum() - 1) * (keys.count + 1), keys.count + 1
+        state = np.searchsorted(edges, np.arange(MOST_DAYS + 1), "right").astype(np.uint8)
+        states = np.zeros(occurs.sum() * width, np.uint8)
+        for piece in pieces:
+            np.maximum.at(states, line_starts.take(month[piece] - first) + keys.theirs[piece], state.take(days[piece]))
+        return cls(np.flatnonzero(occurs) + first, states.reshape(-1, width))
+
+    @cached_property
+    def first_months(self) -> np.ndarray:
+        """Of each key, or NO_MONTH."""
+        first = np.full(self.states.shape[1], NO_MONTH)
+        for month, line in zip(self.months[::-1], self.states[::-1], strict=True):
+            np.copyto(first, month, where=line > 0)
+        return first
+
+    @property
+    def count_months_on_book(self) -> bool:
+        """Most accounts then begin at 0 or 1. Other counts number the months of the calendar."""
+        first = self.first_months[self.first_months != NO_MONTH]
+        return bool(first.min() >= 0 and np.mean(first <= 1) > 0.5)
+
+
 def book(ours: pa.Table, time: np.ndarray | None, table: pa.Table, label: Label, name: str, clock: Clock) -> Book:
     """`ours` holds each row's key, and the table's first columns hold the same. Its rows may come in any order."""
     settings = label.performance
     assert settings
     theirs = table.select(range(ours.num_columns))
-    keys, ((month, is_dated), days) = together(
+    (month, is_dated), keys, days = together(
+        lambda: month_numbers(table[settings.month], settings, name, clock),
         lambda: Keys.of(ours, theirs),
-        lambda: (
-            month_numbers(table[settings.month], settings, name, clock),
-            days_past_due(table[settings.days_past_due], settings, name),
-        ),
+        lambda: days_past_due(table[settings.days_past_due], settings, name),
     )
-    fates = {"used": 0, "has no key, month or arrears": 0}
-    code, places = keys.theirs, None
-    if not (whole := (code >= 0) & (month != NO_MONTH) & (days >= 0)).all():
-        code, month, days, places = code[whole], month[whole], days[whole], np.flatnonzero(whole)
-        fates["has no key, month or arrears"] = len(whole) - len(code)
-    first = np.full(keys.count + 1, -NO_MONTH, np.int32)  # each key's first month
-    np.minimum.at(first, code, month)
-
-    is_on_book = not is_dated and _counts_months_on_book(month, first, settings)
-    if not is_dated and not is_on_book and time is not None:
-        zero = _month_zero(month, label, name, clock)
-        month, first, is_dated = month + zero, np.where(first == -NO_MONTH, first, first + zero), True
-    starts = months_of(clock.local(time)) if time is not None else np.where(is_on_book, 0, first[keys.ours])
-    is_ours = np.zeros(keys.count + 1, bool)
-    is_ours[keys.ours] = True
-    unmatched = np.flatnonzero(~is_ours & (first != -NO_MONTH))
-    if len(unmatched) and len(ours):
-        example = np.zeros(keys.count, np.int64)
-        example[code] = np.arange(len(code)) if places is None else places
-        in_our_time = (
-            is_dated and time is not None and (first[unmatched] > starts.min() + 1) & (first[unmatched] <= starts.max())
+    if len(table) and (keys.theirs.min() < 0 or month.min() == NO_MONTH or days.min() < 0):
+        whole = (keys.theirs >= 0) & (month != NO_MONTH) & (days >= 0)
+        theirs, keys, month, days = (
+            theirs.filter(whole),
+            replace(keys, theirs=keys.theirs[whole]),
+            month[whole],
+            days[whole],
         )
-        accounts = int((first != -NO_MONTH).sum())
-        refuse_many_unmatched(settings, name, ours, theirs.take(example[unmatched]), int(np.sum(in_our_time)), accounts)
-
-    account, key, opened = _accounts(keys.ours, starts)
-    pairs, record = _pairs(key, code, keys.count)
-    fates["meets no row"] = len(code) - int(np.count_nonzero(is_ours[code])) if len(unmatched) else 0
-    met_month, met_days = month[record], days[record]
-    on_book = met_month if is_on_book else met_month - opened[pairs]
-    if is_on_book and time is None:  # there is no calendar, so an account's records say how old it is
-        last_month, observed = None, np.full(len(key), -1, np.int32)
-        np.maximum.at(observed, pairs, on_book)
-    else:
-        calendar = on_book + opened[pairs] if is_on_book else month
-        is_dated = is_dated or is_on_book
-        last_month = _last_month(calendar, label, clock, is_dated)
-        observed = last_month - opened
-        if time is not None and not is_on_book and len(month):
-            observed[opened + LATEST_START < month.min()] = -1
-
-    width = int(np.clip(on_book.max(initial=0), settings.window, MOST_MONTHS_ON_BOOK)) + 1
-    limit = np.minimum(observed, width - 1)
-    if not (counts := (on_book >= 0) & (on_book <= limit[pairs])).all():
-        pairs, on_book, met_days = pairs[counts], on_book[counts], met_days[counts]
-    fates["used"] = len(pairs) if isinstance(record, slice) else int(np.count_nonzero(np.bincount(record[counts])))
-    fates["before the row's month, or not yet over"] = len(table) - sum(fates.values())
     edges = np.unique([*BUCKETS, settings.bad, settings.indeterminate or 0])
-    state = np.searchsorted(edges, np.arange(2**15), "right").astype(np.uint8)[met_days]
-    states = np.zeros((width, len(key)), np.uint8)
-    np.maximum.at(
-        states.reshape(-1), on_book.astype(np.int64) * len(key) + pairs, state
-    )  # repeats count at their worst
+    records = _Records.of(keys, month, days, edges)
+
+    is_on_book = not is_dated and len(month) > 0 and (bool(settings.month_zero) or records.count_months_on_book)
+    if time is not None and not (is_dated or is_on_book) and len(month):
+        records = replace(records, months=records.months + _month_zero(records.months, label, name, clock))
+    if time is not None:
+        starts, is_dated = months_of(clock.local(time)), True
+    else:
+        starts = np.zeros(len(ours), int) if is_on_book else records.first_months[keys.ours]
+    unmatched = _unmatched(keys, records, ours, theirs, settings, name, None if time is None or is_on_book else starts)
+    fates = {
+        "used": len(month) - unmatched,
+        "meets no row": unmatched,
+        "has no key, month or arrears": len(table) - len(month),
+    }
+
+    account, key, opened = _accounts(keys, starts)
+    states, covered = _by_month_on_book(records, key, opened, settings.window, is_on_book)
+    last_month = None
+    if is_on_book and time is None:  # there is no calendar, so an account's records say how old it is
+        observed = len(states) - 1 - (states[::-1] > 0).argmax(axis=0)
+    else:
+        last_month = _last_month(covered, label, clock, is_dated)
+        observed = last_month - opened
+        if time is not None and not is_on_book and covered:
+            observed[opened + LATEST_START < min(covered)] = -1
+        for own in _cohorts(opened):
+            states[max(observed[own.start] + 1, 0) :, own] = 0
     return Book(settings, account, opened, observed, edges, states, is_dated, last_month, fates)
 
 
-def _counts_months_on_book(month: np.ndarray, first: np.ndarray, settings: Performance) -> bool:
-    """Most accounts then begin at 0 or 1. Other counts number the months of the calendar."""
-    if settings.month_zero or not len(month):
-        return True
-    return bool(month.min() >= 0 and np.mean(first[first != -NO_MONTH] <= 1) > 0.5)
+def _unmatched(
+    keys: Keys,
+    records: _Records,
+    ours: pa.Table,
+    theirs: pa.Table,
+    settings: Performance,
+    name: str,
+    starts: np.ndarray | None,
+) -> int:
+    """How many records meet no row. With the rows' months, an account that began outside them is no surprise."""
+    has_records: np.ndarray = records.states.max(axis=0, initial=0) > 0
+    is_lost = has_records.copy()
+    is_lost[keys.ours] = False
+    if not is_lost.any():
+        return 0
+    lost = np.flatnonzero(is_lost[keys.theirs])
+    examples, first = lost[np.unique(keys.theirs[lost], return_index=True)[1]], records.first_months[is_lost]
+    if len(ours):
+        unexplained = 0 if starts is None else int(((first > starts.min() + 1) & (first <= starts.max())).sum())
+        refuse_many_unmatched(settings, name, ours, theirs.take(examples), unexplained, int(has_records.sum()))
+    return len(lost)
 
 
 def _month_zero(month: np.ndarray, label: Label, name: str, clock: Clock) -> int:
@@ -142,36 +179,46 @@ def _month_zero(month: np.ndarray, label: Label, name: str, clock: Clock) -> int
     )
 
 
-def _accounts(code: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's account; then each account's key and month 0, in the order of the keys."""
-    packed = np.where(code < 0, 2**62, (code << 22) + (starts - NO_MONTH))
-    distinct, account = np.unique(np.append(packed, 2**62), return_inverse=True)
-    return account[:-1], distinct >> 22, ((distinct & (2**22 - 1)) + NO_MONTH).astype(np.int32)
+def _accounts(keys: Keys, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's account; then each account's key and month 0, in the order of those months."""
+    width = keys.count + 1
+    packed = starts.astype(np.int64) * width + np.where(keys.ours < 0, keys.count, keys.ours)
+    if (packed[1:] > packed[:-1]).all():
+        return np.arange(len(packed)), packed % width, starts
+    distinct, account = np.unique(packed, return_inverse=True)
+    return account, distinct % width, distinct // width
 
 
-def _pairs(key: np.ndarray, code: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray | slice]:
-    """Each account with each record of its key. A customer who has applied twice has two accounts."""
-    starts = np.searchsorted(key, np.arange(count + 1))
-    sizes = np.diff(starts)
-    if (sizes == 1).all():
-        return code, slice(None)
-    if sizes.max() <= 1:
-        account = np.where(sizes, starts[:-1], -1)[code]
-        record = np.flatnonzero(account >= 0)
-        return (account, slice(None)) if len(record) == len(code) else (account[record], record)
-    each = sizes[code]
-    record = np.repeat(np.arange(len(code)), each)
-    return np.repeat(starts[code] - (each.cumsum() - each), each) + np.arange(len(record)), record
+def _cohorts(opened: np.ndarray) -> list[slice]:
+    ends = [0, *(np.flatnonzero(np.diff(opened)) + 1).tolist(), len(opened)]
+    return [slice(*pair) for pair in pairwise(ends)] if len(opened) else []
 
 
-def _last_month(month: np.ndarray, label: Label, clock: Clock, is_dated: bool) -> int:
+def _by_month_on_book(
+    records: _Records, key: np.ndarray, opened: np.ndarray, window: int, is_on_book: bool
+) -> tuple[np.ndarray, Counter[int]]:
+    """The accounts' states, and how many records each month of the calendar has."""
+    oldest = 0 if is_on_book else opened[opened != NO_MONTH].min(initial=-NO_MONTH)
+    ages = int(np.clip(records.months.max(initial=NO_MONTH) - oldest, window, MOST_MONTHS_ON_BOOK)) + 1
+    states, covered = np.zeros((ages, len(key)), np.uint8), Counter[int]()
+    for own in _cohorts(opened):
+        start = int(opened[own.start])
+        for age, line in zip((records.months - (0 if is_on_book else start)).tolist(), records.states, strict=True):
+            if 0 <= age < ages:
+                line.take(key[own], out=states[age, own], mode="wrap")
+                covered[start + age] += int(np.count_nonzero(states[age, own])) if is_on_book else 0
+    if not is_on_book:
+        covered = Counter(dict(zip(records.months.tolist(), map(np.count_nonzero, records.states), strict=True)))
+    return states, +covered
+
+
+def _last_month(covered: Counter[int], label: Label, clock: Clock, is_dated: bool) -> int:
     """The last month that is over and that the table covers. A few records dated later do not move it."""
-    if not len(month):
+    if not covered:
         return NO_MONTH
-    first = int(month.min())
-    records = np.bincount(month - first)
-    from_there_on = records[::-1].cumsum()[::-1]
-    last = first + int(np.flatnonzero(from_there_on >= STRAY * records.max())[-1])
+    months = sorted(covered, reverse=True)
+    from_there_on = np.cumsum([covered[month] for month in months])
+    last = months[int(np.argmax(from_there_on >= STRAY * max(covered.values())))]
     if not is_dated:
         return last
     ends: list[np.datetime64] = [np.datetime64("now", "us")]

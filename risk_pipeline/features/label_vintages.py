@@ -17,17 +17,17 @@ def vintages(book: Book, accounts: np.ndarray, days: int) -> pd.DataFrame:
     """
     states, width = book.states, len(book.states)
     accounts = accounts & states.any(axis=0)
-    first_bad, threshold = np.full(states.shape[1], width, np.int16), book.state_of(days)
-    for month in reversed(range(width)):
-        first_bad[states[month] >= threshold] = month
-    opened, cohort = np.unique(book.opened[accounts], return_inverse=True)
+    first_bad, is_late = np.full(states.shape[1], width), states.max(axis=0) >= book.state_of(days)
+    first_bad[is_late] = (states[:, is_late] >= book.state_of(days)).argmax(axis=0)
+    begins = np.diff(book.opened[accounts], prepend=2**30) != 0
+    opened, cohort = book.opened[accounts][begins], begins.cumsum() - 1
     end = np.minimum(book.observed[accounts] + 1, width)
 
     def up_to_each_month(months: np.ndarray, among: np.ndarray | slice) -> np.ndarray:
-        cells = np.bincount((cohort * (width + 1) + months)[among], minlength=len(opened) * (width + 1))
+        cells = np.bincount(cohort[among] * (width + 1) + months[among], minlength=len(opened) * (width + 1))
         return cells.reshape(-1, width + 1).cumsum(axis=1)[:, :width]
 
-    is_bad = first_bad[accounts] < width
+    is_bad = is_late[accounts]
     observed = np.bincount(cohort)[:, None] - up_to_each_month(end, slice(None))
     bad = up_to_each_month(first_bad[accounts], is_bad) - up_to_each_month(end, is_bad)
     row, month_on_book = np.nonzero(observed)
@@ -43,10 +43,12 @@ def bucket_names(book: Book) -> list[str]:
 def roll_counts(book: Book, accounts: np.ndarray) -> pd.DataFrame:
     """How often an account went from one bucket (the rows) to another in the next month (the columns)."""
     size = len(book.edges) + 1
-    counts = np.zeros(size * size, np.int64)
+    counts, observed = np.zeros(size * size, np.int64), np.clip(book.observed, 0, len(book.states)).astype(np.uint8)
     for month, (before, after) in enumerate(pairwise(book.states)):
-        moves = (before * np.uint8(size) + after) * (accounts & (book.observed > month))
-        counts += np.bincount(moves, minlength=size * size)
+        moves = (before * np.uint8(size) + after) * (accounts & (observed > month))
+        stays_current = moves == size + 1  # which nearly all do, and a mask is much faster to count
+        counts += np.bincount(moves[(moves > 0) ^ stays_current], minlength=size * size)
+        counts[size + 1] += np.count_nonzero(stays_current)
     names = bucket_names(book)
     return pd.DataFrame(counts.reshape(size, size)[1:], names, [CLOSED, *names])[[*names, CLOSED]]
 

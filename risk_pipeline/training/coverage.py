@@ -17,7 +17,7 @@ from risk_pipeline.features.joins import comparable
 from risk_pipeline.features.labels import never_seen
 from risk_pipeline.names import TIME
 from risk_pipeline.training.row_set import RowSet
-from risk_pipeline.training.split import first_instant, split
+from risk_pipeline.training.split import entities_on_both_sides, first_instant, split
 from risk_pipeline.workflow.values import format_duration
 
 MANY_SET_ASIDE = 0.01
@@ -44,6 +44,10 @@ def coverage(snapshot: Snapshot) -> Part:
         reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
         blocks.append(Note(f"Of {rows['read']:,} rows read, these are set aside: {reasons}.", warning=True))
     figures: dict[str, Any] = {"input_rows": rows, "split": sides, "label_coverage": months}
+    if told := snapshot.manifest.labels.fates:
+        figures["label_tables"] = {_table_name(snapshot, role): counts for role, counts in told.items()}
+        counts = [(_table_name(snapshot, role), *each) for role in told for each in told[role].items()]
+        blocks.append(Table("Label tables", pd.DataFrame(counts, columns=["table", "fate", "rows"])))
     if (share := _short_history(snapshot, chosen.train)) is not None:
         figures["short_history_share"] = share
         text = f"{share:.0%} of training rows have a window that reaches back before the data begins."
@@ -54,6 +58,12 @@ def coverage(snapshot: Snapshot) -> Part:
         for name, side in sides.items()
     )
     return Part(", ".join(words), blocks, figures)
+
+
+def _table_name(snapshot: Snapshot, role: str) -> str:
+    """A file that is listed twice is told apart by its role."""
+    names = {each: snapshot.inputs[each].name for each in snapshot.workflow.label.tables}
+    return role if list(names.values()).count(names.get(role, "")) != 1 else names[role]
 
 
 def _side(snapshot: Snapshot, rows: RowSet) -> dict[str, Any]:
@@ -96,8 +106,19 @@ def _likely_slips(snapshot: Snapshot) -> Iterator[str]:
         values = pa.concat_tables(ROWS.read(snapshot, month, [str(label.column)]) for month in snapshot.months)
         if unseen := never_seen(values[0], label):
             yield f"No row's label is {' or '.join(map(repr, unseen))}. Check the spelling under `label`."
+    for entity in entities_on_both_sides(snapshot):
+        yield (
+            f"The entity '{entity}' ties nearly all rows together, so its rows are on both sides of the split. "
+            "The test says nothing about new ones."
+        )
+    for role, fates in manifest.labels.fates.items():
+        lost = {fate: fates[fate] for fate in ("meets no row", "has no time") if fate in fates}
+        if sum(lost.values()) > MANY_SET_ASIDE * sum(fates.values()):
+            counts = ", ".join(f"{fate}: {count:,}" for fate, count in lost.items())
+            name = _table_name(snapshot, role)
+            yield f"Of the {sum(fates.values()):,} rows of {name}, some label nothing ({counts})."
     our_keys = defaultdict(list)  # a table that is joined for several roles need meet only one
-    sides = {side.origin: side for side in snapshot.inputs.values() if side.our_key}
+    sides = {side.origin: side for side in snapshot.inputs.values() if side.role in workflow.joins}
     for side in snapshot.inputs.values():
         our_keys[side.origin].append(side.our_key)
     for origin, side in sides.items():
@@ -114,7 +135,8 @@ def _likely_slips(snapshot: Snapshot) -> Iterator[str]:
 def _on_the_gap(snapshot: Snapshot) -> Iterator[str]:
     workflow, periods = snapshot.workflow, split(snapshot).periods
     gap, wait = format_duration(workflow.gap), workflow.label.known_after
-    if periods and wait and workflow.gap < wait:
+    reads_labels = any(feature.reads_labels for feature in snapshot.layout.history.features)
+    if periods and wait and workflow.gap < wait and (reads_labels or not workflow.label.has_window):
         yield f"The gap before the test is shortened to {gap}, though labels take {format_duration(wait)}."
     if periods and workflow.split.train and periods.train[1] < snapshot.clock.days(workflow.split.train)[1]:
         yield f"Training ends before `split.train` does, to leave {gap} before the test."

@@ -10,6 +10,7 @@ from risk_pipeline.dataset.feature_months import FEATURES
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.periods import Period
+from risk_pipeline.features.label_changes import NO_LABEL, verdicts_at
 from risk_pipeline.models.shared.fit_rows import thinning
 from risk_pipeline.store.folder import signature
 
@@ -24,7 +25,8 @@ class RowSet:
     weight: np.ndarray
     time: np.ndarray | None = None
     known_at: np.ndarray | None = None
-    good_from: np.ndarray | None = None
+    earlier: np.ndarray | None = None  # the verdicts before the last
+    matures: np.ndarray | None = None  # from when a row that has no report is labelled
     grade: np.ndarray | None = None
     group: np.ndarray | None = None
 
@@ -39,12 +41,11 @@ class RowSet:
         return self.take(slice(*np.searchsorted(self.time, period)))
 
     def as_known_at(self, instant: np.datetime64) -> "RowSet":
-        """A row reported after `instant` still passed for good then, or had no label."""
-        if self.good_from is None or self.known_at is None:
+        """With the labels that stood at `instant`. A row that was not mature then has the one that it matured with."""
+        if self.known_at is None or self.earlier is None or self.matures is None:
             return self
-        unreported = (self.y == 1) & (self.known_at > instant)
-        passing = replace(self, y=np.where(unreported, 0, self.y).astype(np.int8))
-        return passing.take(~unreported | ~np.isnat(self.good_from))
+        y = verdicts_at(np.maximum(self.matures, instant), self.y, self.known_at, self.earlier)
+        return replace(self, y=y).take(y != NO_LABEL)
 
     def at_most(self, limit: int, seed: int) -> "RowSet":
         factor = thinning(self.y, limit, seed)

@@ -7,11 +7,13 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core.keys import key_codes, row_hashes
+from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import periods as rules
-from risk_pipeline.names import EXCLUDED, GOOD_FROM, GRADE, KNOWN_AT, LABEL, TIME
+from risk_pipeline.features.label_performance import OUTCOMES
+from risk_pipeline.names import EARLIER, EXCLUDED, GRADE, KNOWN_AT, LABEL, TIME
 from risk_pipeline.training.row_set import RowSet
 from risk_pipeline.workflow.registry import overridable
 
@@ -34,9 +36,9 @@ def labelled(snapshot: Snapshot) -> RowSet:
 def labelled_rows(snapshot: Snapshot) -> RowSet:
     """The rows that may be trained or judged on: labelled, mature, not excluded and of some weight."""
     workflow, stored = snapshot.workflow, snapshot.layout.schema.names
-    fields = {"time": TIME, "grade": GRADE} | (
-        {"known_at": KNOWN_AT, "good_from": GOOD_FROM} if GOOD_FROM in stored else {}
-    )
+    fields = {"time": TIME, "grade": GRADE}
+    if workflow.label.reports or snapshot.manifest.labels.recorded:
+        fields |= {"known_at": KNOWN_AT, "earlier": EARLIER}
     fields = {field: column for field, column in fields.items() if column in stored}
     columns = [LABEL, EXCLUDED, *fields.values(), *filter(None, [workflow.weight])]
     parts = [ROWS.read(snapshot, month, columns) for month in snapshot.months]
@@ -53,6 +55,8 @@ def labelled_rows(snapshot: Snapshot) -> RowSet:
         weight,
         **{field: rows[column].to_numpy() for field, column in fields.items()},
     ).take(usable)
+    if chosen.time is not None and chosen.known_at is not None:
+        chosen = replace(chosen, matures=chosen.time + np.timedelta64(workflow.label.longest_wait))
     if not 0 < chosen.y.sum() < len(chosen):
         raise UserError(_no_labels(snapshot, label, len(chosen)))
     return chosen if workflow.time else replace(chosen, group=_groups(snapshot, chosen))
@@ -63,6 +67,8 @@ def _no_labels(snapshot: Snapshot, label: np.ndarray, usable: int) -> str:
     if not len(label):
         found = f"Its rows are in {main.months[0]}..{main.months[-1]}: set `months`." if main.months else ""
         return f"{main.name} has no row to use. {found or f'Set aside: {dict(main.set_aside)}. Check `id` and `time`.'}"
+    if snapshot.workflow.label.performance:
+        return _no_outcomes(snapshot)
     if ((label == 1).any() and (label == 0).any()) or not column:
         return (
             f"Only {usable:,} rows have a label that is known, and they are not both bad and good. "
@@ -76,13 +82,31 @@ def _no_labels(snapshot: Snapshot, label: np.ndarray, usable: int) -> str:
     )
 
 
+def _no_outcomes(snapshot: Snapshot) -> str:
+    book = labelling.performance(snapshot)
+    counts = np.bincount(book.outcomes[book.account], minlength=len(OUTCOMES))
+    found = "; ".join(f"{outcome}: {count:,}" for outcome, count in zip(OUTCOMES, counts, strict=True))
+    remedy = "Check `window`, `key`, `label.as_of` and `exclude`"
+    if book.states.any() and book.states.max() < book.state_of(book.settings.bad):
+        days, column = book.settings.bad, book.settings.days_past_due
+        remedy = f"No account reaches {days} days past due. If '{column}' holds codes, give their days as `buckets`"
+    return f"label.performance leaves no bad rows to learn from, or no good ones ({found}). {remedy}."
+
+
 def _groups(snapshot: Snapshot, chosen: RowSet) -> np.ndarray:
     """Without time, an entity's rows and identical rows must not be on both sides of a split."""
     keys, inputs = list(snapshot.workflow.entities.values()), list(snapshot.layout.origins)
     rows = chosen.read(snapshot, [], [*inputs, *(column for key in keys for column in key)])
-    client, *others = [key_codes(rows.select(key)) for key in keys] or [np.full(len(rows), -1)]
     identical = pd.factorize(row_hashes(rows.select(inputs)))[0]
-    return rules.linked_groups([client, identical, *others], largest_share=0.1)
+    groups, passed_over = rules.linked_groups([key_codes(rows.select(key)) for key in keys], identical)
+    snapshot.remember("entities on both sides", lambda: [list(snapshot.workflow.entities)[at] for at in passed_over])
+    return groups
+
+
+def entities_on_both_sides(snapshot: Snapshot) -> list[str]:
+    """Those that tie so many rows together that no split could keep each on one side."""
+    split(snapshot)
+    return snapshot.remember("entities on both sides", list)
 
 
 def split(snapshot: Snapshot) -> Split:

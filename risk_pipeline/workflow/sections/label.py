@@ -18,6 +18,10 @@ def _label_values(values: Any) -> Any:
     return [int(value) if isinstance(value, bool) else value for value in as_list(values)]
 
 
+def _listed(value: Any) -> Any:
+    return [] if value is None else as_list(value)
+
+
 def _months(value: Any) -> Any:
     """`12 months` and `1 year` as 12. Anything else is left as it is."""
     match = re.fullmatch(r"([0-9]{1,3}) ?(months?|mo|years?|y)", str(value).strip().lower())
@@ -166,7 +170,7 @@ class Label(Section):
     """When the labels were taken; by default the newest row's time, or the end of the latest month of performance."""
     grades: Values = []
     """Classes from best to worst. Without `bad`, the last is bad."""
-    reports: Reports | None = None
+    reports: Annotated[list[Reports], BeforeValidator(_listed, json_schema_input_type=list[Reports] | Reports)] = []
     """One or more tables of timed reports, such as chargebacks."""
     window: Annotated[Duration, BeforeValidator(_outcome_window, json_schema_input_type=int | str)] | None = None
     """The outcome window of `reports`, such as `12 months` or `90d`. A bad report that comes later does not count."""
@@ -203,8 +207,7 @@ class Label(Section):
     @property
     def report_tables(self) -> dict[str, Reports]:
         """By their roles among the workflow's inputs."""
-        listed = as_list(self.reports or [])
-        return {f"reports_{number}".removesuffix("_1"): each for number, each in enumerate(listed, 1)}
+        return {f"reports_{number}".removesuffix("_1"): each for number, each in enumerate(self.reports, 1)}
 
     @property
     def tables(self) -> dict[str, Reports | Performance]:
