@@ -119,8 +119,13 @@ def test_python(tutorial, tmp_path):
 
 def test_nights(tutorial, tmp_path):
     follow("nights", folder := Path(shutil.copytree(tutorial, tmp_path / "project")))
-    assert set(pd.read_parquet(folder / "data/store/payments/scores")["model_version"]) == {3}
     assert not pd.read_parquet(folder / "data/store/payments/features")["CUSTOMER_ID"].isin([7, 12]).any()
+
+
+def test_versions(tutorial, tmp_path):
+    follow("versions", folder := Path(shutil.copytree(tutorial, tmp_path / "project")))
+    assert "Signed off" in call(folder, "risk-pipeline models payments")
+    assert "retrained monthly" in (folder / "data/store/payments/studies/retraining_value.html").read_text()
 
 
 def test_production(tutorial, tmp_path, postgresql_url):

@@ -77,6 +77,7 @@ def evaluation(request: Request) -> Result:
     if request.run.retraining and snapshot.workflow.retraining.refit and done.version.may_score:
         refitted = refit_on_all_rows(snapshot, done)
     restate(snapshot)
+    versions.show_chosen(snapshot)
     metrics, sections = done.report.metrics, done.judgement.sections
     figures = {"model_version": done.version.number} | {
         name: metrics[name] for name in ("auc", "average_precision", "ks", "gini")

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline import names
 from risk_pipeline.core.keys import among, key_hashes
+from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.feature_months import features_of_new
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.errors import UserError
@@ -89,14 +90,14 @@ def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Tab
     sides = {
         role: snapshot.staging.current(side, snapshot.manifest.tables[role])
         for role, side in snapshot.inputs.items()
-        if role != MAIN
+        if role in workflow.joins
     }
     rows = assemble(rows, sides, workflow, snapshot.inputs, given).rows.filter(keep)
     label_sources = layout.sources_of([workflow.label.column or ""]) & types.keys()
     if any(name not in table.column_names or table[name].null_count == len(table) for name in label_sources):
         # What a derived label makes of no value at all is no label.
         rows = rows.set_column(rows.column_names.index(LABEL), LABEL, [np.full(len(rows), np.nan, np.float32)])
-    return rows, dict(set_aside)
+    return labelling.relabelled(snapshot, rows, labelling.current_reports(snapshot)), dict(set_aside)
 
 
 def _needed(snapshot: Snapshot, read: list[str]) -> set[str]:

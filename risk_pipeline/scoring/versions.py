@@ -241,8 +241,11 @@ def champion(views: Views) -> Snapshot:
 
 
 def show_chosen(workspace: Workspace) -> None:
-    """Make the report, metrics and card at the top of the store those of the version that scores."""
-    folder, store = chosen(workspace).folder, workspace.store
+    """Make the report, metrics and card at the top of the store those of the version that scores.
+
+    While none may score, they are those of the latest, whose report says why.
+    """
+    folder, store = (incumbent(workspace) or versions(workspace)[-1]).folder, workspace.store
     names = [*SHOWN, *(f"card/{path.name}" for path in (folder / "card").glob("*"))]
     for name in names:
         data = (folder / name).read_bytes()
