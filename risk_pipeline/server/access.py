@@ -1,4 +1,4 @@
-"""Who may reach the page, and how much they may send."""
+"""Who may reach the server, from which sites, and how much they may send."""
 
 import base64
 import ipaddress
@@ -22,7 +22,7 @@ HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src 'self'; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",  # with no-referrer, a browser would hide the origin of our own forms too
     "Cache-Control": "no-store",
 }
 
@@ -31,6 +31,14 @@ def _is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
+
+
+def _is_from_another_site(headers: Headers) -> bool:
+    """A browser sends a stored password with any site's form, but says where the form was. Programs say nothing."""
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    # That header comes only over TLS and on loopback. Elsewhere, the origin must be this host.
+    return "origin" in headers and headers["origin"].partition("://")[2].lower() != headers.get("host", "").lower()
 
 
 @dataclass(frozen=True)
@@ -47,16 +55,18 @@ class Access:
             raise UserError(f"{' or '.join(VARIABLES)} is too short. Use at least {SHORTEST_SECRET} characters.")
         if not given and (opened := [name for name in (host, *names) if not _is_loopback(name)]):
             raise UserError(
-                f"Serving on '{opened[0]}' would show firms' records to the network. Set {' or '.join(VARIABLES)} "
+                f"Serving on '{opened[0]}' would show its records to the network. Set {' or '.join(VARIABLES)} "
                 "in the environment, or stay on 127.0.0.1."
             )
         return cls((*LOOPBACK, host.lower(), *names) if names or _is_loopback(host) else None, given)
 
-    def refusal(self, headers: Headers) -> Response | None:
+    def refusal(self, method: str, headers: Headers) -> Response | None:
         host = headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if self.hosts is not None and name not in self.hosts:  # or another site could point its own name here
             return PlainTextResponse("This host name is not served. See --allow-host.", 400)
+        if method not in ("GET", "HEAD") and _is_from_another_site(headers):
+            return PlainTextResponse("A request from another site may not change anything here.", 403)
         if self.secrets and not self._knows_secret(headers.get("authorization", "")):
             challenge = {"WWW-Authenticate": 'Basic realm="risk-pipeline", charset="UTF-8"'}
             return PlainTextResponse("Give the password, or the token as a bearer token.", 401, challenge)
@@ -88,5 +98,7 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        refusal = self.access.refusal(Headers(scope=scope)) if scope["type"] != "lifespan" else None
+        refusal = (
+            self.access.refusal(scope.get("method", ""), Headers(scope=scope)) if scope["type"] != "lifespan" else None
+        )
         await (refusal or self.app)(scope, receive, send_with_headers)

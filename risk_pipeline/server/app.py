@@ -1,4 +1,4 @@
-"""The application: the pages, the API and the guard before them."""
+"""The application: a recipe's pages and API, and the guard before them."""
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,13 +14,14 @@ from risk_pipeline.workflow.registry import overridable
 
 @overridable("serving")
 def add_pages(workspace: Workspace, app: FastAPI) -> None:
-    """A recipe's own pages. It sets `app.state.problem_page`, which shows an error to a person."""
+    """A recipe's own pages. It may set `app.state.problem_page`, which shows an error to a person."""
     raise UserError(f"{workspace.name} has the recipe {workspace.recipe}, which has no page.")
 
 
 def create_app(workspace: Workspace, access: Access) -> FastAPI:
     # FastAPI's own documentation pages load scripts from elsewhere, so only the description is served.
     app = FastAPI(title=f"risk-pipeline: {workspace.name}", version=__version__, docs_url=None, redoc_url=None)
+    app.state.problem_page = None
     add_pages(workspace, app)
     app.add_middleware(Guard, access=access)
     for kind in (UserError, HTTPException, RequestValidationError):
@@ -30,11 +31,10 @@ def create_app(workspace: Workspace, access: Access) -> FastAPI:
 
 async def _problem(request: Request, error: Exception) -> Response:
     status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, str(error))
-    is_api = request.url.path.startswith("/api/")
     if isinstance(error, RequestValidationError):
         faults = [(each["loc"], each["msg"]) for each in error.errors()]
         status = 404 if any(place[0] == "path" for place, _ in faults) else 422
         text = " ".join(f"{'.'.join(map(str, place[1:]))}: {message}." for place, message in faults[:5])
-    if is_api:
+    if request.url.path.startswith("/api/") or not request.app.state.problem_page:
         return JSONResponse({"detail": text}, status)
-    return request.app.state.problem_page(request, status, text)
+    return request.app.state.problem_page(request, status, text, error)

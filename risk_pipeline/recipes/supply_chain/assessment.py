@@ -1,101 +1,149 @@
-"""Assessing chains that an officer proposes, through the batch's own joins, history engine and bundle."""
+"""Scoring proposed chains on the route that every row takes: joins, derived columns, history and bundle."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from risk_pipeline.core.keys import to_frame
-from risk_pipeline.recipes.supply_chain import flags, questions
-from risk_pipeline.recipes.supply_chain.answers import Assessed
+from risk_pipeline.core.outcomes import Model
+from risk_pipeline.dataset.feature_months import features_of_new
+from risk_pipeline.dataset.past import sides_for
+from risk_pipeline.features.assembly import assemble
+from risk_pipeline.inputs.staging import with_types
+from risk_pipeline.names import TIME
+from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.officer_view import OfficerView
-from risk_pipeline.recipes.supply_chain.parts import place_of
-from risk_pipeline.recipes.supply_chain.questions import Question
-from risk_pipeline.recipes.supply_chain.score_columns import is_listed, known_indicators, sources_of, worded
-from risk_pipeline.recipes.supply_chain.workflow_keys import plan
+from risk_pipeline.recipes.supply_chain.parts import ChainCard
+from risk_pipeline.recipes.supply_chain.questions import Proposal
+from risk_pipeline.recipes.supply_chain.score_columns import is_listed, known_indicators, sources_of
 from risk_pipeline.scorecard.fitted_card import Card
-from risk_pipeline.scoring import score_months
-from risk_pipeline.scoring.bundle import Bundle
-from risk_pipeline.scoring.route import features_of
+from risk_pipeline.scoring import score_months, versions
+from risk_pipeline.scoring.deciding import policy, policy_columns
+from risk_pipeline.scoring.reason_wording import Wording
 
 
-def assess(view: OfficerView, question: Question, in_full: bool = False) -> Assessed:
+@dataclass(frozen=True)
+class Assessed:
+    """Scored chains, with all that explains them. Lists and tables have a row for each chain."""
+
+    proposal: Proposal
+    ids: dict[str, list[str | None]]  # by role
+    rows: pa.Table
+    listed: dict[str, np.ndarray]  # by role
+    features: pa.Table
+    scores: pd.DataFrame
+    points: dict[str, list[int]]  # by column, for a card
+    left_out: set[str]  # the declaration's columns that were not given
+    unassessed: set[str]  # the features that need them
+
+
+def assess(view: OfficerView, proposal: Proposal, wording: Wording, in_full: bool = False) -> Assessed:
     """Indicators that have no points and need a pass over a firm's values come only `in_full`."""
-    snapshot, workflow, layout = view.snapshot, view.workflow, view.snapshot.layout
-    chains, when = questions.chains(view, question), questions.instant(view, question)
-    details, code = questions.given(view, question), questions.commodity(view, question)
+    snapshot, layout = view.snapshot, view.snapshot.layout
+    chains = list(product(*(proposal.firms.get(role, [None]) for role in view.roles)))
     ids = dict(zip(view.roles, map(list, zip(*chains, strict=True)), strict=True))
-    columns = {name: [value] * len(chains) for name, value in details.items()}
-    columns[workflow.entities["commodity"][0]] = [code] * len(chains)
-    rows = questions.whole_rows(view, columns | {key: ids[role] for role, key in view.roles.items()}, when)
+    columns = {name: [value] * len(chains) for name, value in ({view.commodity: None} | proposal.columns).items()}
+    rows = _whole_rows(view, columns | {key: ids[role] for role, key in view.roles.items()}, proposal.when)
 
-    indicators, places, read = known_indicators(snapshot), plan(workflow), score_months.columns_read(snapshot)
-    left_out = [name for name in view.details if name not in details]
-    slow = () if in_full else [feature.name for feature in layout.history.features if feature.of]
+    left_out = {view.commodity, *view.details} - proposal.columns.keys()
+    left_out |= {key for role, key in view.roles.items() if role not in proposal.firms}
+    read = score_months.columns_read(snapshot)
+    slow = () if in_full else {feature.name for feature in layout.history.features if feature.of}
     shown = [
         name
-        for name, each in indicators.items()
-        if name in layout.origins and (each.topic == "price" or (each.entity in view.roles and name not in slow))
+        for name, each in known_indicators(snapshot).items()
+        if name in layout.origins and (each.topic == "price" or (each.entity in proposal.firms and name not in slow))
     ]
-    names = list(dict.fromkeys([*shown, *read]))
-    # A route that was not given is not a new route.
-    unknown = [
-        feature.name
-        for feature in layout.history.features
-        if feature.name in names and sources_of(snapshot, list(feature.entity.key)) & set(left_out)
-    ]
-    table = features_of(snapshot, rows, [name for name in names if name not in unknown])
-    for name in unknown:
-        table = table.append_column(name, [np.full(len(rows), np.nan, np.float32)])
-    features = to_frame(table.select(read))
-    bundle, reasons = _without(view, features, left_out), workflow.reasons.model_copy(update={"rows": "all"})
-    typed = bundle.typed(features)
-    scored = bundle.score_typed(typed, worded(snapshot, reasons))
+    names = dict.fromkeys([*shown, *read])
+    needs = snapshot.remember("needs of features", lambda: _needs(view))
+    unassessed = {name for name, (always, _) in needs.items() if always & left_out}
+    # A route that was not given is not a new route, so its history is not looked up.
+    blank = [name for name in names if name in unassessed and view.origins[name].is_history]
+    table = features_of_new(snapshot, rows, [name for name in names if name not in blank])
+    nothing = pa.array(np.full(len(rows), np.nan, np.float32))
+    table = pa.Table.from_arrays([*table.columns, *[nothing] * len(blank)], [*table.column_names, *blank])
+    for name in names.keys() & needs.keys() - unassessed:
+        if needs[name][1] & left_out and np.isnan(table[name].to_numpy()).all():
+            unassessed.add(name)
 
-    priced = [name for name, each in indicators.items() if each.topic == "price" and name in names]
-    known = {
-        (entity, id): view.knows(entity, id)
-        for entity, each in (ids | {"commodity": [code]}).items()
-        for id in set(each)
-        if id is not None
-    }
-    facts = {role: workflow.supply_chain.facts(role) for role in view.roles}
+    typed = view.bundle.typed(to_frame(table.select(read)))
+    model = _Without(view.bundle.model, view.bundle.transformed(typed), unassessed)
+    reasons = view.workflow.reasons.model_copy(update={"rows": "all"})
+    scores = replace(view.bundle, model=model).score_typed(typed, reasons, wording)
     listed = {role: is_listed(snapshot, rows, role) for role in view.roles}
-    return Assessed(
-        when=pd.Timestamp(snapshot.clock.local(np.array([when]))[0]),
-        ids=ids,
-        commodity=code,
-        known=known,
-        names={role: rows[each["name"]].to_pylist() for role, each in facts.items() if "name" in each},
-        listed=listed,
-        features=table,
-        typed=typed,
-        scores=scored.assign(**flags.levels(scored["band"].array, np.any([*listed.values()], axis=0))),
-        bundle=bundle,
-        model_version=view.record["model_version"],
-        reasons=reasons,
-        indicators=indicators,
-        places={name: place_of(name, layout.origins[name], places) for name in names if name in layout.origins},
-        left_out=left_out,
-        never_seen={
-            name: value
-            for name, value in details.items()
-            if name in view.details and isinstance(value, str) and view.types[name] == "string"
-            if not view.knows(name, value)
-        },
-        has_price=bool(priced) and not np.isnan(table[priced[0]].to_numpy()).all(),
-        has_route=bool(view.route) and not set(view.route) & set(left_out),
+    scores = scores.assign(**flags.levels(scores["band"].array, np.any([*listed.values()], axis=0)))
+    rules = policy(snapshot, versions.scoring(snapshot)[""])
+    facts = (
+        policy_columns(snapshot, rules.reads, lambda _, names: features_of_new(snapshot, rows, names))
+        if rules.reads
+        else rows
     )
+    scores = scores.assign(**rules.decide(facts, scores["probability"].to_numpy(), scores["score"].to_numpy()))
+    points = {} if model.by_column is None else dict(zip(model.columns, model.by_column.T.tolist(), strict=True))
+    return Assessed(proposal, ids, rows, listed, table, scores, points, left_out, unassessed)
 
 
-def _without(view: OfficerView, features: pd.DataFrame, left_out: list[str]) -> Bundle:
-    """No points for what was not given. The card's own points for a gap mean, say, a route never seen before."""
-    bundle, card = view.bundle, view.bundle.model
-    if not left_out or not isinstance(card, Card):
-        return bundle
-    points = dict(card.bin_points)
-    for name in card.columns:
-        sources = sources_of(view.snapshot, [name, *bundle.origins[name].inputs])
-        if sources.intersection(left_out) and (name not in features or features[name].isna().all()):
-            points[name] = np.zeros_like(points[name])
-    return replace(bundle, model=replace(card, bin_points=points))
+def _needs(view: OfficerView) -> dict[str, tuple[set[str], set[str]]]:
+    """For each feature, the declaration's columns that it always needs, and those that it may need.
+
+    An owner's mean price is known without today's price, and today's price against that mean is not.
+    """
+    found = {}
+    for name, origin in view.origins.items():
+        inputs = sources_of(view.snapshot, [name] if origin.kind == "derived" else [name, *origin.inputs])
+        key = view.workflow.entities.get(origin.entity or "", origin.inputs)
+        found[name] = (sources_of(view.snapshot, key), inputs) if origin.is_history else (inputs, set())
+    return found
+
+
+class _Without(Model):
+    """A model's answers for one set of rows, with no points and no reasons from some columns.
+
+    A card's own points for a missing value would mean, say, a route never seen before.
+    """
+
+    def __init__(self, model: Model, X: pd.DataFrame, left_out: set[str]) -> None:
+        self.model, self.columns = model, model.columns
+        self.counts = np.array([name not in left_out for name in model.columns], bool)
+        self.by_column = model.column_points(X) * self.counts if isinstance(model, Card) else None
+
+    def points(self, X: pd.DataFrame) -> np.ndarray | None:
+        if isinstance(self.model, Card) and self.by_column is not None:
+            return self.model.base_points + self.by_column.sum(axis=1)
+        return self.model.points(X)
+
+    def probability(self, X: pd.DataFrame) -> np.ndarray:
+        return self.model.probability(X)
+
+    def details(self, X: pd.DataFrame) -> dict[str, Any]:
+        return (
+            self.model.parts(self.by_column) if isinstance(self.model, ChainCard) and self.by_column is not None else {}
+        )
+
+    def contributions(self, X: pd.DataFrame) -> np.ndarray | None:
+        if isinstance(self.model, ChainCard) and self.by_column is not None:
+            return self.by_column * np.sign(self.model.scale.slope)
+        pushes = self.model.contributions(X)
+        return None if pushes is None else pushes * self.counts
+
+
+def _whole_rows(view: OfficerView, columns: dict[str, list[Any]], when: np.datetime64) -> pa.Table:
+    """Joined and derived as the `rows` stage does it."""
+    snapshot, workflow, types = view.snapshot, view.workflow, view.types
+    assert workflow.time
+    count, column = len(next(iter(columns.values()))), workflow.time.column
+    moment: Any = when if "tz" in types[column] else snapshot.clock.local(np.array([when]))[0]
+    if snapshot.clock.seconds_since:
+        moment = (when - snapshot.clock.instant(snapshot.clock.seconds_since)) / pd.Timedelta(seconds=1)
+    times = pa.array(np.full(count, moment))
+    times = times.cast(pa.timestamp("us", "UTC")) if "tz" in types[column] else times
+    table = pa.table(columns | {column: times, TIME: np.full(count, when)})
+    rows = with_types(table, types, "The assessment", snapshot.clock.zone)
+    # A role or commodity that the workflow joins or derives is taken as the officer gave it.
+    made = {name: pa.array(values, pa.string()) for name, values in columns.items() if name not in types}
+    keys = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | made)
+    return assemble(rows, sides_for(snapshot, keys), workflow, snapshot.inputs, pa.table(made)).rows

@@ -1,3 +1,5 @@
+from typing import Literal
+
 from pydantic.json_schema import SkipJsonSchema
 
 from risk_pipeline.recipes.supply_chain.section import Place, Weights
@@ -24,3 +26,11 @@ class ChainCard(Card):
     kind = "chain_card"
     plan: SkipJsonSchema[Plan] = Plan()
     """Filled in from `supply_chain`."""
+    joint: SkipJsonSchema[Literal[False]] = False
+    """The weights of parts and roles act on the regression on WOE, so the points are not fitted jointly."""
+    shorten: SkipJsonSchema[Literal[False]] = False
+    """The card keeps its bins."""
+    segments: SkipJsonSchema[None] = None
+    """There is one card for all declarations."""
+    imported: SkipJsonSchema[None] = None
+    """The card is always fitted."""

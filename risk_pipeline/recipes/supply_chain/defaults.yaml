@@ -8,9 +8,10 @@ models:
     kind: chain_card
     stepwise: 0.01  # of a hundred and more indicators, many would enter by chance
     max_columns: 30  # an officer reads them all
-    bins: {unseen: average}  # what an officer leaves out of an assessment gets no points
+    bins: {unseen: average}  # a new code or origin is common in trade, and no sign of risk by itself
   challenger: {kind: xgboost}
 model: card
+reasons: {noun: declaration}
 
 published:
   selection:

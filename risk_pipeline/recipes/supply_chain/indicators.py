@@ -1,59 +1,25 @@
-"""What each feature means to an officer, in English and in Chinese."""
+"""What each feature means to an officer: which entity it is about, and which of the known topics."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import yaml
 
 from risk_pipeline.features.plans import Feature, Plan
 from risk_pipeline.recipes.supply_chain.workflow_keys import LOG_PRICE, RecipeWorkflow, roles
 
 Language = Literal["en", "zh"]
-Words = tuple[str, str]
 
-SUBJECTS: dict[str, Words] = {
-    "declarant": ("Declarant", "申报单位"),
-    "owner": ("Owner", "货主"),
-    "operator": ("Operator", "经营单位"),
-    "overseas": ("Overseas firm", "境外企业"),
-    "commodity": ("Commodity", "商品"),
-    "trade": ("Trade", "贸易"),
-    "route": ("Route", "路线"),
-    "owner_overseas": ("Owner with this overseas firm", "货主与该境外企业"),
-    "owner_declarant": ("Owner with this declarant", "货主与该申报单位"),
-    "owner_commodity": ("Owner with these goods", "货主与该商品"),
-}
-TOPICS: dict[str, Words] = {  # in the order in which they are shown
-    "price": ("price against the commodity's norm", "价格与该商品常规水平之比"),
-    "unit_price": ("unit price", "单价"),
-    "amount": ("declared value", "申报货值"),
-    "code": ("risk of this code", "该编码的风险"),
-    "bad_rate": ("estimated seizure rate", "估计查获率"),
-    "bad": ("seizures", "查获次数"),
-    "known": ("inspections", "查验次数"),
-    "since_bad": ("days since the last seizure", "距上次查获天数"),
-    "since_good": ("days since the last clean inspection", "距上次查验正常天数"),
-    "penalties": ("penalties", "处罚次数"),
-    "fines": ("total fines", "罚款总额"),
-    "since_penalty": ("days since the last penalty", "距上次处罚天数"),
-    "rating": ("rating", "信用等级"),
-    "kind": ("kind of firm", "企业类型"),
-    "years_registered": ("years registered", "注册年限"),
-    "names": ("changes of name", "更名次数"),
-    "count": ("earlier declarations", "此前报关单数"),
-    "seen": ("how often seen before", "此前出现次数"),
-    "sum": ("total value", "总货值"),
-    "mean": ("average value", "平均货值"),
-    "deviation": ("spread of values", "货值波动"),
-    "ratio": ("value against the usual", "货值与平时之比"),
-    "recent_mean": ("recent values against the usual", "近期货值与平时之比"),
-    "recent_max": ("highest recent value against the usual", "近期最高货值与平时之比"),
-    "since": ("days since the previous declaration", "距上次申报天数"),
-    "owners": ("owners served", "服务货主数"),
-    "suppliers": ("overseas suppliers", "境外供应商数"),
-    "places": ("places of declaration", "申报地点数"),
-    "goods": ("kinds of goods", "商品种类数"),
-}
+
+def read_words(path: Path) -> dict[str, Any]:
+    return yaml.load(path.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+SENTENCES = read_words(Path(__file__).with_name("sentences.yaml"))
+SUBJECTS, TOPICS = SENTENCES["subjects"], SENTENCES["topics"]
 
 
 @dataclass(frozen=True)
@@ -62,22 +28,23 @@ class Indicator:
     topic: str
     days: float | None = None  # its window
 
-    def subject(self, language: Language) -> str:
+    def subject(self, language: str) -> str:
         own = self.entity.replace("_", " ").capitalize()
         return SUBJECTS.get(self.entity, (own, own))[language == "zh"]
 
-    def name(self, language: Language) -> str:
-        return TOPICS[self.topic][language == "zh"]
+    def name(self, language: str) -> str:
+        return TOPICS[self.topic]["name"][language == "zh"]
 
-    def reason(self, language: Language) -> str:
-        """Without the window, so that one matter is one reason."""
-        return f"{self.subject(language)}{'：' if language == 'zh' else ': '}{self.name(language)}"
+    def title(self, language: str) -> str:
+        """In English this is the reason code. It has no window, so that one matter is one reason."""
+        text = SENTENCES["subject_of"][language == "zh"]
+        return text.format(subject=self.subject(language), name=self.name(language))
 
-    def value(self, feature: float) -> float:
-        """The feature as it is named. The engine counts the row itself, and a firm's first name."""
+    def value(self, feature: Any) -> Any:
+        """The feature's numbers as they are named. The engine counts the row itself, and a firm's first name."""
         if self.topic in ("count", "seen", "names"):
-            return max(feature - 1, 0)
-        return math.exp(feature) if self.topic == "price" else feature
+            return np.maximum(feature - 1, 0)
+        return np.exp(feature) if self.topic == "price" else feature
 
 
 def indicators(workflow: RecipeWorkflow, plan: Plan) -> dict[str, Indicator]:
@@ -113,6 +80,6 @@ def _of_history(workflow: RecipeWorkflow, plan: Plan) -> Iterator[tuple[str, Ind
         return "price" if (feature.of, feature.statistic) == (LOG_PRICE, "excess") else None
 
     for feature in plan.features:
-        if (name := topic(feature)) in TOPICS:
+        if (name := topic(feature)) and name in TOPICS:
             days = feature.window.total_seconds() / 86400 if feature.window else None
             yield feature.name, Indicator("trade" if name == "price" else feature.entity.name, name, days)

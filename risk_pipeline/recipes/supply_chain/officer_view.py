@@ -1,7 +1,7 @@
 """Reading a night's snapshot: the rankings, searched and filtered, and a firm's record."""
 
-from bisect import bisect_left
 from dataclasses import dataclass, replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,28 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import to_frame
 from risk_pipeline.dataset.indexed import Indexed
 from risk_pipeline.dataset.past import indexed_past, sides_for, stored_rows
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import TIME
 from risk_pipeline.recipes.supply_chain import officer_files, rankings
-from risk_pipeline.recipes.supply_chain.pasted import commodity_codes, folded, tidied
-from risk_pipeline.recipes.supply_chain.score_columns import detail_columns, route_columns
-from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
+from risk_pipeline.recipes.supply_chain.directory import Directory
+from risk_pipeline.recipes.supply_chain.indicators import SENTENCES
+from risk_pipeline.recipes.supply_chain.outcomes import Outcomes
+from risk_pipeline.recipes.supply_chain.parts import place_of
+from risk_pipeline.recipes.supply_chain.score_columns import (
+    detail_columns,
+    known_indicators,
+    price_columns,
+    route_columns,
+)
+from risk_pipeline.recipes.supply_chain.section import PLACES
+from risk_pipeline.recipes.supply_chain.spellings import bare, folded, tidied
+from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, plan, roles
 from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.reason_lookup import wording_for
+from risk_pipeline.scoring.reason_wording import Wording
 
 MOST_FIRMS = 200  # of those that a search matches, the riskiest so many have their rows looked up
 
@@ -39,37 +50,80 @@ class Found:
     table: pa.Table
     positions: np.ndarray | range
     is_cut: bool = False  # the search matched more than MOST_FIRMS firms
+    search: str = ""
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def rows(self, first: int, count: int) -> pa.Table:
-        shown = [name for name in self.table.column_names if name not in officer_files.FOR_FILTERS]
-        return self.table.select(shown).take(np.asarray(self.positions[first : first + count], np.int64))
+        rows = self.table.take(np.asarray(self.positions[first : first + count], np.int64))
+        if self.search and "name" in rows.column_names and "_names" in rows.column_names:
+            names = zip(rows["name"].to_pylist(), rows["_names"].to_pylist(), strict=True)
+            rows = rows.append_column("former_name", pa.array([self._former(*each) for each in names], pa.string()))
+        return rows.select([name for name in rows.column_names if not name.startswith("_")])
+
+    def _former(self, name: str | None, names: str) -> str | None:
+        """The name under which the search found a firm, unless that is its name today."""
+        hits = [each for each in names.split("\n") if bare(self.search) in folded(each)]
+        return None if name in hits else next(iter(hits), None)
 
 
 class OfficerView:
     """One snapshot, with the model version that made it. Nothing in it changes."""
 
     def __init__(self, workspace: Workspace) -> None:
-        name, workflow = workspace.name, of(workspace)
         self.record = officer_files.current(workspace.store)
         if not self.record:
-            raise UserError(f"{name} has no results yet. Make them with `risk-pipeline run {name}`.")
+            raise UserError(
+                f"{workspace.name} has no results yet. Make them with `risk-pipeline run {workspace.name}`."
+            )
         pinned = {"model_version": self.record["model_version"], "challenger_version": None}
-        self.snapshot = snapshot = replace(workspace, workflow=workflow.model_copy(update=pinned)).accepted()
-        self.workflow, self.roles = of(snapshot), roles(workflow)
+        workspace = replace(workspace, workflow=workspace.workflow.model_copy(update=pinned))
+        self.snapshot = snapshot = versions.champion(workspace.as_accepted())
+        self.workflow = workflow = of(snapshot)
+        self.roles = roles(workflow)
         self.firm_tables = {role: firm_tables(workflow, role) for role in self.roles}
         self.bundle, self.types = versions.scoring(snapshot)[""].bundle, snapshot.manifest.main.types
-        self.details, self.route = detail_columns(snapshot), route_columns(snapshot)
+        self.details, self.route, self.prices = (
+            detail_columns(snapshot),
+            route_columns(snapshot),
+            price_columns(snapshot),
+        )
+        self.commodity, self.origins = workflow.entities["commodity"][0], self.bundle.origins | snapshot.layout.origins
         self.start, self.end = (np.datetime64(self.record[key]) for key in ("start", "end"))
         self.last_day = snapshot.clock.local(np.array([self.end]))[0].astype("datetime64[D]") - 1
         self.levels = list(self.bundle.band(np.empty(0)).categories)
-        self.rankings = {kind: officer_files.read(snapshot.store, self.record, kind) for kind in rankings.KINDS}
-        self.directory = officer_files.read(snapshot.store, self.record, "directory")
+        self.towards_risk = 1 if self.bundle.scale.higher_is == "riskier" else -1
+        stored = officer_files.read(snapshot, self.record)
+        self.rankings, self.plan = {kind: Indexed(stored[kind]) for kind in rankings.KINDS}, Indexed(stored["plan"])
+        self.directory = Directory(stored["directory"], self.firm_tables)
+        self.outcomes = Outcomes(snapshot, self.record.get("recorded", 0))
+        self._chinese = dict(zip(*stored["chinese"].to_pydict().values(), strict=True))
+        self.columns: dict[str, list[str]] = {place: [] for place in PLACES}  # the features, by role or part
+        for name in dict.fromkeys([*known_indicators(snapshot), *self.bundle.model.columns]):
+            if name in self.origins:
+                self.columns[place_of(name, self.origins[name], plan(workflow))].append(name)
         months = rankings.months_from(snapshot, self.start)
         self.declarations = Indexed(stored_rows(snapshot, months, [TIME, *snapshot.layout.context, *self.details]))
         indexed_past(snapshot, self.start)  # now, while the night's files are sure to be there
+
+    def wording(self, language: str) -> Wording:
+        return wording_for(self.snapshot, self.bundle, language)
+
+    def translated(self, reason: str, language: str) -> str:
+        """A stored reason, which is in English."""
+        return self._chinese.get(reason, reason) if language == "zh" else reason
+
+    def title(self, column: str, language: str) -> str:
+        """What a feature is called in a table."""
+        wording, indicator = self.wording(language), known_indicators(self.snapshot).get(column)
+        if column in wording.settings.wording or (not indicator and self.origins[column].is_history):
+            return wording.phrase(column).says.replace("{value}", "…").replace("{usual}", "…")
+        if not indicator or column in wording.settings.names:
+            return wording.name(column)
+        subject = wording.name(indicator.entity).replace("_", " ")
+        text = SENTENCES["subject_of"][language == "zh"]
+        return text.format(subject=subject[:1].upper() + subject[1:], name=indicator.name(language))
 
     def find(self, kind: str, wanted: Filter) -> Found:
         ranking, is_cut = self.rankings[kind], False
@@ -78,6 +132,8 @@ class OfficerView:
             positions = ranking.having("firm" if kind == "firms" else str(wanted.role), [wanted.firm])
         elif search := tidied(wanted.search):
             positions, is_cut = self._searched(kind, search, wanted.role)
+        elif kind == "firms" and not wanted.listed:  # firms without declarations come only when asked for
+            positions = np.flatnonzero(ranking.table["_day"].to_numpy() >= 0)
         least = {
             "_level": self.levels.index(wanted.level) if wanted.level else None,
             "_day": int(self.last_day.astype(int)) - wanted.days + 1 if wanted.days else None,
@@ -87,55 +143,52 @@ class OfficerView:
             values = ranking.table[name].to_numpy()
             keep = (values if positions is None else values[positions]) >= least[name]
             positions = np.flatnonzero(keep) if positions is None else positions[keep]
+        if kind == "declarations" and wanted.days and positions is not None:  # without stray later dates
+            positions = positions[ranking.table["_day"].to_numpy()[positions] <= self.last_day.astype(int)]
         if kind == "firms" and wanted.role:
             keep = ranking.table["_role"].to_numpy() == [*self.roles].index(wanted.role)
+            keep |= ranking.table["_day"].to_numpy() < 0  # a firm without declarations has no role yet
             positions = np.flatnonzero(keep) if positions is None else positions[keep[positions]]
-        return Found(ranking.table, range(len(ranking)) if positions is None else positions, is_cut)
+        return Found(ranking.table, range(len(ranking)) if positions is None else positions, is_cut, wanted.search)
 
     def _searched(self, kind: str, search: str, role: str | None) -> tuple[np.ndarray, bool]:
         """Part of a firm's id or of a name that it has had; or a whole declaration id or commodity code."""
         firms, ranking = self.rankings["firms"].table, self.rankings[kind]
-        matches = np.flatnonzero(pc.match_substring(firms["_search"], folded(search) or search).to_numpy())
+        matches = np.flatnonzero(pc.match_substring(firms["_search"], bare(search) or search).to_numpy())
         if kind == "firms":
             return matches, False
         ids = firms["firm"].take(matches[:MOST_FIRMS]).to_pylist()
         found = [ranking.having(each, [search, *ids]) for each in ([role] if role else self.roles)]
         if kind == "declarations":
-            found += [ranking.having("commodity", self.ids("commodity", search))]
+            found += [ranking.having("commodity", self.directory.commodities(search))]
             found += [ranking.having(self.workflow.id[0], [search])]
         return np.unique(np.concatenate(found)), len(matches) > MOST_FIRMS
 
-    def _entries(self, entity: str, text: str) -> list[dict[str, Any]]:
-        texts, wanted = self.directory.table["text"], folded(text)
-        first = end = bisect_left(texts, wanted, key=str)
-        while end < len(texts) and str(texts[end]) == wanted:
-            end += 1
-        rows = self.directory.table[first:end].to_pylist() if end > first else []
-        return [row for row in rows if row["entity"] in (entity, *self.firm_tables.get(entity, ()))]
+    def declared(self, id: list[str]) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """A declaration's line in the ranking, and its columns as far as they bear on its score."""
+        if len(id) != len(self.workflow.id):
+            return None
+        keys, ranking = pa.table([[value] for value in id], self.workflow.id), self.rankings["declarations"]
+        lines = self.lines(Found(ranking.table, ranking.positions(keys)), 0, 1)
+        return (lines[0], self.declarations.rows(keys).to_pylist()[0]) if lines else None
 
-    def ids(self, entity: str, text: str) -> list[str]:
-        """The firms of this role, the commodities or the values of this column that a text spells or names."""
-        found = sorted({row["id"] for row in self._entries(entity, text)})
-        return [text] if text in found else found
+    def planned(self, day: np.datetime64) -> Found:
+        """The declarations in this day's inspection plan."""
+        ranking, own = self.rankings["declarations"], self.plan.table.filter(self.plan.table["day"].to_numpy() == day)
+        return Found(ranking.table, ranking.positions(own.select(self.workflow.id)))
 
-    def knows(self, entity: str, id: str) -> bool:
-        """Whether a declaration has it there, or the register does."""
-        return any(row["id"] == id and row["entity"] in (entity, "register") for row in self._entries(entity, id))
-
-    def commodities(self, text: str) -> list[str]:
-        def width() -> int | None:
-            codes = self.directory.table.filter(pc.field("entity") == "commodity")["id"]
-            widths = pc.unique(pc.utf8_length(codes)).to_pylist()
-            return widths[0] if len(widths) == 1 else None
-
-        spellings = commodity_codes(text, self.snapshot.remember("width of codes", width))
-        return next(filter(None, (self.ids("commodity", each) for each in spellings)), [])
-
-    def declared(self, id: list[str]) -> dict[str, Any] | None:
-        """A stored declaration's columns, as far as they bear on its score."""
-        keys = pa.table({name: [value] for name, value in zip(self.workflow.id, id, strict=False)})
-        rows = self.declarations.rows(keys).to_pylist() if len(id) == len(self.workflow.id) else []
-        return rows[0] if rows else None
+    def lines(self, found: Found, first: int, count: int) -> list[dict[str, Any]]:
+        """Some of what was found. Declarations come with their `pick` in the plan and their latest outcome."""
+        table = found.rows(first, count)
+        rows = table.to_pylist()
+        if found.table is self.rankings["declarations"].table:
+            planned = self.plan.rows(table.select(self.workflow.id)).to_pylist()
+            key = itemgetter(*self.workflow.id)
+            picks = {key(each): each["pick"] for each in planned}
+            for row in rows:
+                row["pick"] = picks.get(key(row))
+            self.outcomes.update(rows)
+        return rows
 
     def ranked(self, ids: list[str]) -> dict[tuple[str, str], dict[str, Any]]:
         """These firms' lines in the ranking, by role and id."""
@@ -160,7 +213,7 @@ class OfficerView:
         rows = declarations.table.select(["time", "seized", "high_risk"]).take(declarations.positions)
         month = rows["time"].to_numpy().astype("datetime64[M]")
         last = self.last_day.astype("datetime64[M]")
-        months = np.arange(month.min(initial=last - 11), last + 1)
+        months = np.arange(month.min(initial=last - 11), month.max(initial=last) + 1)
         at = (month - months[0]).astype(int)
         weights = {"high_risk": rows["high_risk"].to_numpy(), "seizures": rows["seized"].to_numpy() == 1}
         counts = {
@@ -169,13 +222,11 @@ class OfficerView:
         }
         return pd.DataFrame({"month": months.astype(str), **counts}).to_dict("records")
 
-    def partners(self, role: str, chains: Found, count: int) -> dict[str, list[dict[str, Any]]]:
-        """For each other role, the firms that share the most declarations with these chains' firm."""
-        figures, found = ["declarations", "inspections", "seizures"], {}
-        others = [other for other in self.roles if other != role]
-        rows = to_frame(chains.table.select([*others, *figures]).take(chains.positions))
-        for other in others:
-            shared = rows.groupby(other)[figures].sum().nlargest(count, "declarations").to_dict("index")
-            ranked = self.ranked(list(shared))
-            found[other] = [ranked[other, firm] | together for firm, together in shared.items()]
-        return found
+    def partners(self, role: str, firm: str, other: str, first: int, count: int) -> tuple[int, list[dict[str, Any]]]:
+        """How many partners a firm has in another role, and some of them, from the one with most declarations."""
+        figures, chains = ["declarations", "inspections", "seizures"], self.find("chains", Filter(role=role, firm=firm))
+        rows = chains.table.select([other, *figures]).take(chains.positions).drop_null()
+        shared = rows.group_by(other).aggregate([(name, "sum") for name in figures]).rename_columns(["firm", *figures])
+        some = shared.sort_by([("declarations", "descending"), ("firm", "ascending")]).slice(first, count).to_pylist()
+        ranked = self.ranked([each["firm"] for each in some])
+        return len(shared), [ranked[other, each["firm"]] | each for each in some]

@@ -33,10 +33,21 @@ class ChainCard(Card, tag="chain_card"):
     unit = "points"
 
     def details(self, X: pd.DataFrame) -> dict[str, Any]:
-        points, places = self.column_points(X), np.array([self.places[name] for name in self.columns])
+        return self.parts(self.column_points(X))
+
+    def parts(self, points: np.ndarray) -> dict[str, Any]:
+        """From the points of each column to those of each role and part."""
+        places = np.array([self.places[name] for name in self.columns])
         by_place = {f"{place}_points": points[:, places == place].sum(axis=1) for place in PLACES}
         firm = sum(by_place[f"{role}_points"] for role in ROLES)
-        return {"base_points": np.full(len(X), self.base_points), "firm_points": firm, **by_place}
+        return {"base_points": np.full(len(points), self.base_points), "firm_points": firm, **by_place}
+
+    def own_reasons(self, X: pd.DataFrame, settings: Any) -> None:
+        """None by bin: a reason is a sentence with the row's own value."""
+
+    def references(self, against: str) -> dict[str, int]:
+        """A reason is a column's points themselves."""
+        return dict.fromkeys(self.columns, 0)
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
         """The points themselves, so that a reason is something that the parts show."""

@@ -1,109 +1,143 @@
-"""Lists of firms and commodity codes, as people paste them."""
+"""Finding firms in pasted text: a list, rows of a spreadsheet or a line of an e-mail.
+
+Prose is not parsed. Known ids and names are looked for, and so are words that look like ids. All the rest is
+reported as skipped, so that the officer can correct what was understood.
+"""
 
 import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterator
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-LEGAL_FORMS = r"(?i:ltd|limited|inc|llc|llp|plc|co|corp|gmbh|s\.?a)\b"
-CELLS = rf"[;|、]|,(?! ?{LEGAL_FORMS})"
-WORDS = r"[^\s/:()。]+"
-# Bullets, numbering, quotes and brackets.
-MARKS = r"^[-*•·]\s|(?<!\S)(?:\d{1,3}[.)]\s|\(\d{1,3}\)(?=\s*\w))|[\"'“”‘’\[\]]"
-NO_FIRM = {"", "na", "nan", "null", "none", "and", "和", "无"}
-LONGEST_NAME = 6  # in cells or words
+from risk_pipeline.recipes.supply_chain.directory import Directory
+from risk_pipeline.recipes.supply_chain.spellings import LEGAL_FORM, shape, tidied
 
-Finder = Callable[[str], list[str]]  # the ids that a text is, or is the name of
-
-
-def tidied(text: str) -> str:
-    """Without full-width forms, invisible characters or outer spaces."""
-    text = unicodedata.normalize("NFKC", text)
-    return "".join(each for each in text if unicodedata.category(each) != "Cf").strip()
+HAN = r"\u3400-\u9fff"  # Chinese has no spaces, so a name may begin or end at any character
+WORD = re.compile(rf"\d{{1,3}}(?:,\d{{3}})+\.\d+|[{HAN}]|[^\W_{HAN}]+(?:[-._][^\W_{HAN}]+)*")
+NUMBERING = re.compile(r"(?<!\S)\(?\d{1,3}[.)](?=\s*[^\W\d]|\s+\d)")
+SEPARATOR = re.compile(r"[,;、|]")
+ENDING = re.compile(LEGAL_FORM)
+EMPTY = {"na", "n/a", "nan", "null", "none", "and", "和", "无"}  # skipped without a mention
 
 
-def folded(text: str) -> str:
-    """The form under which ids and names are looked up, where there is no exact match. 12, 34 is not 1234."""
-    numbers = re.split(r"(?<=\d)[\s,;|、\"']+(?=\d)", tidied(text))
-    return " ".join(re.sub(r"[\W_]+", "", each) for each in numbers).casefold()
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of the text. It stands for one firm, for any of several namesakes or, if skipped, for none."""
+
+    text: str
+    ids: tuple[str, ...] = ()
+    is_name: bool = False
 
 
-def firms(text: str, find: Finder, headings: Collection[str] = ()) -> Iterator[str]:
-    """The ids in a pasted list. What is not found comes as it was typed.
-
-    Names hold commas and spaces, so a piece is only cut up when it is not known as a whole.
-    """
-    ignored = NO_FIRM | set(map(folded, headings))
-    lines = [line for line in re.sub(r"[①-⑳]", "\n", text).splitlines() if folded(line)]
-    first = lines[0].split("\t") if lines else []
-    if set(map(folded, first)) & ignored - NO_FIRM and not any(map(find, first)):
-        del lines[0]
-    for cell in _cells(_unnumbered(lines, find), find):
-        yield from (id for id in _ids(cell.strip(), find) if folded(id) not in ignored or find(id))
+@dataclass(frozen=True)
+class _Match:
+    start: int
+    end: int
+    ids: tuple[str, ...]
+    is_name: bool = False
+    is_known: bool = True  # in this role
 
 
-def _unnumbered(lines: list[str], find: Finder) -> list[str]:
-    """Without their numbers, if the lines count from 1."""
-    numbered = [re.fullmatch(rf"{n}[.)、\s]\s*(\S.*)", tidied(line), re.S) for n, line in enumerate(lines, 1)]
-    if not all(numbered) or (len(lines) == 1 and (find("1") or find(lines[0]))):
-        return lines
-    return [each[1] for each in numbered if each]
+def pieces(text: str, role: str, directory: Directory) -> Iterator[Piece]:
+    """The whole text in order, cut into the firms that it names and what lies between them."""
+    lines = _unnumbered([line for line in re.sub(r"[①-⑳]", "\n", text).splitlines() if line.strip()])
+    rows = [[NUMBERING.sub("", tidied(cell)) for cell in line.split("\t")] for line in lines]
+    found = [[list(_matches(cell, role, directory)) for cell in row] for row in rows]
+    column = _column_of_ids(found) if len(rows) > 1 else None
+    for row, matches in zip(rows, found, strict=True):
+        if column is not None and len(row) > 1:  # a sheet's other columns hold amounts, row numbers and partners
+            matches = [
+                [
+                    each
+                    for each in own
+                    if at == column or (each.is_known and not row[at][each.start : each.end].isdigit())
+                ]
+                for at, own in enumerate(matches)
+            ]
+        has_id = [any(not each.is_name for each in own) for own in matches]
+        on_line = {id for own in matches for each in own if not each.is_name for id in each.ids}
+        for cell, own, has_own_id in zip(row, matches, has_id, strict=True):
+            position = 0
+            for each in own:
+                yield from _skipped(cell[position : each.start])
+                typed, position = cell[each.start : each.end], each.end
+                if not each.is_name:
+                    yield Piece(typed, each.ids)
+                elif on_line.isdisjoint(each.ids):  # an id wins over the name beside it
+                    is_described = _touches_an_id(cell, each, own) if has_own_id else sum(has_id) == 1
+                    yield Piece(typed) if is_described else Piece(typed, each.ids, is_name=True)
+            yield from _skipped(cell[position:])
 
 
-def _cells(lines: list[str], find: Finder) -> list[str]:
-    """Of a spreadsheet's rows, the columns that hold firms, without those that only describe them."""
-    rows = [line.split("\t") for line in lines]
-    if len(rows) < 2 or len({len(row) for row in rows}) > 1 or len(rows[0]) == 1:
-        return [cell for row in rows for cell in row]
-    columns = [[cell.strip() for cell in column] for column in zip(*rows, strict=True)]
-    known = [{id for cell in column for id in find(cell)} for column in columns]
-    best = max(range(len(columns)), key=lambda at: len(known[at]))
-    looks = {len(cell) for cell in columns[best]} if known[best] else None
-    kept = [
-        column
-        for column, ids in zip(columns, known, strict=True)
-        if looks is None or ids - known[best] or {len(cell) for cell in column} <= looks
-    ]
-    return [cell for row in zip(*kept, strict=True) for cell in row]
+def _unnumbered(lines: list[str]) -> list[str]:
+    """Without their numbers, if several lines count from 1."""
+    numbered = [re.fullmatch(rf"{n}[.)、 ]\s*(\S.*)", tidied(line)) for n, line in enumerate(lines, 1)]
+    return [each[1] for each in numbered if each] if len(lines) > 1 and all(numbered) else lines
 
 
-def _ids(piece: str, find: Finder) -> Iterator[str]:
-    text = re.sub(MARKS, "", tidied(piece)).strip()
-    if not folded(text):
-        return
-    cells, words = re.split(CELLS, text), re.findall(WORDS, text)
-    if found := find(piece) or find(text):
-        yield from found
-    elif len(cells) > 1:
-        yield from (id for cell in _rejoined(cells, ",", find) for id in _ids(cell, find))
-    elif len(words) > 1 and any(map(find, names := list(_rejoined(words, " ", find)))):
-        for is_known, run in groupby(names, lambda name: bool(find(name))):
-            some = list(run)
-            yield from (id for name in some for id in find(name)) if is_known else _unknown(" ".join(some))
-    else:
-        yield from _unknown(text)
+def _matches(cell: str, role: str, directory: Directory) -> Iterator[_Match]:
+    """From the left, the longest runs of words that are an id or a name."""
+    words, position = list(WORD.finditer(cell)), 0
+    items = (WORD.findall(item) for item in SEPARATOR.split(cell))
+    in_a_list = {word for item in items if all(re.search(r"\d", word) for word in item) for word in item}
+    for first, word in enumerate(words):
+        if word.start() < position:
+            continue
+        match = None
+        for last in range(first, len(words)):
+            if not directory.begins(cell[word.start() : words[last].end()]):
+                break
+            match = _known(cell, word.start(), words[last].end(), role, directory) or match
+        if not match and _is_new_id(word[0], word[0] in in_a_list, directory.shapes[role]):
+            match = _Match(word.start(), word.end(), (word[0],), is_known=False)
+        if match:
+            position = match.end
+            yield match
 
 
-def _rejoined(parts: list[str], separator: str, find: Finder) -> Iterator[str]:
-    """The parts, with those that only together are a known name as one."""
-    first = 0
-    while first < len(parts):
-        ends = range(first + 1, min(first + LONGEST_NAME, len(parts)) + 1)
-        end = next((end for end in ends if find(separator.join(parts[first:end]))), first + 1)
-        yield separator.join(parts[first:end])
-        first = end
+def _known(cell: str, start: int, end: int, role: str, directory: Directory) -> _Match | None:
+    text = cell[start:end]
+    ids = directory.ids(role, text)
+    if SEPARATOR.search(text):  # A, 1 is no spelling of A1
+        ids = [id for id in ids if id == text]
+    if ids:
+        return _Match(start, end, tuple(ids), is_known=not directory.other_roles(role, ids[0]))
+    if named := directory.named(role, text):
+        ending = ENDING.match(cell, end)
+        return _Match(
+            start, ending.end() if ending else end, tuple(named), True, not directory.other_roles(role, named[0])
+        )
+    others = {each.id for each in directory.entries(text) if each.source in directory.firm_tables}
+    return _Match(start, end, (text,), is_known=False) if text in others else None
 
 
-def _unknown(text: str) -> list[str]:
-    """Several ids if each word has a digit, and otherwise one name."""
-    words = text.split()
-    return words if all(re.search(r"\d", word) for word in words) else [" ".join(words)]
+def _is_new_id(word: str, in_a_list: bool, shapes: set[str]) -> bool:
+    """Letters with digits need the shape of known ids, or to stand in a list. A bare number needs both."""
+    if not re.search(r"\d", word):
+        return False
+    has_shape = shape(word) in shapes
+    return (has_shape or in_a_list) if re.search(r"[^\W\d_]", word) else (has_shape and in_a_list)
 
 
-def commodity_codes(text: str, width: int | None) -> Iterator[str]:
-    """What a code may stand for: itself, or one of this width that it extends or whose leading zero was lost."""
-    yield text
-    if match := re.fullmatch(r"(?i:hs)?\W*(\d[\d. -]*)", text):
-        yield (digits := re.sub(r"\D", "", match[1]))
-        if width and len(digits) >= width - 1:
-            yield ("0" * ((len(digits) - width) % 2) + digits)[:width]  # codes grow by two digits a level
+def _column_of_ids(rows: list[list[list[_Match]]]) -> int | None:
+    """A sheet's column with the most known ids, then the most new ones, then the longest."""
+    known, length = Counter[int](), Counter[int]()
+    for row in rows:
+        for at, matches in enumerate(row if len(row) > 1 else ()):
+            ids = [each for each in matches if not each.is_name]
+            known[at] += any(each.is_known for each in ids)
+            length[at] += sum(each.end - each.start for each in ids)
+    return max(+length, key=lambda at: (known[at], length[at]), default=None)
+
+
+def _touches_an_id(cell: str, name: _Match, matches: list[_Match]) -> bool:
+    """Whether only spaces, brackets or a dash lie between the name and the cell's one id."""
+    [id, *more] = (each for each in matches if not each.is_name)
+    return not more and not cell[min(id.end, name.end) : max(id.start, name.start)].strip(" ()[]:-–")
+
+
+def _skipped(text: str) -> Iterator[Piece]:
+    for item in re.split(rf"[;、|]|(?!{LEGAL_FORM}),(?!\d{{3}}\b)", text):
+        item = item.strip(" \"'“”‘’[]():/#*•·。-")
+        if WORD.search(item) and item.casefold() not in EMPTY:
+            yield Piece(item)

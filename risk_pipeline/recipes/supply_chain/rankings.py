@@ -1,6 +1,5 @@
 """The declarations, chains and firms of the last years, from the riskiest."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,16 @@ from risk_pipeline.core.keys import key_codes, to_frame
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
-from risk_pipeline.features.joins import joined_columns
+from risk_pipeline.features.joins import join_table
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.names import LABEL, TIME
-from risk_pipeline.publishing.digests import DIGEST, row_digests
 from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.roll_up import rolled_up
-from risk_pipeline.recipes.supply_chain.score_columns import flags_read, is_listed, worded
+from risk_pipeline.recipes.supply_chain.score_columns import flags_read, is_listed
 from risk_pipeline.recipes.supply_chain.training_rows import FirmRows
 from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.reason_lookup import wording_for
 from risk_pipeline.scoring.score_months import SCORES
 from risk_pipeline.store.folder import WHOLE, signature
 
@@ -29,17 +28,16 @@ KINDS = ("declarations", "chains", "firms")
 
 
 def period(snapshot: Snapshot) -> tuple[np.datetime64, np.datetime64]:
-    """The ranked days. They end with that of the newest declaration, and the rankings are as of then."""
-
-    def find() -> tuple[np.datetime64, np.datetime64]:
-        for month in reversed(snapshot.months):
-            if ROWS.ensure(snapshot, month)["rows"]:
-                newest = snapshot.clock.local(ROWS.read(snapshot, month, [TIME])[TIME].to_numpy()[-1:])[0]
-                end = snapshot.clock.instant(str(newest.astype("datetime64[D]") + 1))
-                return end - np.timedelta64(of(snapshot).supply_chain.ranked), end
+    """The ranked days. They end with the day that the declarations have reached, and the rankings are as of then."""
+    if np.isnat(snapshot.newest):
         raise UserError(f"{snapshot.name} has no declarations to rank. Check `months`.")
+    end = snapshot.clock.instant(str(last_day(snapshot) + 1))
+    return end - np.timedelta64(of(snapshot).supply_chain.ranked), end
 
-    return snapshot.remember("ranked period", find)
+
+def last_day(snapshot: Snapshot) -> np.datetime64:
+    """A stray declaration with a later date is ranked, and does not move it."""
+    return snapshot.clock.local(np.array([snapshot.newest]))[0].astype("datetime64[D]")
 
 
 def months_from(snapshot: Snapshot, start: np.datetime64) -> list[str]:
@@ -51,7 +49,7 @@ def inputs(snapshot: Snapshot) -> str:
     """A signature of all that the rankings are made from. A firm's flag can change with no declaration."""
     scores = [SCORES.ensure(snapshot, month)["inputs"] for month in months_from(snapshot, period(snapshot)[0])]
     sides = [table.digests(WHOLE) for role, table in snapshot.manifest.tables.items() if role != MAIN]
-    return signature(scores, sides, of(snapshot).settings("supply_chain", "amount"))
+    return signature(scores, sides, period(snapshot), of(snapshot).settings("supply_chain", "amount"))
 
 
 def ensure(snapshot: Snapshot, kind: str) -> dict[str, Any]:
@@ -68,9 +66,9 @@ def ensure(snapshot: Snapshot, kind: str) -> dict[str, Any]:
     return stamp | {"rewritten": True}
 
 
-def read(snapshot: Snapshot, kind: str) -> pa.Table:
+def read(snapshot: Snapshot, kind: str, columns: list[str] | None = None) -> pa.Table:
     ensure(snapshot, kind)
-    return snapshot.store.read_month(FOLDER, kind)
+    return snapshot.store.read_month(FOLDER, kind, columns)
 
 
 def _declarations(snapshot: Snapshot) -> pd.DataFrame:
@@ -111,8 +109,11 @@ def standing(snapshot: Snapshot, role: str, ids: pd.Series) -> tuple[pd.Series |
     rows = pa.table({roles(workflow)[role]: pa.array(ids, pa.string()), TIME: now})
     for table, side in firm_tables(workflow, role).items():
         if table != "penalties":
-            for name, _, values in joined_columns(rows, snapshot.sides[side], workflow.joins[side], table):
-                rows = rows.append_column(f"{role}_{table}_{name}", values)
+            joined = join_table(
+                rows, snapshot.sides[side], workflow.joins[side], snapshot.inputs[side], snapshot.inputs[MAIN]
+            )
+            for added in joined.columns:
+                rows = rows.append_column(f"{role}_{table}_{added.name}", added.values)
     named = chain.facts(role).get("name")
     names = rows[named].cast(pa.string()).to_pandas() if named else None
     return names, is_listed(snapshot, rows, role)
@@ -139,12 +140,13 @@ def _chains(snapshot: Snapshot) -> pd.DataFrame:
 
 def _firms(snapshot: Snapshot) -> pd.DataFrame:
     rows, chain, parts = _declarations(snapshot), of(snapshot).supply_chain, []
-    scale = versions.scoring(snapshot)[""].bundle.scale
+    bundle = versions.scoring(snapshot)[""].bundle
     for role in roles(of(snapshot)):
         rule = "latest" if chain.firm_list else chain.roll_up
-        rolled = rolled_up(rows, _codes(rows[[role]]), rule, scale, chain.steadying).sort_index()
+        rolled = rolled_up(rows, _codes(rows[[role]]), rule, bundle.scale, chain.steadying).sort_index()
         if chain.firm_list and len(rolled):
-            rolled = rolled.assign(**_own_scores(snapshot, role, rows.loc[rolled.index], list(rolled)))
+            scores = bundle.score(own_features(snapshot, role), of(snapshot).reasons, wording_for(snapshot, bundle))
+            rolled = rolled.assign(**{name: scores[name].array for name in rolled if name in scores})
         who = pd.DataFrame({"role": role, "firm": rows.loc[rolled.index, role]})
         if f"{role}_name" in rows:
             who["name"] = rows.loc[rolled.index, f"{role}_name"]
@@ -152,31 +154,8 @@ def _firms(snapshot: Snapshot) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _own_scores(snapshot: Snapshot, role: str, latest: pd.DataFrame, columns: list[str]) -> dict[str, Any]:
-    """What the model was trained to give: a firm's score from its own row."""
-    bundle = versions.scoring(snapshot)[""].bundle
+def own_features(snapshot: Snapshot, role: str) -> pd.DataFrame:
+    """What a model that learns from a list of firms scores: each firm's latest declaration, without its partners."""
+    latest = _declarations(snapshot).dropna(subset=role).drop_duplicates(role, keep="last")
     chosen = FirmRows.of(latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role))
-    features = to_frame(chosen.read(snapshot, None, snapshot.layout.context))
-    scores = bundle.score(features, worded(snapshot, of(snapshot).reasons))
-    return {name: scores[name].array for name in columns if name in scores}
-
-
-def publications(snapshot: Snapshot) -> dict[str, Any]:
-    """Each ranking by the month of the last declaration. A night touches a few rows of most months."""
-    keys = {"declarations": of(snapshot).id, "chains": [], "firms": ["role", "firm"]}
-    found = {}
-    for kind in KINDS:
-        table = read(snapshot, kind)
-        month = table["time" if kind == "declarations" else "last"].to_numpy().astype("datetime64[M]")
-        hashes, parts = row_digests(to_frame(table)), {}
-        table = table.append_column(DIGEST, [hashes])
-        for each in np.unique(month):
-            digest = signature(table.column_names, int(hashes[month == each].sum()))
-            parts[str(each)] = (digest, functools.partial(_part, table, month == each))
-        indexes = ["score", *(roles(of(snapshot)) if kind == "chains" else ())]
-        found[kind] = (parts, keys[kind], indexes)
-    return found
-
-
-def _part(table: pa.Table, rows: np.ndarray) -> pd.DataFrame:
-    return to_frame(table.filter(rows))
+    return to_frame(chosen.read(snapshot, None, snapshot.layout.context))

@@ -40,22 +40,34 @@ def rolled_up(
         "first": groups["time"].min().to_numpy(),
         "last": groups["time"].max().to_numpy(),
     }
-    reasons = rows[[name for name in rows if name.startswith("reason_")]]
+    reasons = rows.filter(regex=r"^(reason|code)_\d+$")
     if rule == "mean" and reasons.shape[1]:
         reasons = _commonest(reasons, groups.ngroup().to_numpy(), chosen)
     return pd.concat([pd.DataFrame(figures, index=chosen), points, reasons.loc[chosen]], axis="columns")
 
 
 def _commonest(reasons: pd.DataFrame, group: np.ndarray, index: np.ndarray) -> pd.DataFrame:
-    """Each group's reasons by a vote of its rows, in which a row's first reason counts most."""
-    words, count = reasons.dtypes.iloc[0], reasons.shape[1]
-    codes = np.column_stack([column.astype(words).cat.codes for _, column in reasons.items()])
-    row, rank = np.nonzero(codes >= 0)
-    width = len(words.categories)
-    pairs, pair = np.unique(group[row] * width + codes[row, rank], return_inverse=True)
-    owner, code = np.divmod(pairs[np.lexsort((-np.bincount(pair, count - rank), pairs // width))], width)
+    """Each group's reasons by a vote of its rows, in which a row's first reason counts most.
+
+    A reason keeps the sentence, and so the value, of the latest row that has it.
+    """
+    texts, coded = (
+        pd.concat(dict(reasons.filter(like=kind).items()), ignore_index=True) for kind in ("reason", "code")
+    )
+    (codes, distinct), count = pd.factorize(coded), reasons.shape[1] // 2
+    row, rank = np.nonzero(codes.reshape(count, -1).T >= 0)
+    cells = rank * len(reasons) + row
+    pairs, pair = np.unique(group[row] * len(distinct) + codes[cells], return_inverse=True)
+    latest = np.zeros(len(pairs), int)
+    latest[pair] = cells  # of several, the last stays
+    order = np.lexsort((-np.bincount(pair, count - rank), pairs // max(len(distinct), 1)))
+    owner = pairs[order] // max(len(distinct), 1)
     place = np.arange(len(owner)) - np.searchsorted(owner, owner)
     best = np.full((count, len(index)), -1)
-    best[place[place < count], owner[place < count]] = code[place < count]
-    found = {name: pd.Categorical.from_codes(each, dtype=words) for name, each in zip(reasons, best, strict=True)}
+    best[place[place < count], owner[place < count]] = latest[order][place < count]
+    found = {
+        f"{kind}_{rank}": values.array.take(each, allow_fill=True)
+        for kind, values in (("reason", texts), ("code", coded))
+        for rank, each in enumerate(best, 1)
+    }
     return pd.DataFrame(found, index=index)

@@ -1,5 +1,6 @@
 """What a supply chain adds to the scores: the flag, the level and plain words; and what a score needs."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,13 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.features.layout import Layout
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.names import TIME
-from risk_pipeline.recipes.supply_chain import flags
+from risk_pipeline.recipes.supply_chain import flags, phrases
 from risk_pipeline.recipes.supply_chain.indicators import Indicator, indicators
 from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
+from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scoring import versions
-from risk_pipeline.workflow.sections.scores import Reasons
+from risk_pipeline.scoring.bundle import Bundle
+from risk_pipeline.scoring.reason_wording import Wording
 
 
 def known_indicators(snapshot: Snapshot) -> dict[str, Indicator]:
@@ -33,29 +36,32 @@ def _asked(snapshot: Snapshot) -> set[str]:
     }
 
 
-def sources_of(snapshot: Snapshot, columns: list[str]) -> set[str]:
-    """These columns, with all that an assessment derives them from."""
+def sources_of(snapshot: Snapshot, columns: Iterable[str]) -> set[str]:
+    """These columns, with all that an assessment derives them from or joins them by."""
 
-    def without_asked() -> Layout:
-        asked = _asked(snapshot)
-        made_from = {name: inputs for name, inputs in snapshot.layout.made_from.items() if name not in asked}
-        return replace(snapshot.layout, made_from=made_from)
+    def as_asked() -> Layout:
+        layout, asked, joins = snapshot.layout, _asked(snapshot), snapshot.workflow.joins
+        keys = {name: tuple(joins[side].our_columns) for name, side in layout.joined_from.items()}
+        made = keys | layout.made_from  # a join's key may itself be derived, so they go in the order of the columns
+        return replace(
+            layout, made_from={name: made[name] for name in layout.schema.names if name in made.keys() - asked}
+        )
 
-    return snapshot.remember("layout as asked", without_asked).sources_of(columns)
+    return snapshot.remember("layout as asked", as_asked).sources_of(list(columns))
 
 
 def detail_columns(snapshot: Snapshot) -> dict[str, bool]:
     """A declaration's columns that bear on its score beside firms, goods and date. True for price and route."""
-    layout, workflow, reads = snapshot.layout, of(snapshot), versions.scoring(snapshot)[""].bundle.reads
-    asked = _asked(snapshot)
-    reads = [name for name in reads if name not in asked]
-    inputs = [column for name in reads if name in layout.origins for column in layout.origins[name].inputs]
-    read = sources_of(snapshot, [*reads, *inputs])
-    if read & layout.copy_of.keys():
-        read |= {column for join in workflow.join if join.columns is None for column in join.key}
-    prices = filter(None, [workflow.amount, workflow.supply_chain.unit_price])
-    main = sources_of(snapshot, [*prices, *route_columns(snapshot)])
-    return {name: name in main for name in _further(snapshot, read | main)}
+    origins, reads = snapshot.layout.every_origin, versions.scoring(snapshot)[""].bundle.reads
+    inputs = [column for name in set(reads) - _asked(snapshot) if name in origins for column in origins[name].inputs]
+    main = {*price_columns(snapshot), *route_columns(snapshot)}
+    return {name: name in main for name in _further(snapshot, sources_of(snapshot, [*reads, *inputs]) | main)}
+
+
+def price_columns(snapshot: Snapshot) -> list[str]:
+    """What the declared value and the unit price are made from, such as price and mass."""
+    prices = filter(None, [snapshot.workflow.amount, of(snapshot).supply_chain.unit_price])
+    return _further(snapshot, sources_of(snapshot, prices))
 
 
 def route_columns(snapshot: Snapshot) -> list[str]:
@@ -89,12 +95,22 @@ def is_listed(snapshot: Snapshot, rows: pa.Table, role: str) -> np.ndarray:
     return listed
 
 
-def worded(snapshot: Snapshot, reasons: Reasons) -> Reasons:
-    ours = {column: indicator.reason("en") for column, indicator in known_indicators(snapshot).items()}
-    return reasons.model_copy(update={"wording": ours | reasons.wording})
+def any_listed(snapshot: Snapshot, rows: pa.Table) -> np.ndarray:
+    return np.any([is_listed(snapshot, rows, role) for role in roles(of(snapshot))], axis=0)
+
+
+def recipe_wording(snapshot: Snapshot, wording: Wording, bundle: Bundle) -> Wording:
+    workflow, indicators = of(snapshot), known_indicators(snapshot)
+    wording = replace(wording, names=phrases.names(workflow, wording.language))
+    own = {column: phrases.of_indicator(column, each, workflow, wording) for column, each in indicators.items()}
+    if isinstance(bundle.model, Card) and workflow.learns_from_rows:
+        for column, bins in bundle.model.bins.by_column.items():
+            if bins.cuts.groups and (column not in indicators or indicators[column].topic == "code"):
+                own[column] = phrases.with_seizure_rates(
+                    own.get(column) or wording.phrase(column), bins, wording.language
+                )
+    return replace(wording, phrases=own)
 
 
 def beside_the_score(snapshot: Snapshot, rows: pa.Table, band: pd.Categorical) -> dict[str, Any]:
-    workflow = of(snapshot)
-    listed = [is_listed(snapshot, rows, role) for role in roles(workflow)]
-    return flags.levels(band, np.any(listed, axis=0))
+    return flags.levels(band, any_listed(snapshot, rows))

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from risk_pipeline.workflow.sections.features import Window
 from risk_pipeline.workflow.sections.sources import Sources
@@ -30,7 +30,9 @@ class Register(FirmTable):
     """The firm register: a row for each firm, or with `changed` one for each state of a firm."""
 
     changed: str | None = None
-    """The date from which a row holds. Without it, today's name and rating are taken to have always held."""
+    """The date from which a row holds."""
+    static: bool = False
+    """Without `changed`: your word that today's names, kinds and ratings have always held."""
     name: str | None = None
     """The column of names."""
     kind: str | None = None
@@ -85,6 +87,15 @@ class Weights(Section):
         return self
 
 
+class InspectionPlan(Section):
+    """Which of each day's declarations to inspect."""
+
+    capacity: PositiveFloat = 0.1
+    """The inspections of a day: a count, or under 1 a share of its declarations."""
+    random_share: float = Field(0.1, ge=0, le=1)
+    """The share of them that is drawn at random. The rest are the riskiest declarations."""
+
+
 class SupplyChain(Section):
     """The inputs, the score's parts and the rankings of the `supply_chain` recipe."""
 
@@ -117,6 +128,8 @@ class SupplyChain(Section):
     """How the points of a chain's or firm's declarations become its own."""
     steadying: NonNegativeFloat = 2
     """How many average declarations are added to a firm's mean, so that one bad day does not top the list."""
+    inspection_plan: InspectionPlan = InspectionPlan()
+    """The day's capacity, and the share of it that is drawn at random."""
     max_chains: int = Field(1000, ge=1, le=100_000)
     """The most combinations that one assessment may ask for."""
 

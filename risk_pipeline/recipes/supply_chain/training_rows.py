@@ -34,7 +34,7 @@ class FirmRows(RowSet):
         table, places = super().read(snapshot, features, context), plan(of(snapshot))
         own = {role: pa.array(self.role == role, pa.bool_()) for role in ROLES}
         for position, name in enumerate(table.column_names):
-            origin = snapshot.layout.origins.get(name)
+            origin = snapshot.layout.every_origin.get(name)
             if origin and (place := place_of(name, origin, places)) in own:
                 table = table.set_column(position, name, pc.if_else(own[place], table[name], None))
         return table

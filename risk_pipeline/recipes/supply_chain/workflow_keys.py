@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, ClassVar
 
 from risk_pipeline.names import suggestion
 from risk_pipeline.recipes.supply_chain.chain_card_settings import ChainCard, Plan
@@ -16,6 +16,13 @@ from risk_pipeline.workflow.sections.join import Join
 class RecipeWorkflow(Workflow):
     supply_chain: SupplyChain = SupplyChain()
     """For the supply chain: tables about firms, weights and rankings."""
+
+    OPERATING: ClassVar[tuple[str, ...]] = (
+        *Workflow.OPERATING,
+        *(f"supply_chain.{key}" for key in ("ranked", "roll_up", "steadying", "inspection_plan", "max_chains")),
+        "supply_chain.weights",  # they shape the card that is fitted, and no feature
+        "label.recorded_priority",
+    )
 
     @property
     def learns_from_rows(self) -> bool:
@@ -64,6 +71,12 @@ def conflicts(workflow: RecipeWorkflow) -> Iterator[Conflict]:
         yield ("supply_chain", "weights", "roles"), f"give a weight to each of {', '.join(roles(workflow))}"
     if workflow.looks_ahead:
         yield ("history", "whole_table"), "an officer cannot see later declarations. Remove this"
+    if (register := chain.firm_register) and bool(register.changed) == register.static:
+        yield (
+            ("supply_chain", "firm_register"),
+            "a rating that followed a seizure would give the seizure away. Either name under `changed` the date from "
+            "which each row holds, or write `static: true` if the register's facts were there from the start",
+        )
     if chain.firm_list and chain.inspections:
         yield ("supply_chain", "firm_list"), "learn from this list or from `inspections`. Remove one"
     if (chain.firm_list or chain.inspections) and not workflow.label.column:
@@ -83,6 +96,8 @@ def expanded(workflow: RecipeWorkflow) -> RecipeWorkflow:
         name: key for name, key in _pairings(workflow, chain).items() if name not in workflow.entities
     }
     derive, label = dict(workflow.derive), workflow.label
+    if "recorded_priority" not in label.model_fields_set:  # an officer's record corrects the tables
+        label = label.model_copy(update={"recorded_priority": 1})
     history: dict[str, Any] = {"aggregates": [*_aggregates(workflow, chain), *workflow.history.aggregates]}
     hidden = [*firms.values()]  # a model should learn what a firm does, not who it is
     if chain.unit_price:
@@ -176,7 +191,11 @@ def _firm_joins(workflow: RecipeWorkflow) -> Iterator[Join]:
     chain = workflow.supply_chain
 
     def joins(source: FirmTable, name: str, as_of: str | None, *columns: str | None, **more: Any) -> list[Join]:
-        more |= {"as_of": as_of, "columns": [column for column in columns if column and column != as_of]}
+        more |= {
+            "as_of": as_of,
+            "static": not as_of,
+            "columns": [column for column in columns if column and column != as_of],
+        }
         return [
             Join(table=source.table, key=[key], their_key=[source.firm], name=f"{role}_{name}", **more)
             for role, key in roles(workflow).items()

@@ -5,13 +5,14 @@ import re
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
-from risk_pipeline.pipeline.erasure import erase
+from risk_pipeline.cli import main
 from risk_pipeline.recipes.supply_chain.page.rendering import WORDS
 from risk_pipeline_tests import trade
 from risk_pipeline_tests.trade import MARKUP, asked, ranking, scores
 
-SAME = ("score", "probability", "level", "listed", "high_risk")
+SAME = ("score", "probability", "level", "listed", "high_risk", "decision")
 
 
 def assert_as_the_batch(page, project, rows):
@@ -22,7 +23,7 @@ def assert_as_the_batch(page, project, rows):
         assert [chain[name] for name in SAME] == batch[[*SAME]].tolist()
         assert answer["model_version"] == batch["model_version"]
         assert {f"{part}_points": n for part, n in chain["points"].items()} == batch.filter(like="_points").to_dict()
-        assert [reason["name"] for reason in chain["reasons"]] == batch.filter(like="reason_").dropna().tolist()
+        assert [reason["sentence"] for reason in chain["reasons"]] == batch.filter(like="reason_").dropna().tolist()
 
 
 def lists(made, owners=5, declarants=5, overseas=4):
@@ -81,7 +82,7 @@ def test_what_is_unknown_or_not_given_is_said(page, made):
     answer = page.post("/api/assess", json=question).json()
     assert {firm["id"]: firm["known"] for firm in answer["firms"]} == {owner: True, "NEW1": False}
     [new] = [chain for chain in answer["chains"] if chain["firms"]["owner"] == "NEW1"]
-    assert new["not_assessed"] == ["declarant", "owner", "operator", "overseas", "commodity", "price", "route"]
+    assert new["not_assessed"] == ["declarant", "operator", "overseas", "price", "route"]
     route = [each for each in answer["indicators"]["trade"] if each["column"].startswith("route_")]
     assert {(each["value"], each["points"]) for each in route} == {(None, 0)}  # left out is not the same as new
     text = page.get("/assess", params={"owner": "NEW1", "lang": "en"}).text
@@ -131,6 +132,10 @@ def test_derived_goods_former_names_and_firms_that_are_only_listed(tmp_path, mad
         ({"details": {"Item Price": "1e999"}}, "not a number"),
         ({"details": {"Item Prize": 1}}, "Did you mean 'Item Price'"),
         ({"date": None, "details": {"Date": "2024-12-01"}}, "a field of its own"),
+        ({"details": {"Item Price": 0}}, "Item Price must be above 0"),
+        ({"details": {"Net Mass": "-5"}}, "Net Mass must be above 0"),
+        ({"commodity": "037023 549524"}, "one commodity code at a time. This field has 037023, 549524"),
+        ({"commodity": "0370.23和5495.24"}, "one commodity code"),
         ({"owner": "A"}, "owner"),
     ],
 )
@@ -187,14 +192,14 @@ def test_both_languages(inspected, made):
     page = trade.client(inspected)
     for english, chinese in WORDS.values():
         assert set(re.findall(r"{(\w+)", chinese)) <= set(re.findall(r"{(\w+)", english))
-        assert re.search(r"[\u4e00-\u9fff]", chinese)
+        assert not re.search(r"[a-z]{3}", re.sub(r"{.*?}|Excel", "", chinese))
     assert "今日重点关注" in page.get("/", headers={"Accept-Language": "zh-CN,en"}).text
-    assert "货主：估计查获率" in page.get("/declarations", params={"lang": "zh"}).text
+    assert "货主的估计查获率为" in page.get("/declarations", params={"lang": "zh"}).text
     assert "请至少填写一家企业" in page.get("/assess", params={"owner": ""}).text  # the choice is remembered
     assert "/api/assess" in page.get("/openapi.json").json()["paths"]
 
 
-def test_a_new_night_a_pin_and_an_erasure_reach_a_running_page(changeable, made, tmp_path):
+def test_a_new_night_a_pin_and_an_erasure_reach_a_running_page(changeable, made, tmp_path, monkeypatch):
     page, owner = trade.client(changeable), trade.largest_owner(made)
     rows = made["declarations"].tail(60)
     new = rows.assign(Date=pd.Timestamp("2025-01-02"), **{"Declaration ID": rows["Declaration ID"] + 10**6})
@@ -209,9 +214,9 @@ def test_a_new_night_a_pin_and_an_erasure_reach_a_running_page(changeable, made,
     assert_as_the_batch(page, changeable, new.tail(2))
 
     (tmp_path / "people.csv").write_text(f"Importer ID\n{owner}\n")
-    with changeable.running() as run:
-        erase(run, tmp_path / "people.csv")
-    changeable.rescore()
+    monkeypatch.chdir(changeable.folder)
+    erased = CliRunner().invoke(main, ["erase", "pay", str(tmp_path / "people.csv")], catch_exceptions=False)
+    assert erased.exit_code == 0, erased.output
     firms = page.post("/api/assess", json={"owners": owner, "declarants": owner}).json()["firms"]
     assert [(firm["known"], firm["name"]) for firm in firms] == [(False, None)] * 2
     assert owner not in set(ranking(changeable, "chains")["owner"])
@@ -229,6 +234,7 @@ def test_sparse_inputs_with_numbers_for_ids(tmp_path, made):
     empty = {name: made[name].head(0) for name in ("penalties", "dishonest")}
     project = trade.trade(tmp_path, made | empty | {"declarations": rows, "register": register.assign(**number)})
     del project.settings["supply_chain"]["firm_register"]["changed"]
+    project.settings["supply_chain"]["firm_register"]["static"] = True
     project.settings["entities"] = {"owner": "Importer ID", "operator": "Courier ID", "commodity": "HS6 Code"}
     project.set(amount=None, derive=None, ignore=["Declarant ID", "Seller ID"], published=True).run()
     page, row = trade.client(project), rows.iloc[-1]

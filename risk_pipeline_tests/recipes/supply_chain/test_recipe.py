@@ -150,10 +150,15 @@ def test_chains_and_firms_are_the_stated_roll_up(inspected, made):
     assert (owners[points] == by_owner[points].sum().div(by_owner.size() + 2, axis=0).round()).all(axis=None)
     assert (owners["seizures"] == by_owner["seized"].sum()).all()
     assert (owners["listed"] == stood_listed(made, owners.index, END)).all()
-    votes = pd.concat(rows[["owner"]].assign(reason=rows[f"reason_{n}"], votes=4 - n) for n in (1, 2, 3))
+    votes = pd.concat(rows[["owner"]].assign(reason=rows[f"code_{n}"], votes=4 - n) for n in (1, 2, 3))
     votes = votes.groupby(["owner", "reason"], observed=True)["votes"].sum()
-    first = owners["reason_1"].dropna()
+    first = owners["code_1"].dropna()
     assert [votes[each] for each in first.items()] == votes.groupby("owner").max().tolist()
+    said = pd.concat(
+        rows[["owner", "time"]].assign(code=rows[f"code_{n}"], text=rows[f"reason_{n}"]) for n in (1, 2, 3)
+    )
+    latest = said[said["time"] == said.groupby(["owner", "code"], observed=True)["time"].transform("max")]
+    assert set(owners["reason_1"].dropna().items()) <= set(zip(latest["owner"], latest["text"], strict=True))
     chains = ranking(inspected, "chains").fillna({"overseas": ""}).set_index([*COLUMNS]).sort_index()
     means = rows.fillna({"overseas": ""}).groupby([*COLUMNS])[points].mean().round()
     assert (chains[points] == means).all(axis=None)
@@ -248,6 +253,7 @@ ENTITIES = "entities: {owner: o, operator: p, commodity: c}\n"
         (START + ENTITIES + "supply_chain: {entities: {comodity: trade}}", "Did you mean 'commodity'"),
         (START + ENTITIES + "history: {whole_table: true}", "cannot see later"),
         (START + ENTITIES + "supply_chain: {firm_list: {table: b.csv, firm: f}}\nweight: w", "a row is a firm"),
+        (START + ENTITIES + "supply_chain: {firm_register: {table: b.csv, firm: f}}", "write `static: true`"),
         (START.replace("supply_chain", "fraud") + "supply_chain: {ranked: 9d}", "supply_chain: unknown key"),
     ],
 )

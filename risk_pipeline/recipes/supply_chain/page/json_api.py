@@ -6,16 +6,19 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from risk_pipeline.recipes.supply_chain.answering import answer
 from risk_pipeline.recipes.supply_chain.answers import Assessment
-from risk_pipeline.recipes.supply_chain.assessment import assess
 from risk_pipeline.recipes.supply_chain.indicators import Language
 from risk_pipeline.recipes.supply_chain.officer_view import Filter
-from risk_pipeline.recipes.supply_chain.page.requests import CurrentView, Filtered, Kind, Page
-from risk_pipeline.recipes.supply_chain.questions import Question
+from risk_pipeline.recipes.supply_chain.outcomes import Outcome
+from risk_pipeline.recipes.supply_chain.page.requests import CurrentView, Filtered, Kind, Page, PlanDay, declared
+from risk_pipeline.recipes.supply_chain.questions import Question, proposal, understood
 from risk_pipeline.recipes.supply_chain.section import Role
 
 router = APIRouter(prefix="/api")
-Firms = Annotated[list[str | None] | str | None, Field(description="Ids or names: a list, or text as pasted.")]
+FIRMS = "Ids or names: a list, or text as pasted. Null is empty on the declaration. An absent role is not assessed."
+Firms = Annotated[list[str | None] | str | None, Field(description=FIRMS)]
+FIELDS = {"operator": "operator", "owners": "owner", "declarants": "declarant", "overseas": "overseas"}
 Moment = datetime | date | None
 PARTNERS = 20
 
@@ -37,17 +40,21 @@ class Asked(BaseModel):
     language: Language = "en"
 
     def question(self) -> Question:
-        lists = {
-            "operator": self.operator,
-            "owner": self.owners,
-            "declarant": self.declarants,
-            "overseas": self.overseas,
-        }
-        firms = {
-            role: "\n".join(filter(None, each)) if isinstance(each, list) else each or ""
-            for role, each in lists.items()
-        }
-        return Question(firms, self.commodity or "", self.date, dict(self.details))
+        """An item of a list, or a text of one line, is taken as a new firm where nothing in it is known."""
+        given = {role: getattr(self, name) for name, role in FIELDS.items() if name in self.model_fields_set}
+        items = {role: [*filter(None, each if isinstance(each, list) else [each])] for role, each in given.items()}
+        firms = {role: None if given[role] in (None, [None]) else "\n".join(each) for role, each in items.items()}
+        commodity = self.commodity if "commodity" in self.model_fields_set else ""
+        return Question(firms, commodity, self.date, dict(self.details), taken=items)
+
+
+class Inspected(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: list[str] | str = Field(description="The declaration's id; a list where that has several columns.")
+    outcome: Outcome = Field(description="A later outcome corrects an earlier one, and `withdrawn` takes it back.")
+    by: str = Field("", max_length=100)
+    note: str = Field("", max_length=1000)
 
 
 class Ranking(BaseModel):
@@ -73,7 +80,32 @@ def about(view: CurrentView) -> dict[str, Any]:
 @router.post("/assess")
 def assess_chains(asked: Asked, view: CurrentView) -> Assessment:
     """Every chain that the firms make, from the riskiest."""
-    return assess(view, asked.question()).answer(asked.language)
+    found = understood(view, question := asked.question())
+    result = answer(view, proposal(view, question, found), asked.language)
+    result.skipped = {role: own.skipped for role, own in found.items() if own.skipped}
+    return result
+
+
+@router.get("/declaration")
+def declaration(id: Annotated[list[str], Query()], view: CurrentView) -> dict[str, Any]:
+    """A declaration's line in the ranking, and the outcomes recorded for it, from the latest."""
+    line, _ = declared(view, id)
+    return {"declaration": line, "outcomes": view.outcomes.history(line)}
+
+
+@router.post("/outcome")
+def record_outcome(inspected: Inspected, view: CurrentView) -> dict[str, Any]:
+    """Record an inspection's outcome. It is on disk before the answer, and the next night takes it up as a label."""
+    id = inspected.id if isinstance(inspected.id, list) else [inspected.id]
+    view.outcomes.record(declared(view, id)[0], inspected.outcome, inspected.by, inspected.note)
+    return declaration(id, view)
+
+
+@router.get("/plan")
+def plan(view: CurrentView, day: PlanDay) -> dict[str, Any]:
+    """A day's declarations to inspect. `pick` says whether each is among the riskiest or was drawn at random."""
+    found = view.planned(day)
+    return {"day": str(day), "rows": view.lines(found, 0, len(found))}
 
 
 @router.get("/firm")
@@ -81,11 +113,13 @@ def firm(role: Role, id: str, view: CurrentView) -> dict[str, Any]:
     """A firm's line in the ranking, its months, its partners and what the firm tables say of it."""
     own = Filter(role=role, firm=id)
     if role not in view.roles or not (found := view.find("firms", own)):
-        raise HTTPException(404, "No firm has declarations under this id and role.")
+        raise HTTPException(404, "No firm has this id and role.")
+    partners = {other: view.partners(role, id, other, 0, PARTNERS) for other in view.roles if other != role}
     return {
-        "firm": found.rows(0, 1).to_pylist()[0],
+        "firm": view.lines(found, 0, 1)[0],
         "months": view.months(view.find("declarations", own)),
-        "partners": view.partners(role, view.find("chains", own), PARTNERS),
+        "partners": {other: some for other, (_, some) in partners.items()},
+        "partner_counts": {other: count for other, (count, _) in partners.items()},
         "events": view.events(role, id),
     }
 
@@ -100,4 +134,4 @@ def ranking(
 ) -> Ranking:
     """A page of a ranking, from the riskiest."""
     found = view.find(kind, wanted)
-    return Ranking(total=len(found), search_was_cut=found.is_cut, rows=found.rows((page - 1) * size, size).to_pylist())
+    return Ranking(total=len(found), search_was_cut=found.is_cut, rows=view.lines(found, (page - 1) * size, size))

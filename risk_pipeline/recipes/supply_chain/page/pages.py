@@ -1,32 +1,43 @@
 """The pages. They hold no script: every state is an address that can be kept or sent on."""
 
 import math
-import re
-from datetime import datetime
 from typing import Annotated, Any
+from urllib.parse import parse_qsl, quote, unquote
 
+import numpy as np
 import pandas as pd
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
+from pydantic import ValidationError
 
-from risk_pipeline.core.keys import to_frame
 from risk_pipeline.errors import UserError
-from risk_pipeline.names import TIME
-from risk_pipeline.publishing.files import csv_bytes
-from risk_pipeline.recipes.supply_chain.answers import Assessment
-from risk_pipeline.recipes.supply_chain.assessment import assess
-from risk_pipeline.recipes.supply_chain.officer_view import Filter, OfficerView
+from risk_pipeline.recipes.supply_chain.answering import answer
+from risk_pipeline.recipes.supply_chain.officer_view import Filter
 from risk_pipeline.recipes.supply_chain.page import json_api
-from risk_pipeline.recipes.supply_chain.page.rendering import address, render
-from risk_pipeline.recipes.supply_chain.page.requests import CurrentView, Filtered, Kind, Page, language_of
-from risk_pipeline.recipes.supply_chain.pasted import tidied
-from risk_pipeline.recipes.supply_chain.questions import Question, Refusal
+from risk_pipeline.recipes.supply_chain.page.rendering import address, explained, render
+from risk_pipeline.recipes.supply_chain.page.requests import (
+    DETAIL,
+    CurrentView,
+    Filtered,
+    Kind,
+    Page,
+    PlanDay,
+    declared,
+    language_of,
+    question_of,
+)
+from risk_pipeline.recipes.supply_chain.questions import Proposal, Refusal, proposal, understood
 from risk_pipeline.recipes.supply_chain.section import Role
 
 router = APIRouter(include_in_schema=False)
-PAGE_ROWS, TOP_ROWS, RECENT_DAYS, MOST_EXPORTED = 25, 6, 30, 100_000
-DETAIL = "d."  # what the names of a form's detail fields begin with
-YEAR_FIRST = r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?"
+PAGE_ROWS, TOP_ROWS, RECENT_DAYS, PLAN_DAYS = 25, 6, 30, 14
+Id = Annotated[list[str], Query()]
+
+
+def _paged(total: int, page: int) -> tuple[int, dict[str, int]]:
+    """The first row of a page, or of the last page, and what the template needs to turn pages."""
+    pages = max(math.ceil(total / PAGE_ROWS), 1)
+    return (min(page, pages) - 1) * PAGE_ROWS, {"page": min(page, pages), "pages": pages, "total": total}
 
 
 @router.get("/")
@@ -39,100 +50,102 @@ def today(request: Request, view: CurrentView) -> Response:
     }
     counts = {name: len(view.find("declarations", wanted)) for name, wanted in filters.items()}
     counts["firms"] = len(view.find("firms", Filter(days=RECENT_DAYS, level=high)))
+    counts["planned"] = int(np.sum(view.plan.table["day"].to_numpy() == view.last_day))
     top = {
-        kind: view.find(kind, Filter(days=days)).rows(0, TOP_ROWS).to_pylist()
+        kind: view.lines(view.find(kind, Filter(days=days)), 0, TOP_ROWS)
         for kind, days in (("declarations", 1), ("firms", RECENT_DAYS), ("chains", RECENT_DAYS))
     }
     return render(request, "today", view, counts=counts, top=top, high=high, recent=RECENT_DAYS)
 
 
+@router.get("/plan")
+def plan(request: Request, view: CurrentView, day: PlanDay, page: Page = 1) -> Response:
+    found, days = view.planned(day), view.plan.table["day"].to_numpy().astype("datetime64[D]")
+    first, paging = _paged(len(found), page)
+    drawn = view.plan.table["stands_for"].filter(days == day).drop_null()
+    shown: dict[str, Any] = {"day": day, "days": np.unique(days)[::-1][:PLAN_DAYS], "drawn": len(drawn)}
+    return render(request, "plan", view, rows=view.lines(found, first, PAGE_ROWS), **shown, **paging)
+
+
 @router.get("/firm")
 def firm(request: Request, role: Role, id: str, view: CurrentView) -> Response:
     record = json_api.firm(role, id, view)
-    assessed = assess(view, Question({role: id}), in_full=True).answer(language_of(request))
-    riskiest = view.find("declarations", Filter(role=role, firm=id)).rows(0, TOP_ROWS).to_pylist()
-    return render(request, "firm", view, **record, now=assessed.firms[0], riskiest=riskiest)
+    [now] = answer(view, Proposal({role: [id]}, {}, view.end), language_of(request), in_full=True).firms
+    riskiest = view.lines(view.find("declarations", Filter(role=role, firm=id)), 0, TOP_ROWS)
+    return render(request, "firm", view, **record, now=now, riskiest=riskiest)
 
 
-def _question(request: Request, view: OfficerView) -> Question:
-    """An empty field was not given, unless the officer says that the details are complete."""
-    form = request.query_params
-    details = {
-        name.removeprefix(DETAIL): value
-        for name, value in form.items()
-        if name.startswith(DETAIL) and (value.strip() or form.get("complete"))
-    }
-    try:
-        text = re.sub(YEAR_FIRST, lambda day: "{}-{:0>2}-{:0>2}".format(*day.groups()), tidied(form.get("date", "")))
-        when = datetime.fromisoformat(text) if text else None
-    except ValueError:
-        raise Refusal("no_date", "Write the date as 2024-03-31.") from None
-    return Question({role: form.get(role, "") for role in view.roles}, form.get("commodity", ""), when, details)
+@router.get("/partners")
+def partners(request: Request, role: Role, id: str, other: Role, view: CurrentView, page: Page = 1) -> Response:
+    firm = view.ranked([id]).get((role, id))
+    if not firm or other not in view.roles.keys() - {role}:
+        raise HTTPException(404)
+    total, rows = view.partners(role, id, other, 0, page * PAGE_ROWS)
+    first, paging = _paged(total, page)
+    return render(request, "partners", view, firm=firm, other=other, rows=rows[first:], **paging)
 
 
 @router.get("/assess")
 def assessment(request: Request, view: CurrentView) -> Response:
-    form, fields = request.query_params, view.details
+    form, language, shown = request.query_params, language_of(request), dict[str, Any]()
     if "edit" in form or not form.keys() & view.roles.keys():
-        return render(request, "assess", view, fields=fields)
+        return render(request, "assess", view)
     try:
-        answer = assess(view, _question(request, view)).answer(language_of(request))
+        shown["understood"] = found = understood(view, question := question_of(request, view))
+        named = [id for own in found.values() for piece in own.namesakes for id in piece.ids]
+        shown["ranked"] = view.ranked([*named, *(id for own in found.values() for id in own.firms)])
+        shown["answer"] = answer(view, proposal(view, question, found), language)
     except UserError as error:
-        return render(request, "assess", view, 422, fields=fields, refusal=error)
-    firms = {(firm.role, firm.id): (number, firm) for number, firm in enumerate(answer.firms, 1)}
-    ranked = view.ranked([firm.id for firm in answer.firms])
-    return render(request, "assess", view, fields=fields, answer=answer, firms=firms, ranked=ranked)
+        is_question = isinstance(error, Refusal) and error.key == "namesakes"  # which the page puts to the officer
+        refusal = None if is_question else explained(error, str(error), language, view)
+        return render(request, "assess", view, 200 if is_question else 422, **shown, refusal=refusal)
+    return render(request, "assess", view, **shown)
 
 
 @router.get("/declaration")
-def declaration(id: Annotated[list[str], Query()], view: CurrentView) -> Response:
-    """The assessment of a stored declaration, which gives its stored score in detail."""
-    if not (row := view.declared(id)):
-        raise HTTPException(404)
-    when = pd.Timestamp(row[TIME], tz="UTC").tz_convert(view.snapshot.clock.zone)
+def declaration(request: Request, id: Id, view: CurrentView) -> Response:
+    line, chain = declared(view, id)
+    result = answer(view, chain, language_of(request))
+    when = pd.Timestamp(chain.when, tz="UTC").tz_convert(view.snapshot.clock.zone)
+    details = {name: chain.columns[name] for name in view.details}
+    fields = {name: line[name] for name in (*view.roles, "commodity")} | {DETAIL + n: v for n, v in details.items()}
+    fields = {name: "" if value is None else value for name, value in fields.items()}
     date = when.date() if when == when.normalize() else when.isoformat(" ")
-    keys = {**view.roles, "commodity": view.workflow.entities["commodity"][0]}
-    fields = keys | {DETAIL + name: name for name in view.details}
-    form = {field: "" if row[column] is None else row[column] for field, column in fields.items()}
-    return RedirectResponse(address("/assess", form, date=date, complete=1) + "#answer")
+    history = [each | {"at": pd.Timestamp(each["at"]).tz_convert(when.tz)} for each in view.outcomes.history(line)]
+    shown: dict[str, Any] = {"row": line, "id": id, "answer": result, "details": details, "history": history}
+    shown |= {"ranked": view.ranked([each.id for each in result.firms]), "by": unquote(request.cookies.get("by", ""))}
+    return render(
+        request, "declaration", view, **shown, to_assess=address("/assess", fields, date=date, complete=1, edit=1)
+    )
 
 
-@router.get("/assess.csv")
-def assessment_file(request: Request, view: CurrentView) -> Response:
-    return _download("assessment", _lines(assess(view, _question(request, view)).answer(language_of(request))))
+async def _posted(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await request.body()).decode(errors="replace")))
 
 
-def _lines(answer: Assessment) -> pd.DataFrame:
-    names = {(firm.role, firm.id): firm.name for firm in answer.firms}
-    lines: list[dict[str, Any]] = [
-        chain.firms
-        | {f"{role}_name": names.get((role, str(id))) for role, id in chain.firms.items()}
-        | chain.model_dump(include={"score", "probability", "level", "high_risk", "listed"})
-        | {f"{part}_points": points for part, points in chain.points.items()}
-        | {
-            "reasons": "; ".join(each.name for each in chain.reasons),
-            "not_assessed": ", ".join(chain.not_assessed),
-        }
-        for chain in answer.chains
-    ]
-    return pd.DataFrame(lines)
-
-
-@router.get("/{kind}.csv")
-def ranking_file(kind: Kind, view: CurrentView, wanted: Filtered) -> Response:
-    return _download(kind, to_frame(view.find(kind, wanted).rows(0, MOST_EXPORTED)))
+@router.post("/declaration")
+def record_outcome(id: Id, view: CurrentView, posted: Annotated[dict[str, str], Depends(_posted)]) -> Response:
+    try:
+        inspected = json_api.Inspected.model_validate(posted | {"id": id})
+    except ValidationError:
+        raise Refusal("no_outcome", "Choose an outcome, and keep the name and the note short.") from None
+    json_api.record_outcome(inspected, view)
+    response = RedirectResponse(address("/declaration", id=id, saved=1), 303)
+    response.set_cookie("by", quote(inspected.by), max_age=365 * 86400, httponly=True)
+    return response
 
 
 @router.get("/{kind}")
 def ranking(request: Request, kind: Kind, view: CurrentView, wanted: Filtered, page: Page = 1) -> Response:
     found = view.find(kind, wanted)
-    pages = max(math.ceil(len(found) / PAGE_ROWS), 1)
-    page = min(page, pages)
-    rows = found.rows((page - 1) * PAGE_ROWS, PAGE_ROWS).to_pylist()
-    shown = {"kind": kind, "found": found, "rows": rows, "page": page, "pages": pages, "wanted": wanted}
-    return render(request, "ranking", view, **shown, most_exported=MOST_EXPORTED)
-
-
-def _download(name: str, frame: pd.DataFrame) -> Response:
-    saved_as = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return Response(csv_bytes(frame), media_type="text/csv", headers=saved_as)
+    first, paging = _paged(len(found), page)
+    shown: dict[str, Any] = {
+        "kind": kind,
+        "is_cut": found.is_cut,
+        "rows": view.lines(found, first, PAGE_ROWS),
+        "wanted": wanted,
+    }
+    if wanted.search.strip() and kind != "firms":
+        firms = view.find("firms", Filter(search=wanted.search))
+        shown |= {"firms": view.lines(firms, 0, TOP_ROWS), "firm_count": len(firms)}
+    return render(request, "ranking", view, **shown, **paging)

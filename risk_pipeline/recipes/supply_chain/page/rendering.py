@@ -1,23 +1,22 @@
 """Templates, and the words and numbers that they show in each language."""
 
 import functools
-from importlib import resources
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
-import yaml
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from risk_pipeline.recipes.supply_chain.answers import Reading
-from risk_pipeline.recipes.supply_chain.indicators import SUBJECTS, Language
+from risk_pipeline.recipes.supply_chain.indicators import SUBJECTS, Language, read_words
 from risk_pipeline.recipes.supply_chain.officer_view import OfficerView
 from risk_pipeline.recipes.supply_chain.page.requests import language_of
-from risk_pipeline.recipes.supply_chain.score_columns import known_indicators
+from risk_pipeline.recipes.supply_chain.questions import Refusal
 
-WORDS = SUBJECTS | yaml.safe_load((resources.files(__package__) / "words.yaml").read_bytes())
+WORDS = SUBJECTS | read_words(Path(__file__).with_name("words.yaml"))
 MULTIPLES = ("price", "ratio", "recent_mean", "recent_max")
+MOST_EXPORTED = 100_000
 TONES = 5  # colours of levels, from the lowest risk
 
 
@@ -35,14 +34,29 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if 0.1 <= share <= 0.99 else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
-def value_of(reading: Reading) -> str:
-    if reading.value is None or isinstance(reading.value, str):
-        return reading.value or "–"
-    if reading.topic in MULTIPLES:
-        return f"{reading.value:,.2f}×"
-    if reading.topic == "years_registered":
-        return f"{reading.value:.1f}"
-    return percent(reading.value) if reading.topic == "bad_rate" else number(reading.value)
+def written(value: float | str | None, topic: str | None = None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "–"
+    if topic in MULTIPLES:
+        return f"{value:,.2f}×"
+    if topic == "years_registered":
+        return f"{value:.1f}"
+    return percent(value) if topic == "bad_rate" else number(value)
+
+
+def said(language: Language, key: str, /, **values: Any) -> str:
+    """A user's own word, such as the name of a level, is left as it is."""
+    return WORDS[key][language == "zh"].format(**values) if key in WORDS else key
+
+
+def reasons_of(view: OfficerView, row: dict[str, Any], language: Language) -> list[str]:
+    """A ranked row's reasons. A listing comes first, since it sets the level."""
+    roles = [role for role in view.roles if row.get(f"{role}_listed")]
+    who = [said(language, "the_role", role=view.wording(language).name(role)) for role in roles]
+    listed = [said(language, "is_listed", who=each) for each in who or [said(language, "the_firm")] * row["listed"]]
+    return listed + [
+        view.translated(text, language) for name, text in row.items() if name.startswith("reason_") and text
+    ]
 
 
 def address(path: str, *given: Any, **query: Any) -> str:
@@ -59,35 +73,43 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= {each.__name__: each for each in (number, signed, percent, value_of)}
-    templates.globals |= {"address": address, "cached": functools.cache}
+    templates.filters |= {each.__name__: each for each in (number, signed, percent, written)}
+    templates.filters["apply"] = lambda value, function: function(value)
+    templates.globals |= {"address": address, "cached": functools.cache, "most_exported": MOST_EXPORTED}
     return templates
 
 
 def _of_view(view: OfficerView, language: Language) -> dict[str, Any]:
-    indicators, top = known_indicators(view.snapshot).values(), max(len(view.levels) - 1, 1)
+    top = max(len(view.levels) - 1, 1)
     return {
-        "reasons_in": view.snapshot.remember(
-            ("reasons in", language),
-            lambda: {each.reason("en"): each.reason(language) for each in indicators},
-        ),
+        "reasons_of": functools.partial(reasons_of, view, language=language),
+        "name_of": view.wording(language).name,
         "tones": {level: round(at * (TONES - 1) / top) for at, level in enumerate(view.levels)},
-        "towards_risk": 1 if view.bundle.scale.higher_is == "riskier" else -1,
         "full_bar": 4 * view.bundle.scale.double,
     }
 
 
-def render(request: Request, template: str, view: OfficerView | None, status: int = 200, **shown: Any) -> HTMLResponse:
-    language = language_of(request)
-
-    def say(key: str, **values: Any) -> str:
-        """A user's own word, such as the name of a level, is left as it is."""
-        return WORDS[key][language == "zh"].format(**values) if key in WORDS else key
-
-    query = {name: value for name, value in request.query_params.items() if name != "lang"}
-    shown |= {"say": say, "language": language, "path": request.url.path, "query": query, "view": view}
-    page = _templates().get_template(f"{template}.html").render(shown | (_of_view(view, language) if view else {}))
-    response = HTMLResponse(page, status)
-    if "lang" in request.query_params:
+def render(
+    request: Request, template: str, view: OfficerView | None, status: int = 200, /, **shown: Any
+) -> HTMLResponse:
+    language, given = language_of(request), request.query_params
+    # A name that is given several times, as an officer's corrections are, keeps all its values.
+    query = {name: every if len(every := given.getlist(name)) > 1 else every[0] for name in given if name != "lang"}
+    shown |= {"say": functools.partial(said, language), "language": language, "path": request.url.path}
+    shown |= {"query": query, "form": given, "view": view} | (_of_view(view, language) if view else {})
+    response = HTMLResponse(_templates().get_template(f"{template}.html").render(shown), status)
+    if "lang" in given:
         response.set_cookie("lang", language, max_age=365 * 86400, httponly=True)
     return response
+
+
+def explained(error: Exception, text: str, language: Language, view: OfficerView | None = None) -> str:
+    """An error in the officer's language. What has no translation follows a sentence that has one."""
+    if not isinstance(error, Refusal):
+        return text if language == "en" else said(language, "in_english", text=text)
+    named = {"column": view.wording(language).name(error.values["column"])} if view and "column" in error.values else {}
+    return said(language, error.key, **error.values | named)
+
+
+def problem_page(request: Request, status: int, text: str, error: Exception) -> HTMLResponse:
+    return render(request, "problem", None, status, text=explained(error, text, language_of(request)), code=status)
