@@ -20,7 +20,7 @@ from risk_pipeline.workflow.sections.scores import Reasons
 BANDS = ("very low", "low", "medium", "high", "very high")
 # The edges between the default bands: the share of training rows below each, and the least and the greatest odds of
 # bad that it may lie at, in multiples of the average odds. So "low" is safer than average in any data.
-BAND_EDGES = ((0.4, 1e-9, 1 / 3), (0.7, 1e-9, 1 / 1.5), (0.9, 1.5, 4), (0.98, 5, 1e9))
+BAND_EDGES = ((0.4, 1e-9, 1 / 3), (0.7, 1e-9, 1 / 1.5), (0.9, 1.5, 4), (0.98, 5, 30))
 Flag = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from probabilities and points to a mask of flagged rows
 
 
