@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from risk_pipeline.core.compiled import together
 from risk_pipeline.core.keys import key_codes, to_frame
-from risk_pipeline.core.report_blocks import ReportBlock
 from risk_pipeline.core.scale import logit
 from risk_pipeline.core.stored import FORMAT
 from risk_pipeline.dataset.monthly import Built, Monthly
@@ -177,12 +176,6 @@ def stored_months(workspace: Workspace, months: list[str], columns: bool = False
             whole["bands"] = pd.DataFrame(whole["bands"]).fillna(np.nan).infer_objects() if columns else None
             whole["columns"] = workspace.store.read_month("monitoring", month).to_pandas() if columns else None
             yield month, Watched(**whole)
-
-
-def write_page(snapshot: Snapshot) -> list[ReportBlock]:
-    from risk_pipeline.monitoring import monitoring_page
-
-    return monitoring_page.write_page(snapshot)
 
 
 def alarms_of(workspace: Workspace) -> list[standing.Episode]:

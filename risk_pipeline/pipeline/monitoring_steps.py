@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.monitoring.monitored_months import MONITORING, alarms_of
 from risk_pipeline.monitoring.monitoring_page import write_page
-from risk_pipeline.pipeline.nightly_steps import _months
+from risk_pipeline.pipeline.nightly_steps import made_months
 from risk_pipeline.pipeline.node import Check, Node, Request, Result
 from risk_pipeline.workflow.schema import Workflow
 
@@ -22,7 +22,7 @@ def nodes(workflow: Workflow) -> Iterator[Node]:
 
 def monitoring(request: Request) -> Result:
     """The check is about how things stand now, whichever months this run has made."""
-    result, _ = _months(request, MONITORING, ("figures", "alarms"))
+    result, _ = made_months(request, MONITORING, ("figures", "alarms"))
     alarms = alarms_of(request.snapshot)
     standing, seen = [str(each) for each in alarms if each.is_open], sum(bool(each.acknowledged) for each in alarms)
     result.summary = f"{len(standing) or 'no'} alarm{'s' * (len(standing) != 1)}{f', {seen} acknowledged' * bool(seen)}"
