@@ -43,12 +43,6 @@ def flags_read(snapshot: Snapshot) -> list[str]:
     return []
 
 
-@overridable("score_columns")
-def worded(snapshot: Snapshot, reasons: Reasons) -> Reasons:
-    """The settings of reasons, with a recipe's own wording."""
-    return reasons
-
-
 def columns_read(snapshot: Snapshot) -> list[str]:
     """What the version that scores needs of each row."""
     read = versions.scoring(snapshot)[""].bundle.reads

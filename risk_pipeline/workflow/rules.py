@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.schema import Conflict, Workflow
+from risk_pipeline.workflow.sections import features
 from risk_pipeline.workflow.values import format_duration
 
 SCORE_COLUMNS = (
@@ -38,12 +39,7 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
             yield ("decisions", "lists", name), "`as_of` and `until` need `time`. Remove them"
     for name in set(workflow.id) & set(SCORE_COLUMNS):
         yield ("id",), f"scores have a column '{name}' of their own. Rename the id's column in the table"
-    history = workflow.history
-    for name in [n for each in history.aggregates for n in each.by] + [
-        n for each in history.links for n in each.between
-    ]:
-        if name not in workflow.entities:
-            yield ("history",), f"there is no entity '{name}'. {suggestion(name, workflow.entities)}"
+    yield from features.conflicts(workflow)
     for name, key in workflow.entities.items():
         if not key or workflow.label.column in key:
             yield ("entities", name), "list the entity's key columns, of which the label cannot be one"
