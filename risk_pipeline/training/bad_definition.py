@@ -137,7 +137,7 @@ def _window_table(book: Book, curves: pd.DataFrame, share: str) -> list[ReportBl
     sums = oldest.groupby(AGE)[["accounts", "bad"]].sum()
     rate, ages = (
         sums["bad"] / sums["accounts"],
-        sorted({*range(3, horizon, 3 if horizon <= 24 else 6), window, horizon}),
+        sorted({*range(6, horizon, 3 if horizon <= 24 else 6), window, horizon}),
     )
     caught = f"share of the bad by month {horizon}"
     table = pd.DataFrame({"window": ages, share: rate[ages].to_numpy(), "accounts old enough": by_age[ages].to_numpy()})

@@ -38,7 +38,7 @@ def coverage(snapshot: Snapshot) -> Part:
             percent=["bad rate"],
         ),
         Table("Rows", pd.DataFrame(fates.items(), columns=["fate", "rows"])),
-        Table("Label coverage", pd.DataFrame(months), percent=["labelled"]),
+        Table("Label coverage", pd.DataFrame(months), percent=["labelled"], fold=True),
     ]
     if rows["kept"] < rows["read"] * (1 - MANY_SET_ASIDE):
         reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
