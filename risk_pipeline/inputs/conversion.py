@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -62,7 +63,7 @@ def from_frame(frame: pd.DataFrame) -> pa.Table:
 
 
 def from_records(records: Sequence[Mapping[str, Any]]) -> pa.Table:
-    names = list(dict.fromkeys(name for record in records for name in record))
+    names = list(dict.fromkeys(chain.from_iterable(records)))
     return pa.table([_array([record.get(name) for record in records]) for name in names], list(map(str, names)))
 
 

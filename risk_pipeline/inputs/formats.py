@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from risk_pipeline.errors import UserError
-from risk_pipeline.inputs import archives, columnar, delimited, excel, parquet, statistical
+from risk_pipeline.inputs import archives, columnar, delimited, excel, json_lines, parquet, statistical
 from risk_pipeline.inputs.cells import Cells
 from risk_pipeline.inputs.conversion import typed
 from risk_pipeline.inputs.kinds import Hints
@@ -62,7 +62,8 @@ def _read(path: Path, groups: list[int] | None, hints: Hints, cells: Cells) -> p
         return typed(read(path, cells.where), hints, cells)
     data, suffix = archives.read_text(path, cells)
     if suffix in archives.JSON_SUFFIXES:  # it has no type for times, and amounts often come as text
-        return typed(columnar.read_json(data, cells.where), hints, replace(cells, is_typed=True), infer=True)
+        table = json_lines.read_json(data, path.stat().st_size, cells.where)
+        return typed(table, hints, replace(cells, is_typed=True), infer=True)
     return delimited.read_delimited(data, path.stat().st_size, hints, cells)
 
 

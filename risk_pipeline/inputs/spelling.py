@@ -44,7 +44,7 @@ def speller(spelling: Spelling, seen: Callable[[], dict[str, str]], is_key: bool
     def spell(text: str) -> str:
         text = spelling.value_labels.get(text, text)
         if spelling.digits and text.isascii() and text.isdigit():
-            return text.lstrip("0").zfill(spelling.digits) if spelling.padded or text[0] == "0" else text
+            return text.lstrip("0").zfill(spelling.digits if spelling.padded else min(spelling.digits, len(text)))
         if spelling.zeros_count and NUMERAL.fullmatch(text):
             return text
         if spelling.first_seen and (is_key or NUMERAL.fullmatch(text)):

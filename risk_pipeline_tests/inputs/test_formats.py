@@ -49,7 +49,7 @@ WRITERS = {
 def test_typed_files(read, tmp_path, name):
     WRITERS[name](pd.DataFrame(TABLE), tmp_path / name)
     assert read(None, name).to_pydict() == TABLE
-    with pytest.raises(UserError, match=f"^{name} "):
+    with pytest.raises(UserError, match=f"^{name}[ ,]"):
         read((tmp_path / name).read_bytes()[:150], name)
 
 
@@ -69,6 +69,13 @@ def test_a_file_of_another_kind_is_named_as_that(read):
 def test_json_keeps_offsets_and_flattens_objects(read):
     table = read('{"at": "2024-01-31T09:00:00+08:00", "card": {"bin": "0411"}, "fee": "2.50"}\n', "a.ndjson")
     assert table.to_pylist() == [{"at": datetime(2024, 1, 31, 1, tzinfo=UTC), "card.bin": "0411", "fee": 2.5}]
+
+
+def test_json_may_mix_types_as_programs_do(read):
+    text = '{"x": NaN, "id": 123456789012345678901}\n\n{"x": "N/A", "id": 2}\n{"x": 1.5}\n'
+    assert read(text, "a.jsonl").to_pydict() == {"x": [None, None, 1.5], "id": ["123456789012345678901", "2", None]}
+    with pytest.raises(UserError, match=r"a.jsonl, line 5 cannot be read"):
+        read(text + "{'x': 1}", "a.jsonl")
 
 
 def test_value_labels_missing_codes_and_dates_of_spss(tmp_path):
