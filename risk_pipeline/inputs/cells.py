@@ -22,6 +22,7 @@ _GAPS += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "(blank)"]
 GAPS = {"", *_GAPS, *map(str.lower, _GAPS), "Null", "NAN", "N/a"} - {"nat"}
 GAPS_AMONG_NUMBERS = {"NA", "na", "None", "none", "NONE", "-", ".", "nil", "missing", "Missing"}
 DOUBTFUL_WORDS = GAPS | {"NA", "-"}  # in text, these may or may not mean that there is no value
+NUMBER_OR_FLAG = re.compile(r"(?i)-?[0-9.]+|true|false")
 _PLACE = re.compile("country|nation|region|continent|origin|国|국가", re.I)
 _FLOATED_CODE = r"^(-?(?:0|[1-9]\d*))\.0$"
 

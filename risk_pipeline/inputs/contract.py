@@ -63,6 +63,8 @@ class ColumnContract(_Value):
     key: str | None = None  # the name of the key that it holds; a joined table's side has that of ours
     spelling: Spelling | None = None
     words: dict[str, bool] | None = None  # for words such as N/A that the first rows held: whether each means no value
+    is_wordy: bool = False  # hardly any value was a number or a flag
+    never_empty_but: str | None = None  # it had no empty cell, but this word, which pandas reads as one
     values: list[str] | None = None  # all that a label's column has held
 
 

@@ -105,7 +105,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Colu
     is_date = pa.types.is_date(column.type)
     if not (_is_coded_text(column) and kind in (None, "text") and not cells.infers and not cells.is_key(name)):
         column = simplified(name, column, cells)
-    if cells.is_key(name):
+    if cells.is_key(name) or (fold(name) in cells.hints.key_inputs and column.type != pa.float32()):
         refuse_rounded(name, column, cells)
     own = kind_of(column.type)
     if own == "text":
@@ -223,7 +223,7 @@ def typed(
                 raise
             doubts[name] = str(error)
         with suppress(UserError):
-            return _as_kind(name, raw[name], "text", replace(cells, hints=replace(hints, keys=())))
+            return _as_kind(name, raw[name], "text", replace(cells, hints=replace(hints, keys=(), key_inputs=())))
         return pa.nulls(len(table))
 
     def attempt(name: str) -> Column | None:

@@ -51,6 +51,7 @@ class Input:
     only: list[str] | None = None  # the columns that are read at all, where the workflow lists them
     keys: dict[str, str] = field(default_factory=dict)  # the columns that rows are matched on, and the key in each
     id_else: dict[str, str] = field(default_factory=dict)  # what its key meets, if we have no such column
+    key_formulas: str = ""  # the expressions that make keys
     amounts: list[str] = field(default_factory=list)
     labels: str = ""  # the label's column, or the expressions that make it
     label_values: frozenset[str] = frozenset()  # those to which the workflow gives a meaning
@@ -147,6 +148,7 @@ class Input:
             rules,
             self.contract.conventions,
             keys={fold(column) for column in (*self.keys, *self.codes)},
+            key_inputs={fold(word.strip('"')) for word in re.findall(r'"[^"]*"|\w+', self.key_formulas)},
             amounts={fold(column) for column in self.amounts},
             time=self.time and fold(self.time),
             dates_end_late=self.role != MAIN and self.contract.grain == "instant",
@@ -252,7 +254,7 @@ def _main(workflow: Workflow, derived: Derive | None) -> Input:
         raise UserError("time: it cannot be a derived column here. Name a column of the table.")
     time_columns = [time.column * (not time_formula), time.time_of_day] if time else []
     needs = dict.fromkeys(workflow.id, "id") | {name: "time" for name in time_columns if name}
-    expressions = formulas(workflow)
+    expressions, keys = formulas(workflow), _keys(workflow)
     all_text = fold(" ".join(expressions))
     used = {name for name, key in mentions(workflow) if key not in ("ignore", "label.column")}
 
@@ -275,7 +277,8 @@ def _main(workflow: Workflow, derived: Derive | None) -> Input:
         time_of_day=time.time_of_day if time else None,
         time_formula=time_formula + "".join(map(repr, functions)),
         derived_time=partial(derived, workflow, time.column) if time and time_formula and derived else None,
-        keys=_keys(workflow),
+        keys=keys,
+        key_formulas=" ".join(with_ancestors(name, workflow) for name in keys if name in workflow.derive),
         amounts=[name for name in (workflow.amount, workflow.weight) if name and name not in workflow.categories],
         labels=labels,
         label_values=frozenset(map(label_key, [*listed, *label.grades, *re.findall("'([^']*)'", labels)])),

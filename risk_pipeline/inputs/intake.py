@@ -12,18 +12,19 @@ import pyarrow.compute as pc
 from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import times, units
-from risk_pipeline.inputs.cells import Cells
+from risk_pipeline.inputs.cells import NUMBER_OR_FLAG, Cells
 from risk_pipeline.inputs.contract import FRACTION, INSTANT, PERCENT, WALL, ColumnContract, Contract, arrow_type
 from risk_pipeline.inputs.conversion import from_frame, from_records, typed, with_types
 from risk_pipeline.inputs.input_tables import Input
-from risk_pipeline.inputs.kinds import Column
+from risk_pipeline.inputs.kinds import Column, Hints, sample
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.pieces import pieces, read_file
-from risk_pipeline.inputs.spelling import respelled_values
+from risk_pipeline.inputs.spelling import refuse_padded_twins, respelled_values
 from risk_pipeline.names import TIME
 from risk_pipeline.workflow.sections.sources import Source
 
 Rows: TypeAlias = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
+FEWEST_ROWS = 20  # fewer say too little about a column
 ANEW = "`risk-pipeline run NAME --accept` settles the contract anew and trains on the rows as they are now."
 
 
@@ -32,21 +33,39 @@ def accept(table: Input, rows: Rows, where: str) -> pa.Table:
 
     `table` comes from `Staging.bound`, and `where` stands for the rows in messages.
     """
-    hints = table.hints()
-    if table.contract.columns:  # a column that the contract lacks is read by nothing
-        known = {*hints.kinds, *(name.partition(".")[0] for name in hints.kinds)}
-        hints = replace(hints, is_unused=lambda name: name not in known or table.is_unused(name))
+    hints, is_frame = _for_new_rows(table), isinstance(rows, pd.DataFrame)
     if isinstance(rows, pd.DataFrame):
         rows = from_frame(rows)
     elif not isinstance(rows, pa.Table):
         rows, hints = from_records(rows), replace(hints, bare_as_stored=True)
-    return imposed(table, typed(rows, hints, Cells(where, table.sources[0], hints.zone)), where, is_new=True)
+    rows = imposed(table, typed(rows, hints, Cells(where, table.sources[0], hints.zone)), where, is_new=True)
+    if is_frame:
+        _refuse_words_lost_by_pandas(table, rows, where)
+    return rows
 
 
 def accept_file(table: Input, path: Path, reading: Mapping[str, Any] | None = None) -> pa.Table:
     """Like `accept`, for a file. `reading` holds keys of `table`, such as `encoding`, that differ for it."""
     like = table.sources[0].model_copy(update={"path": str(path), **reading} if reading else {})
-    return imposed(table, read_file(path, table.hints(), like), str(path), is_new=True)
+    return imposed(table, read_file(path, _for_new_rows(table), like), str(path), is_new=True)
+
+
+def _for_new_rows(table: Input) -> Hints:
+    """A column that the contract lacks is no reason to refuse them."""
+    hints = table.hints()
+    known = {*hints.kinds, *(name.partition(".")[0] for name in hints.kinds)}
+    return replace(hints, is_unused=lambda name: name not in known or table.is_unused(name)) if hints.rules else hints
+
+
+def _refuse_words_lost_by_pandas(table: Input, rows: pa.Table, where: str) -> None:
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        word = column.null_count and (rule := table.rule(name)) and not table.is_unused(name) and rule.never_empty_but
+        if word and pc.index(column, word).as_py() < 0:
+            raise UserError(
+                f"{where}, row {pc.index(column.is_null(), True).as_py() + 1:,}, column '{name}' is empty. It never "
+                f"was before, but it has held the value '{word}', which pandas reads as empty. Read the file with "
+                "keep_default_na=False or, if there is truly no value, pass the rows as a list of dicts."
+            )
 
 
 def completed(table: Input, rows: pa.Table) -> pa.Table:
@@ -92,7 +111,11 @@ def imposed(table: Input, rows: pa.Table, where: str, is_new: bool = False) -> p
             continue
         column = _with_type(table, name, column, rule, where, is_new)
         if rule.spelling and column.type == pa.string():
-            column = respelled_values(column, rule.spelling, table.speller(name))
+            written, column = column, respelled_values(column, rule.spelling, table.speller(name))
+            if rule.key and column is not written and not table.chosen_spelling(name):
+                refuse_padded_twins(written, name, where)
+        if rule.is_wordy and rule.values is None and not table.is_unused(name):
+            _refuse_numbers_for_words(name, column, where)
         if rule.values is not None:
             column = _with_known_labels(table, name, column, rule, where, is_new)
         columns[name] = column
@@ -139,6 +162,17 @@ def _with_known_labels(
         f"known values are {', '.join(rule.values or ())}. Correct it, or list it under `label.bad` or `label.good`. "
         f"Otherwise {ANEW}"
     )
+
+
+def _refuse_numbers_for_words(name: str, column: Column, where: str) -> None:
+    """As when Y and N become 1 and 0. Each would be a category that the model has never seen."""
+    if len(column) - column.null_count >= FEWEST_ROWS:
+        some = sample(column, 2 * FEWEST_ROWS).to_pylist()
+        if all(map(NUMBER_OR_FLAG.fullmatch, some)):
+            raise UserError(
+                f"{where}, column '{name}' holds only values such as {some[0]}, where earlier rows had words. "
+                f"Write them as before. If the change is meant, {ANEW}"
+            )
 
 
 def _refuse_lost_times(table: Input, instants: Column, where: str, is_new: bool) -> None:

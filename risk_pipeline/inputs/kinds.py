@@ -59,6 +59,7 @@ class Hints:
     rules: Mapping[str, ColumnContract] = field(default_factory=dict)
     conventions: Mapping[str, list[str]] = field(default_factory=dict)  # what earlier files have shown
     keys: Collection[str] = ()  # the keys and codes, of which every digit counts
+    key_inputs: Collection[str] = ()  # the columns from which keys are derived
     amounts: Collection[str] = ()  # the columns that are no codes, whatever zeros they have
     time: str | None = None  # the column that says when a row happened, or became known
     dates_end_late: bool = False  # a bare date there stands for its last instant, as the other rows have times

@@ -96,6 +96,8 @@ def _are_codes(name: str, values: Column, cells: Cells) -> bool:
 
 def _decimal_convention(cells: Cells) -> str:
     """A file that was saved with another delimiter was saved with another decimal mark, as like as not."""
+    if cells.is_typed:  # its text came from the files that were seen before, if from any
+        return next((name for name in cells.hints.conventions if name.startswith("decimal")), "decimal mark")
     return f"decimal mark beside {cells.delimiter!r}"
 
 
@@ -103,8 +105,10 @@ def _point_is_decimal(values: Column, cells: Cells) -> bool:
     grouped, present = r"^-?([1-9]\d{0,2}\.\d{3}|\d+)$", values.drop_null()
     if all(pc.all(pc.match_substring_regex(some, grouped)).as_py() for some in (present[:50], present)):
         return False
+    if cells.is_typed:
+        return True
     cells.shown[_decimal_convention(cells)].add(".")
-    return cells.source.decimal != "," or cells.is_typed
+    return cells.source.decimal != ","
 
 
 def _numbers(name: str, values: Column, needed: bool, cells: Cells) -> Column | None:
@@ -171,23 +175,20 @@ def _bare(name: str, column: Column, unit: str | None, sizes: units.Sizes | None
 
 
 def _factor(name: str, column: Column, sizes: units.Sizes, other: float, topic: str, cells: Cells) -> float:
-    if not len(units.magnitudes(column)):
+    """1 or `other`. Where both fit, the file's other columns decide, or else the median of enough values."""
+    if not len(values := units.magnitudes(column)):
         return 1
-    fitting, convention = units.fitting_factors(column, sizes, other), f"{units.SCALE}{topic}"
+    fitting, convention = units.fitting_factors(values, sizes, other), f"{units.SCALE}{topic}"
     if len(fitting) == 1:
         cells.shown[convention].add(fitting[0])
         return fitting[0]
-    if factor := cells.convention(
-        convention, fitting, 1 if cells.hints.bare_as_stored and topic in (PERCENT, FRACTION) else None
-    ):
+    is_bare = topic in (PERCENT, FRACTION)
+    usual = fitting[0] if len(values) >= units.ENOUGH else 1 if is_bare and cells.hints.bare_as_stored else None
+    if cells.last_try and (factor := cells.convention(convention, fitting) or usual):
         return factor
     position = pc.index(pc.not_equal(column, 0), True).as_py()
     value = column[position].as_py()
-    remedy = (
-        "Write it with its sign, as in 14.47%."
-        if topic in (PERCENT, FRACTION)
-        else "Leave out the %, and write it as the earlier rows do."
-    )
+    remedy = "Write it with its sign, as in 14.47%." if is_bare else "Write it without %, as the earlier rows do."
     raise Ambiguous(
         f"{cells.place(name, position)}: this could be {value:g} or {value * other:g}, since a percentage is written "
         f"here in another way than before, and earlier values lie between {sizes[0]:g} and {sizes[2]:g}. {remedy}"
@@ -225,10 +226,15 @@ def _times(name: str, values: Column, needed: bool, cells: Cells) -> Column | No
 
 def _refuse_days_without_years(name: str, values: Column, distinct: pa.Array, cells: Cells) -> None:
     """Excel makes 5-Mar of the month Mar-05, but leaves Mar-95 alone. A file with both was saved so."""
-    doubtful = distinct.filter(pc.match_substring_regex(distinct, r"^(0?[1-9]|[12]\d|3[01])[- ][A-Za-z]{3,9}$"))
+    day, month = r"(0?[1-9]|[12]\d|3[01])(st|nd|rd|th|\.)?", r"[A-Za-z]{3,9}\.?"
+    doubtful = distinct.filter(pc.match_substring_regex(distinct, f"^{day}[-/ ]?{month}$"))
+    if pc.all(pc.match_substring_regex(distinct, f"^{month}[-/ ]{day}$")).as_py() and times.are_days(
+        distinct.to_pylist()
+    ):
+        doubtful = distinct
     if not len(doubtful) or cells.source.date_format:
         return
-    if pc.any(pc.match_substring_regex(distinct, r"^[A-Za-z]{3}-(00|[3-9]\d)$")).as_py():
+    if pc.any(pc.match_substring_regex(distinct, r"^[A-Za-z]{3}-(00|3[2-9]|[4-9]\d)$")).as_py():
         cells.shown[YEAR_MONTH].add("year and month")
     elif not cells.convention(YEAR_MONTH, ["year and month"]) and not (
         (rule := cells.rule(name)) and rule.grain == "month"
@@ -236,7 +242,7 @@ def _refuse_days_without_years(name: str, values: Column, distinct: pa.Array, ce
         raise Ambiguous(
             f"{cells.place(name, pc.index(values, doubtful[0]).as_py())}: '{doubtful[0]}' could be a day without its "
             "year, or a year and a month. Write the year in full or, for a year and a month, set "
-            "table: {path: ..., date_format: '%y-%b'}."
+            "table: {path: ..., date_format: '%y-%b'} or '%b-%y'."
         )
 
 

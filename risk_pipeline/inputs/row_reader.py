@@ -17,7 +17,7 @@ from risk_pipeline.inputs.contract import FRACTION, INSTANT, PERCENT, WALL, Colu
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.intake import accept
 from risk_pipeline.inputs.manifest import MAIN
-from risk_pipeline.names import TIME
+from risk_pipeline.names import ADDED, TIME, fold
 
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
 UNTIDY = re.compile(r"^\s|\s$|^=|\xa0|\.0$|\d[eE]\+\d|[\ud800-\udfff]")
@@ -43,8 +43,10 @@ class RowReader:
         self._missing = set(table.sources[0].missing or ())
         rules = {name: rule for name in table.contract.columns if name != TIME and (rule := table.rule(name))}
         self._converters = {name: self._converter(name, rule) for name, rule in rules.items()}
-        clock, source = table.clock, table.sources[0]
-        has_plain_time = table.time in rules and not (table.time_else or table.time_of_day or source.date_format)
+        self._other = self._text("", ColumnContract(type="string")), self._number(ColumnContract(type="double"))
+        self._taken = {*map(fold, (*rules, *table.spellings, *ADDED)), "row", ""}
+        clock, self._format = table.clock, table.sources[0].date_format or ""
+        has_plain_time = table.time in rules and not (table.time_else or table.time_of_day or "%Y-" in self._format)
         self._is_plain = not table.time or (has_plain_time and (not clock.origin or clock.unit == "seconds"))
         self._origin: Any = clock.instant(clock.origin).item() if clock.origin else None
         self._numbers_rows = table.role == MAIN and not table.key
@@ -52,16 +54,27 @@ class RowReader:
     def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
         try:
             _usual(self._is_plain and row.keys() >= self.table.needs.keys())
-            converters = self._converters
-            found = {name: None if value is None else converters[name](value) for name, value in row.items()}
-            _usual(found.keys() <= converters.keys() and not (self._numbers_rows and "row" in found))
+            found = {}
+            for name, value in row.items():
+                convert = self._converters.get(name) or self._for_other_column(name, value)
+                found[name] = None if value is None else convert(value)
             if self._numbers_rows:
                 found["row"] = 0
             if self.table.time:
                 found[TIME] = self._instant(row[self.table.time])
             return found
-        except (_Unusual, KeyError, ValueError, OverflowError):
+        except (_Unusual, ValueError, OverflowError):
             return accept(self.table, [row], self.where).to_pylist()[0]
+
+    def _for_other_column(self, name: str, value: Any) -> Convert:
+        """One that the contract lacks passes through."""
+        _usual(name.isidentifier() and fold(name) not in self._taken and not self._missing)
+        return {str: self._other[0], float: self._other[1]}.get(type(value), self._whole)
+
+    @staticmethod
+    def _whole(value: Any) -> int:
+        _usual(type(value) in (int, bool) and abs(value) < EXACT)
+        return int(value)
 
     def as_table(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         """Rows that this reader gave, as a table with all the contract's columns."""
@@ -120,6 +133,8 @@ class RowReader:
         """With its zone. An hour that daylight saving repeats or skips is left to the general route."""
         if type(value) is str and ISO_TIME.fullmatch(value) and (len(value) > 10 or self.table.role == MAIN):
             value = datetime.fromisoformat(value)
+        elif type(value) is int and 10**12 < value < 4 * 10**12 and self._format in ("", "unix"):
+            value = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=value)
         _usual(type(value) is datetime and 1900 < value.year < 2200)
         if value.tzinfo:
             return value

@@ -14,14 +14,16 @@ from risk_pipeline.core.keys import NUMERAL
 from risk_pipeline.core.types import as_text, label_key
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import times, units
-from risk_pipeline.inputs.cells import doubtful_gaps
+from risk_pipeline.inputs.cells import NUMBER_OR_FLAG, doubtful_gaps
 from risk_pipeline.inputs.contract import EMPTY, WALL, ColumnContract, Contract, Spelling, widest
 from risk_pipeline.inputs.input_tables import Input
+from risk_pipeline.inputs.intake import FEWEST_ROWS
 from risk_pipeline.inputs.kinds import sample
 from risk_pipeline.inputs.spelling import numerals, respelled_values, settled_spelling
 from risk_pipeline.names import TIME, fold
 
 MOST_LABEL_VALUES = 50
+EMPTY_IN_PANDAS = ["None", "NA", "N/A", "n/a", "NULL", "null"]
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Found:
     spelled: pa.Array | None = None  # the distinct values whose spelling may matter
     labels: list[str] | None = None
     value_labels: dict[str, str] = field(default_factory=dict)
+    has_empty: bool = False
+    empty_in_pandas: str | None = None
     has_dates: bool = False  # written without a time of day, beside others that have one
 
 
@@ -61,6 +65,9 @@ def findings(table: Input, rows: pa.Table, where: str, metadata: Mapping[bytes, 
             found.labels = as_text(pc.unique(column).drop_null()[: MOST_LABEL_VALUES + 1]).to_pylist()
         if pa.types.is_string(column.type):
             found.sample = sample(column, 300).to_pylist()
+            found.has_empty = column.null_count > 0
+            if not found.has_empty and (at := pc.index(pc.is_in(column, pa.array(EMPTY_IN_PANDAS)), True).as_py()) >= 0:
+                found.empty_in_pandas = column[at].as_py()
             if name in table.keys:
                 found.spelled = pc.unique(column).drop_null()
             elif name in table.codes or 10 * sum(map(bool, map(NUMERAL.fullmatch, found.sample))) > len(found.sample):
@@ -131,7 +138,7 @@ def inherited(table: Input, files: Sequence[Findings], types: Mapping[str, str])
             rule = _settled(table, name, type, found, None) if name in found else ColumnContract(type=EMPTY)
         except UserError:  # two spellings of one key, which were two keys then
             rule = ColumnContract(type=type)
-        columns[name] = rule.model_copy(update={"words": None, "sizes": None, "last_year": None})
+        columns[name] = rule.model_copy(update=dict.fromkeys(("words", "sizes", "last_year", "never_empty_but")))
     contract = Contract(columns=columns, basis=table.basis, inherited=True)
     for name in found:
         alone = [Findings({}, {name: each}, {}) for each in found[name]]
@@ -161,6 +168,10 @@ def _settled(
         same_key = [other for other in columns if table.keys.get(other, other) == table.keys.get(name, name)]
         pooled = [each for other in same_key for each in columns[other]]
         terms |= {"words": _words(name, found), "spelling": _spelling(table, name, pooled, parent)}
+        texts = _texts(found)
+        terms["is_wordy"] = 50 * sum(map(bool, map(NUMBER_OR_FLAG.fullmatch, texts))) < len(texts) >= FEWEST_ROWS
+        if not any(each.has_empty for each in found):
+            terms["never_empty_but"] = next((each.empty_in_pandas for each in found if each.empty_in_pandas), None)
     elif name == TIME:
         midnights = np.average([each.sample.mean() for each in found], weights=[each.rows for each in found])
         has_dates = any(each.has_dates or (each.sample.all() and each.rows >= times.MANY_DATES) for each in found)

@@ -130,6 +130,13 @@ def _may_begin_with_years(days: list[str]) -> bool:
     return bool(firsts) and not (max(firsts) <= 31 and min(firsts) > 0 and max(firsts) - min(firsts) >= 27)
 
 
+def are_days(values: list[str]) -> bool:
+    """Whether values such as Mar-05 seem to be days, not months: Mar 5, Mar-31, or many in one month."""
+    numbers = {re.sub(r"\D", "", each) for each in values}
+    is_one_month = len({each[:3].lower() for each in values}) == 1 and len(numbers) > 3
+    return is_one_month or any(len(each) == 1 for each in numbers) or numbers >= {"01", "30"}
+
+
 def last_instants(days: Column) -> Column:
     return pc.add(days, pa.scalar(timedelta(days=1, microseconds=-1), pa.duration("us")))
 

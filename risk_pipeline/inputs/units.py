@@ -32,15 +32,11 @@ def is_within(size: float, sizes: Sizes) -> bool:
     return sizes[0] / 5 <= size <= sizes[2] * 2
 
 
-def fitting_factors(column: Column, sizes: Sizes, other: float) -> list[float]:
-    """Which of 1 and `other` bring the values to these sizes. Both may, for a few values of a wide column."""
-    if not len(values := magnitudes(column)):
-        return [1, other]
-    median = float(np.median(values))
-    fitting = [factor for factor in (1, other) if is_within(median * factor, sizes)]
-    if len(fitting) == 1 or (fitting and len(values) < ENOUGH):
-        return fitting
-    return [min((1, other), key=lambda factor: abs(math.log(median * factor / sizes[1])))]
+def fitting_factors(values: np.ndarray, sizes: Sizes, other: float) -> list[float]:
+    """Which of 1 and `other` bring these magnitudes within the sizes, the nearer first. If neither does, the nearer."""
+    median, large = np.quantile(values, [0.5, 0.9])
+    factors = sorted((1, other), key=lambda factor: abs(math.log(median * factor / sizes[1])))
+    return [each for each in factors if is_within(median * each, sizes) and large * each <= sizes[2] * 2] or factors[:1]
 
 
 def scaled(column: Column, factor: float) -> Column:

@@ -82,6 +82,8 @@ def test_short_dates(column, cells, settings, days):
         (pd.date_range("2024-01-01", "2024-06-30").strftime("%y/%m/%d"), "date_format: '%y/%m/%d'"),
         (["24.1.15"], "date_format: '%y/%m/%d'"),
         (["05-Mar", "17-Mar"], "a day without its year"),
+        (["Mar 5", "Apr 17"], "a day without its year"),
+        (["Mar-01", "Mar-30", "Apr-02"], "a day without its year"),
         (["14-03-66", "15-03-24"], "century: 1900"),
     ],
 )

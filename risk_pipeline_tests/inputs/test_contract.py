@@ -88,8 +88,9 @@ def test_zeros_that_may_count_are_asked_about(feed):
         made.accept("client", [7])
 
 
-def test_a_later_file_with_both_spellings_of_a_number_is_refused(feed):
-    made = feed(entities={"c": ["client"]}).add(client=[7, 8]).night().add(client=["7", "007"])
+@pytest.mark.parametrize("first", [[7, 8], ["007", "008"]])
+def test_a_later_file_with_both_spellings_of_a_number_is_refused(feed, first):
+    made = feed(entities={"c": ["client"]}).add(client=first).night().add(client=["7", "007"])
     with pytest.raises(UserError, match=r"main_2.csv, column 'client' holds both"):
         made.night()
 
@@ -185,6 +186,31 @@ def test_a_percentage_that_fits_both_scales_is_refused_unless_something_tells(fe
     assert intake.accept_file(made.bound(), tmp_path / "one.xlsx")["used"].to_pylist() == [80]
 
 
+def test_many_small_percentages_are_not_taken_for_fractions(feed):
+    made = feed().add(used=[f"{n / 2}%" for n in range(200)]).night()
+    low = [n / 10 for n in range(40)]
+    assert made.accept("used", low) == low
+
+
+def test_words_that_turn_into_numbers_are_refused(feed):
+    made = feed().add(owner=["Y", "N"] * 20).night()
+    assert made.accept("owner", [1]) == ["1"]
+    with pytest.raises(UserError, match="column 'owner' holds only values such as true, where earlier rows had words"):
+        made.accept("owner", [True] * 20)
+
+
+def test_a_value_that_pandas_reads_as_empty_is_not_lost(feed):
+    made = feed().add(arrears=["None", "Some"]).night()
+    with pytest.raises(UserError, match=r"row 1, column 'arrears' is empty.*keep_default_na=False"):
+        intake.accept(made.bound(), pd.read_csv(made.last), "it")
+    assert made.accept("arrears", ["None", None]) == ["None", None]
+
+
+def test_a_rounded_number_is_refused_where_a_key_is_derived_from_it(feed):
+    with pytest.raises(UserError, match=r"column 'card no'.*lost its last digits"):
+        feed(derive={"k": '"card no" || 1'}, entities={"c": ["k"]}).add(**{"card no": ["4.11111E+15"]}).night()
+
+
 def test_another_currency_is_refused(feed):
     made = feed().add(fee=["$5.50", "$7.00"]).night()
     assert made.accept("fee", ["USD 3", "4"]) == [3, 4]
@@ -210,6 +236,7 @@ def test_the_order_of_dates_and_the_decimal_mark_are_guessed_once(feed, tmp_path
     (tmp_path / "main_3.csv").write_text("id;day;x\n3;03/04/24;2.500\n")
     assert made.night().column("day") == [datetime(2024, 2, 1), datetime(2024, 2, 13), datetime(2024, 4, 3)]
     assert made.column("x") == [1234, 0.5, 2500]
+    assert made.accept("x", ["1,234"]) == [1.234]
 
 
 def test_two_digit_years_follow_the_first_files(feed):
@@ -384,6 +411,7 @@ def served(tmp_path_factory):
 TEXTS = ["7", "007", "7.0", " A@X", "ACME", "bolt", "N/A", "", "1,234.5", "4.1E+15", "é", "e\u0301", "True", "1", "5%"]
 VALUES = st.sampled_from([*TEXTS, None, True, 0, 1, 7, 7.0, 0.1, -2.5, float("nan"), 2**53 + 1, 10**30, [1]])
 MOMENTS = ["2024-03-31T02:30", "2024-10-27 02:30:00", "2024-05-01T10:00:00.25+08:00", "2024-05-01", "1 May 2024", 5]
+MOMENTS += [1719831909123]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
