@@ -196,7 +196,7 @@ class Year:
             (
                 "dated|lost",
                 lambda rows, side: (
-                    rows.assign(at=rows["at"].mask(rows["id"].isin(new["id"]), START - 9000 * DAY)),
+                    rows.assign(at=rows["at"].mask(rows["id"].isin(new["id"]), START - 9000.3 * DAY)),
                     side,
                 ),
             ),

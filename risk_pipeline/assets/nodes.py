@@ -87,7 +87,7 @@ def _made(node: Node, request: Request) -> Result:
     try:
         try:
             result = node.make(request)
-            if node.runs == "on request":
+            if node.runs == "on request" and not result.path:
                 write_study(workspace, node, result)
             note_finished(workspace, node.name)
         except OSError as error:

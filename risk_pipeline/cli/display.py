@@ -24,6 +24,8 @@ PLACES = {
     "rankings": "rankings",
     "monitoring.html": "monitoring",
     "queue.csv": "review queue",
+    "documents": "documents",
+    "studies": "studies",
     "submission.csv": "submission",
 }
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
 from risk_pipeline.dataset.snapshot import Snapshot
@@ -127,7 +128,7 @@ def _changed_rows(
         for column in list(columns):
             # A row that changed in another column, as by a late label, says nothing about this one.
             values = fresh[column].filter(~_among(fresh, corrected, [*key, column] if key else columns))
-            if fault := _column_fault(usual[column], values):
+            if fault := _column_fault(usual[column], values) or _recoded(usual[column], values, column in table.keys):
                 columns.remove(column)
                 yield f"in {len(values):,} new or changed rows{_files(new, old, [month])}, column '{column}' {fault}"
     # A row whose time was corrected has only moved to another month.
@@ -175,4 +176,23 @@ def _column_fault(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None
     old, new = (np.quantile(each[each > 0], [0.1, 0.5, 0.9]) for each in sizes)
     if (new / old).min() > UNIT_FACTOR or (old / new).min() > UNIT_FACTOR:
         return f"seems to have changed unit: its median size is {new[1]:.4g}, where it was {old[1]:.4g}"
+    return None
+
+
+def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray, is_key: bool) -> str | None:
+    """Whether a key or code whose values usually come again now has only new ones, as if renamed at its source."""
+    if min(len(before), len(fresh)) < FEWEST_ROWS or not (is_key or fresh.type == pa.string()):
+        return None
+
+    def known_share(values: pa.ChunkedArray, earlier: pa.ChunkedArray) -> float:
+        distinct = pc.unique(values).drop_null()
+        return pc.mean(pc.is_in(distinct, earlier)).as_py() if len(distinct) > 1 else np.nan
+
+    cut = max(len(before) // 2, len(before) - len(fresh))
+    usual = known_share(before[cut:], before[:cut])
+    # Few codes, such as those of a campaign, can all be replaced at once. Many cannot.
+    is_telling = usual >= (0.5 if pc.count_distinct(fresh).as_py() >= FEWEST_ROWS else 1)
+    if is_telling and known_share(fresh, before) < usual / 20:
+        new, old = fresh.drop_null()[0], before.drop_null()[0]
+        return f"has only values that were never seen, such as '{new}' where it had '{old}'"
     return None

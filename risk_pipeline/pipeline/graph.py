@@ -8,6 +8,7 @@ from functools import partial
 from risk_pipeline.pipeline import monitoring_steps, queue_steps, report_steps
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
+from risk_pipeline.pipeline.lending_steps import with_lending
 from risk_pipeline.pipeline.node import Check, Node, under_champion
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.schema import Workflow
@@ -18,7 +19,7 @@ ROW_COUNT = Check("no_row_vanishes", "Rows read equal rows kept plus rows set as
 
 
 def graph(workflow: Workflow) -> list[Node]:
-    return [*_inputs(workflow), *_training(workflow), *map(under_champion, _results(workflow))]
+    return with_lending(workflow, [*_inputs(workflow), *_training(workflow), *map(under_champion, _results(workflow))])
 
 
 @overridable("graph_steps")

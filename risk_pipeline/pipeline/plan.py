@@ -50,6 +50,9 @@ def plan(new: Views, old_edition: Edition, is_night: bool, whole: bool = False) 
     if old_edition.file.tables and (is_night or versions.incumbent(workspace) or not _is_edited(new, old_edition)):
         found.stops += input_faults(new.of_file, old_edition.file)
         found.stops += unscored_delivery(new.of_file, old_edition.file) if is_night else []
+    if old_edition.file.tables and old_edition.file.contents != new.edition.file.contents and not found.stops:
+        # A row that cannot be made must stop the run now, and not once other months have been replaced.
+        ROWS.ensure_all(new.of_file.in_mode("prepare"), new.of_file.months)
     try:
         version = versions.chosen(workspace)
         now = versions.champion(new).in_mode("prepare")
@@ -86,7 +89,7 @@ def _add_moves(found: Plan, before: Snapshot | None, now: Snapshot, whole: bool)
     found.moves += [(month, RETAINED, 0, 0, 0, stamps[month].get("rows", 0)) for month in gone]
     issued = [month for month in now.months if stamps.get(month, {}).get("rows")]
     changed = [m for m in issued if before and ROWS.signature(before, m) != ROWS.signature(now, m)]
-    ROWS.ensure_all(now, changed)
+    ROWS.ensure_all(now, now.months if before and before.manifest != now.manifest else changed)
     changes = {month: RowChanges.between(before, now, month) for month in changed if before}
     usual_rows = float(np.median([stamps[month]["rows"] for month in issued] or [0]))
     found.stops += oversized(now, changes, usual_rows)

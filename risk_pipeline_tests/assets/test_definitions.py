@@ -15,6 +15,7 @@ GRAPH = {
     "columns_time_consistency": ["columns_leaks"],
     "model_xgboost": ["columns_time_consistency"],
     "evaluation": ["model_xgboost"],
+    "model_document": ["evaluation"],
     "refit": ["evaluation"],
     "retraining_value": ["evaluation"],
     "label_delay_cost": ["evaluation"],
