@@ -1,11 +1,11 @@
 """Reading generated files against pandas and bare PyArrow: `python benchmarks/reading.py [ROWS]`.
 
-The peers check nothing, and drop leading zeros. Times are the best of three.
+The peers check nothing, and drop leading zeros. Each figure is the best of five, as wall time and processor time.
 """
 
 import sys
 import tempfile
-import timeit
+import time
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +25,15 @@ def generated(rows):
     return pd.DataFrame(columns | {f"kind_{n}": random.choice(["web", "shop", "phone", ""], rows) for n in range(4)})
 
 
+def milliseconds(read):
+    runs = []
+    for _ in range(5):
+        wall, processor = time.perf_counter(), time.process_time()
+        read()
+        runs.append((time.perf_counter() - wall, time.process_time() - processor))
+    return "{:8.1f} /{:7.1f}".format(*1000 * np.min(runs, axis=0))
+
+
 if __name__ == "__main__":
     frame = generated(int(sys.argv[1]) if len(sys.argv) > 1 else 500_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -32,12 +41,11 @@ if __name__ == "__main__":
         frame.to_csv(text, index=False)
         frame[:1].to_csv(one, index=False)
         frame.to_parquet(parquet)
-        print(f"{len(frame):,} rows of {frame.shape[1]} columns, in ms: ours, pandas, PyArrow")
+        print(f"{len(frame):,} rows of {frame.shape[1]} columns, in ms (wall / processor): ours, pandas, PyArrow")
         for path in (text, one, parquet):
             if path == parquet:
                 peers = (pd.read_parquet, pyarrow.parquet.read_table)
             else:
                 peers = (partial(pd.read_csv, parse_dates=["at"]), pyarrow.csv.read_csv)
             readers = (partial(read_file, hints=Hints()), *peers)
-            times = (min(timeit.repeat(partial(read, path), number=1, repeat=3)) for read in readers)
-            print(f"{path.name:<12}", *(f"{1000 * seconds:8.1f}" for seconds in times))
+            print(f"{path.name:<12}", *(milliseconds(partial(read, path)) for read in readers))

@@ -62,7 +62,7 @@ def test_a_code_keeps_its_spelling_in_a_file_where_it_looks_like_a_number(tmp_pa
 
 def test_joined_columns_can_be_protected_and_codes(tmp_path):
     people = pd.DataFrame({"card": range(150), "sex": ["f", "m"] * 75, "region": [1, 2, 3] * 50})
-    join = [{"table": "data/raw/people.csv", "key": "card", "name": "c"}]
+    join = [{"table": "data/raw/people.csv", "key": "card", "name": "c", "static": True}]
     project = Project(tmp_path, payments(), join=join, protected=["sex"], categories=["c_region"])
     features = project.write(people, "people.csv").run().table("features")
     assert "c_sex" not in features and set(features["c_region"].dropna()) == {"1", "2", "3"}
@@ -86,7 +86,7 @@ def test_without_an_id_sorting_the_file_does_not_move_trained_on(tmp_path):
     ("settings", "text"),
     [
         ({"label": {"bad": [1, "Defualt"]}}, "No row's label is 'Defualt'"),
-        ({"join": [{"table": "data/raw/cards.csv", "key": "card"}]}, "No row meets the table cards"),
+        ({"join": [{"table": "data/raw/cards.csv", "key": "card", "static": True}]}, "No row meets the table cards"),
     ],
 )
 def test_a_likely_slip_is_pointed_out(original, tmp_path, settings, text):
@@ -100,3 +100,27 @@ def test_a_column_that_was_always_empty_may_hold_text_in_new_rows(tmp_path):
     project = Project(tmp_path, rows).run()
     scores = project.score(rows.tail(3).assign(remark="called back"))
     assert scores["probability"].tolist() == project.table("scores")["probability"].tail(3).tolist()
+
+
+def test_the_same_rows_saved_in_other_ways_move_no_score(tmp_path):
+    rows = payments(3000)
+    rows = rows.assign(
+        card=rows["card"].map("c{:.0f}".format, na_action="ignore"),
+        branch=rows.pop("channel").map({"web": "001", "shop": "020", "phone": "310"}),
+        mcc=np.where(rows["amount"] > 20, 5411, 7995),
+        signal=(15 + 3 * rows["signal"]).map("{:.2f}%".format),
+    )
+    project = Project(tmp_path, rows, derive={"shop": "'mcc-' || mcc"}).run()
+    before = project.table("scores")["probability"]
+    resaved = rows.assign(
+        id=rows["id"].astype(float),
+        card=rows["card"].str.upper(),
+        branch=rows["branch"].astype(int),
+        mcc=rows["mcc"].astype(float),
+        signal=(rows["signal"].str.rstrip("%").astype(float) / 100).round(4),
+    )
+    assert project.score(resaved.tail(200))["probability"].tolist() == before.tail(200).tolist()
+    assert project.write(resaved).rescore() == []
+    project.raw("payments.csv").unlink()
+    resaved.to_excel(project.raw("payments.xlsx"), index=False)
+    assert project.rescore() == []
