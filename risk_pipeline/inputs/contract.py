@@ -98,9 +98,16 @@ class Contract(_Value):
         old, new = older.columns[name], self.columns.get(name)
         if old.type == EMPTY or new == old:
             return True
-        if not new or new.model_copy(update={"type": old.type}) != old or widest({old.type, new.type}) != new.type:
+        if not new or (new.unit, new.key, new.spelling, new.values) != (old.unit, old.key, old.spelling, old.values):
             return False
-        return self.settled_on == older.settled_on or (old.type, new.type) == ("int64", "double")
+        # The other terms only help to read later files, so they may be settled again from more rows.
+        words, old_words = new.words or {}, old.words or {}
+        if (name == TIME and new.grain != old.grain) or (new.words is None) != (old.words is None):
+            return False
+        if any(words[word] != old_words[word] for word in words.keys() & old_words.keys()):
+            return False
+        is_ignored = self.settled_on == older.settled_on and widest({old.type, new.type}) == new.type
+        return is_ignored or new.type == old.type or (old.type, new.type) == ("int64", "double")
 
     def as_frame(self) -> pd.DataFrame:
         """A row for each column, in words, to show to the user."""

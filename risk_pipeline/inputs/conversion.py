@@ -120,7 +120,7 @@ def _as_kind(name: str, column: Column, kind: Kind | None, cells: Cells) -> Colu
     if cells.source.missing and kind_of(column.type) in ("integer", "number"):
         column = pc.if_else(pc.is_valid(without(as_text(column), cells.source.missing)), column, None)
     if own in ("integer", "number") and kind_of(column.type) in ("integer", "number"):
-        column = parsing.in_unit(name, column, cells)
+        column = units.in_unit(name, column, cells)
     return pa.nulls(len(column)) if column.null_count == len(column) else _as_numbers(name, column, kind, cells)
 
 

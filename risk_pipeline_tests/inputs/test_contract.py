@@ -345,6 +345,13 @@ def test_only_new_files_are_read_even_when_the_contract_is_settled_anew(feed, mo
     assert read == ["main_2.csv"]
 
 
+def test_settling_again_from_more_rows_of_the_same_kind_changes_no_meaning(feed):
+    made = feed().add(x=[1.5], name=["Al"]).night()
+    before = made.manifest.main.contract
+    assert made.add(x=[900.5], name=["N/A"]).night(anew=True).manifest.main.contract.grew_from(before)
+    assert not made.add(x=["5%"], name=["Bo"]).night(anew=True).manifest.main.contract.grew_from(before)
+
+
 def test_a_table_that_was_stored_without_a_contract_gets_one_that_changes_no_row(feed):
     exact = {"path": "main*", "spelling": {"mail": "exact"}}
     made = feed(table=exact, entities={"c": ["mail"]}).add(code=["001", "310"], mail=["Al", "al"], bad=[0, 1]).night()
