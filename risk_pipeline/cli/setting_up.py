@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,41 @@ def _add(path: Path, text: str) -> None:
         click.echo(f"  {path}")
 
 
+def _delay(text: str | None) -> timedelta | None:
+    from risk_pipeline.workflow.values import parse_duration
+
+    if re.fullmatch(r"\d+ ?m", text or ""):
+        raise UserError(f"--known-after: '{text}' could be months or minutes. Write it in days, as in 365d.")
+    try:
+        return None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise UserError(f"--known-after: {error}.") from None
+
+
 @click.command()
 @click.argument("file", required=False)
+@click.argument("child_files", nargs=-1)
 @click.option("--label", help="The label's column, if the guess is wrong.")
 @click.option("--recipe", help="The recipe, if the guess is wrong.")
 @click.option("--name", help="The workflow's name; by default the file's.")
+@click.option("--known-after", help="How long after a row its label is known, such as 60d.")
+@click.option("--delimiter", help="The character between cells, if the guess is wrong.")
+@click.option("--header-row", type=click.IntRange(1), help="The row that holds the column names, counted from 1.")
+@click.option("--names", help="The column names of a file without a header, with commas between them.")
 @reading_options
-def init(file: str | None, label: str | None, recipe: str | None, name: str | None, **reading: Any) -> None:
-    """Start a project here from the examples, or draft a workflow from your own FILE. Nothing is overwritten."""
+def init(
+    file: str | None,
+    child_files: tuple[str, ...],
+    label: str | None,
+    recipe: str | None,
+    name: str | None,
+    known_after: str | None,
+    **reading: Any,
+) -> None:
+    """Start a project here from the examples, or draft a workflow from your own FILE. Nothing is overwritten.
+
+    CHILD_FILES are further tables, such as customers or earlier transactions, whose joins are drafted too.
+    """
     from risk_pipeline.workflow.json_schema import schema_text
 
     if file:
@@ -44,7 +72,8 @@ def init(file: str | None, label: str | None, recipe: str | None, name: str | No
         if path.exists():
             raise UserError(f"{path} is already there. Give the new workflow another `--name`.")
         given = {key: value for key, value in reading.items() if value is not None}
-        text = draft(Path(file), Path.cwd(), label, recipe, **given)
+        given |= {"names": [each.strip() for each in given["names"].split(",")]} if "names" in given else {}
+        text = draft(file, Path.cwd(), label, recipe, child_files, _delay(known_after), **given)
         drafts = {path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{text}"}
     else:
         examples = sorted((SHIPPED / "workflows").rglob("*.yaml"))

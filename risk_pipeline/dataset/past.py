@@ -14,7 +14,7 @@ from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.features import history
 from risk_pipeline.features.plans import Feature, Plan
-from risk_pipeline.names import EARLIER, GOOD_FROM, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME
 
 KEY, PAST_KEY = "_key", "_past_key"
 DAWN = np.datetime64("1900-01-01", "us")
@@ -143,7 +143,7 @@ def _with_stored_labels(rows: pa.Table, stored: pa.Table, id: list[str]) -> pa.T
         return rows
     twin = pc.index_in(pa.array(key_hashes(rows.select(id))), pa.array(key_hashes(stored.select(id))))
     inherits = pc.and_(twin.is_valid(), pc.is_nan(rows[LABEL]))
-    for name in {LABEL, KNOWN_AT, GOOD_FROM, EARLIER} & set(rows.column_names):
+    for name in {LABEL, KNOWN_AT, EARLIER} & set(rows.column_names):
         values = pc.if_else(inherits, stored[name].take(twin), rows[name])
         rows = rows.set_column(rows.column_names.index(name), name, values)
     return rows

@@ -44,19 +44,21 @@ def propose(
     columns: list[str],
     max_columns: int = 4,
     each_length: int = 3,
+    beam_width: int = BEAM,
+    counters: list[str] | None = None,
 ) -> pd.DataFrame:
     """The best few keys of each length, best first. A longer key must score clearly more to come first.
 
     `purity` is how far the returns of bad rows are bad beyond chance (0 to 1), `bad_recurrence` the share of
     bad rows that have a return, and `score` the square of the first times the second.
-    `columns` and `counters` hold the key's plain columns and those that are taken from the day.
+    `columns` and `counters`, given and found, are a key's plain columns and those that are taken from the day.
     """
     y = np.asarray(y, dtype=np.int8)
     if min(y.sum(), len(y) - y.sum()) < MIN_BAD:
         raise UserError(f"Proposing keys needs {MIN_BAD} good and {MIN_BAD} bad training rows. Add rows.")
     day = None if time is None else np.asarray(time).astype("datetime64[D]").astype(np.int64)
     visit = np.arange(len(y)) if day is None or np.ptp(day) < MIN_DAYS else day
-    pieces = _pieces(frame, columns, day)
+    pieces = _pieces(frame, columns, columns if counters is None else counters, day)
     found: dict[Key, tuple[float, float, float]] = {}
     beam: list[Key] = [()]
     best: list[Key] = []
@@ -68,7 +70,7 @@ def propose(
             results = in_threads(measure, [pieces[piece] for piece in additions])
             longer |= {tuple(sorted((*key, p))): each for p, each in zip(additions, results, strict=True)}
         better = {key: each for key, each in longer.items() if each[0] > MIN_GAIN * _best_part(key, found)}
-        beam = sorted(better, key=lambda key: -better[key][0])[:BEAM]
+        beam = sorted(better, key=lambda key: -better[key][0])[:beam_width]
         found |= better
         # A piece that shows little alone stays in the beam, but a proposal must be clearly beyond chance.
         best += [k for k in beam if found[k][0] * y.sum() > EVIDENCE][:each_length]
@@ -94,11 +96,12 @@ def as_yaml(proposals: pd.DataFrame, day_sql: str) -> str:
     return derive + entities if derived else entities
 
 
-def _pieces(frame: pd.DataFrame, columns: list[str], day: np.ndarray | None) -> dict[Piece, np.ndarray]:
+def _pieces(
+    frame: pd.DataFrame, columns: list[str], counters: list[str], day: np.ndarray | None
+) -> dict[Piece, np.ndarray]:
     """Codes of each candidate, with 0 for a gap."""
-    pieces = {}
-    for name in columns:
-        pieces[Piece(name)] = pd.factorize(frame[name])[0]
+    pieces = {Piece(name): pd.factorize(frame[name])[0] for name in columns}
+    for name in counters:
         if day is not None and pd.api.types.is_numeric_dtype(frame[name]):
             values = frame[name].to_numpy(np.float64, na_value=np.nan)
             known = values[np.isfinite(values)]

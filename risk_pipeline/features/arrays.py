@@ -12,7 +12,6 @@ from risk_pipeline.core.keys import group_codes
 from risk_pipeline.core.types import as_text
 from risk_pipeline.features.label_changes import changes
 from risk_pipeline.features.loops import DAY
-from risk_pipeline.names import GOOD_FROM, KNOWN_AT, TIME
 
 
 class LabelChanges(NamedTuple):
@@ -44,9 +43,6 @@ def numbers(column: pd.Series, ranked: bool) -> np.ndarray:
 
 def label_changes(rows: pd.DataFrame) -> LabelChanges:
     row, at, verdict = changes(rows)
-    if GOOD_FROM in rows and len(late := np.flatnonzero(rows[GOOD_FROM] < rows[KNOWN_AT])):
-        good_from = np.maximum(microseconds(rows[GOOD_FROM]), microseconds(rows[TIME]) + 1)[late]
-        row, at, verdict = np.append(late, row), np.append(good_from, at), np.append(0 * verdict[late], verdict)
     if len(row) == len(rows):
         return LabelChanges(at, verdict, None)
     order = np.argsort(row, kind="stable")

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.joins import join_table, require
-from risk_pipeline.features.labels import label_columns, reported_at, with_columns
+from risk_pipeline.features.labels import label_columns, with_columns
 from risk_pipeline.features.planning import conditions
 from risk_pipeline.features.python_columns import python_column
-from risk_pipeline.inputs.input_tables import REPORTS, Input
+from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.names import EXCLUDED, fold
 from risk_pipeline.workflow.schema import Workflow
@@ -66,7 +66,9 @@ def assemble(
             done.copy_of[name], done.joined_from[name], done.words[name] = source or name, side.role, words
     _derive(done, workflow, workflow.derive, zone, given)
     _conditions(done, workflow, zone)
-    _label(done, sides, workflow, inputs)
+    if workflow.label.column:
+        require(workflow.label.column, "label.column", done.rows.column_names)
+    done.rows = with_columns(done.rows, label_columns(done.rows, workflow.label, inputs[MAIN].clock))
     return done
 
 
@@ -136,12 +138,3 @@ def _conditions(done: Assembled, workflow: Workflow, zone: str) -> None:
         key = name if name == "exclude" else f"exclude.{name}"
         excluded |= derive.condition(sql, key, done.rows, zone).to_numpy()
     done.rows = done.rows.append_column(EXCLUDED, [excluded])
-
-
-def _label(done: Assembled, sides: dict[str, pa.Table], workflow: Workflow, inputs: dict[str, Input]) -> None:
-    if workflow.label.column:
-        require(workflow.label.column, "label.column", done.rows.column_names)
-    reported = None
-    if REPORTS in sides:
-        reported = reported_at(done.rows, workflow.id, sides[REPORTS], inputs[REPORTS].key, inputs[MAIN].clock)
-    done.rows = with_columns(done.rows, label_columns(done.rows, workflow.label, inputs[MAIN].clock, reported))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.sql_functions import FUNCTIONS
+from risk_pipeline.inputs.times import as_wall
 from risk_pipeline.names import fold, suggestion
 
 # Functions whose value does not follow from the row: clocks, random numbers and the connection's state.
@@ -51,6 +52,13 @@ def _database() -> duckdb.DuckDBPyConnection:
     for head, body in FUNCTIONS.items():
         database.execute(f"create macro {head} as {body}")
     return database
+
+
+@functools.cache
+def keywords() -> set[str]:
+    """The words that need quotes to serve as a column's name."""
+    query = "select keyword_name from duckdb_keywords() where keyword_category <> 'unreserved'"
+    return {word for (word,) in _database().cursor().execute(query).fetchall()}
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
@@ -138,7 +146,7 @@ def _is_compound(kind: pa.DataType) -> bool:
 def _for_sql(values: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
     """Arithmetic runs in float64, and times are on the workflow's clock whatever the machine's is."""
     if pa.types.is_timestamp(values.type) and values.type.tz:
-        return pc.local_timestamp(values.cast(pa.timestamp("us", zone)))
+        return as_wall(values, zone)
     return values.cast(pa.float64()) if values.type == pa.float32() else values
 
 

@@ -1,7 +1,7 @@
 """Left joins that never multiply rows: by key, as of a time, by range, or summarised."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,6 @@ from risk_pipeline.core.keys import key_codes, repeated, shown
 from risk_pipeline.core.types import as_text
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.child_summaries import Added, Keyed, summaries
-from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.names import TIME, fold, suggestion
 from risk_pipeline.workflow.sections.join import Join
@@ -91,11 +90,6 @@ def join_table(
     return Joined(added, match >= 0, used)
 
 
-def joined_columns(rows: pa.Table, other: pa.Table, join: Join, name: str) -> list[tuple[str, str | None, Any]]:
-    table = Input(name, name, join.table, Clock(), join.as_of, join.key, {}, [], [])
-    return [each[:3] for each in join_table(rows, other, join, table, table).columns]
-
-
 def _met_by_key(rows: pa.Table, other: pa.Table, join: Join, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Shared codes for our rows and theirs, with -1 for no key, and the positions of their rows with one of ours."""
     if not join.key:
@@ -173,7 +167,7 @@ def _in_range(
     values: pa.ChunkedArray, our_codes: np.ndarray, bounds: pa.Table, codes: np.ndarray, name: str
 ) -> np.ndarray:
     """For each value, the position of the range that holds it among those of its key, or -1. An empty end is open."""
-    value, first, last = (_on_a_scale(column, name) for column in (values, *bounds.columns))
+    value, first, last = (on_a_scale(column, name) for column in (values, *bounds.columns))
     first, last = np.where(np.isnan(first), -np.inf, first), np.where(np.isnan(last), np.inf, last)
     order = np.lexsort((first, codes))
     codes, first, last = codes[order], first[order], last[order]
@@ -188,7 +182,7 @@ def _in_range(
     return np.where(value <= np.append(last, np.nan)[match], np.append(order, -1)[match], -1)
 
 
-def _on_a_scale(column: pa.ChunkedArray, name: str) -> np.ndarray:
+def on_a_scale(column: pa.ChunkedArray, name: str) -> np.ndarray:
     """Numbers, times and IP addresses as float64."""
     if column.type == pa.string():
         from risk_pipeline.features import derive

@@ -58,11 +58,7 @@ class Layout:
     @property
     def timing(self) -> list[str]:
         """The columns that say when a row happened, and when its label was known."""
-        return [
-            name
-            for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.GOOD_FROM, names.EARLIER)
-            if name in self.schema.names
-        ]
+        return [name for name in (names.TIME, names.LABEL, names.KNOWN_AT, names.EARLIER) if name in self.schema.names]
 
     @property
     def history_reads(self) -> list[str]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import shown
 from risk_pipeline.errors import UserError
+from risk_pipeline.inputs.times import as_wall
 from risk_pipeline.workflow.sections.features import PythonColumn
 from risk_pipeline.workflow.user_code import function
 
@@ -86,8 +87,7 @@ def _plain(values: pa.ChunkedArray, zone: str) -> pa.ChunkedArray:
     """All numbers are floats, since pandas makes whole ones so in any batch that has a missing value."""
     values = values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
     if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        has_zone = getattr(values.type, "tz", None)
-        values = pc.local_timestamp(values.cast(pa.timestamp(values.type.unit, zone))) if has_zone else values
+        values = as_wall(values, zone) if getattr(values.type, "tz", None) else values
         return values.cast(pa.timestamp("us"), safe=False)
     if pa.types.is_null(values.type):
         return values

@@ -41,8 +41,8 @@ def test_payments_get_time_entities_and_their_leaks_ignored(drafted):
         }
     )
     assert (workflow.recipe, workflow.table[0].path, workflow.id) == ("fraud", "mine.csv", ["PaymentRef"])
-    assert (workflow.time.column, workflow.months) == ("created", (date(2024, 1, 1), date(2024, 4, 1)))
-    assert (workflow.label.column, workflow.label.known_after) == ("is_fraud", timedelta(days=10))
+    assert (workflow.time.column, workflow.months) == ("created", (date(2024, 1, 1), None))
+    assert (workflow.label.column, workflow.label.known_after) == ("is_fraud", timedelta(days=30))
     assert list(workflow.entities.values()) == [["customer_no"], ["merchantId"]]
     assert (workflow.amount, workflow.categories) == ("amount", ["mcc"])
     assert workflow.ignore == ["refunded", "settled_sum", "customer_no", "merchantId"]
@@ -94,7 +94,7 @@ def test_the_labelled_sheet_of_a_workbook_is_found(tmp_path):
         pd.DataFrame({"id": range(50), "default": [0, 1] * 25}).to_excel(book, sheet_name="loans", index=False)
     text = draft(tmp_path / "book.xlsx", tmp_path)
     assert parse(text).table[0].sheet == "loans"
-    assert parse(text.replace("# join", "join")).join[0].table[0].sheet == "firms"
+    assert parse(text).join[0].table[0].sheet == "firms"
 
 
 @pytest.mark.parametrize(("spelling", "day_first"), [("%d/%m/%Y", True), ("%m/%d/%Y", False), ("%Y/%m/%d", None)])

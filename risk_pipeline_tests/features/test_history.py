@@ -12,10 +12,11 @@ import pytest
 
 from risk_pipeline.features import history, timeline
 from risk_pipeline.features.plans import OF_LABELS, OF_VALUES, Condition, Entity, Feature, Plan
-from risk_pipeline.names import GOOD_FROM, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME
 
 HOUR = timedelta(hours=1)
 DAY = np.timedelta64(1, "D")
+GOOD_FROM, BAD_FROM = "good_from", "bad_from"  # earlier verdicts, as the reference reads them
 DELAY = 3 * HOUR
 CARD, PAIR, DEVICE = (
     Entity("card", ("card",)),
@@ -66,6 +67,9 @@ def table(seed, count=70):
         reported = rows[TIME] + rng.integers(-1, 12, count) * np.timedelta64(1, "h")
         rows[GOOD_FROM] = rows[KNOWN_AT].where((rows[LABEL] == 1) & (reported > rows[KNOWN_AT]))
         rows[KNOWN_AT] = reported.where(rows[LABEL] == 1, rows[KNOWN_AT])
+        rows[BAD_FROM] = (rows[TIME] + HOUR).where((rows[LABEL] == 0) & (rng.random(count) < 0.4))  # then reversed
+        passed, accused = (rows[name].dt.strftime("%Y-%m-%dT%H:%M:%S.%f") for name in (GOOD_FROM, BAD_FROM))
+        rows[EARLIER] = (passed + " good").fillna(accused + " bad")
     return rows
 
 
@@ -74,7 +78,8 @@ def reference(rows, feature):
         usual = reference(rows, Feature(feature.entity, "mean", feature.usual_in, feature.of))
         return reference(rows, replace(feature, usual_in=None)) / np.where(usual == 0, np.nan, usual)
     time, label, known_at = (rows[name].to_numpy() for name in (TIME, LABEL, KNOWN_AT))
-    good_from = rows[GOOD_FROM].to_numpy() if GOOD_FROM in rows else np.full(len(rows), "NaT", "M8[us]")
+    never = np.full(len(rows), "NaT", "M8[us]")
+    good_from, bad_from = (rows[name].to_numpy() if name in rows else never for name in (GOOD_FROM, BAD_FROM))
     keys, past_keys = (
         rows[list(key)].astype(object).fillna("?").astype(str).replace(r"\.0$", "", regex=True).sum(axis=1).to_numpy()
         for key in (feature.entity.key, feature.past_key)
@@ -99,7 +104,7 @@ def reference(rows, feature):
         if feature.of:
             present = earlier & ~pd.isna(values)
             return of_values(feature.statistic, values[row], among[row], values[present], (time[present] - now) / DAY)
-        bad = earlier & (label == 1) & (known_at <= now)
+        bad = earlier & np.where(known_at <= now, label == 1, bad_from <= now)
         good = earlier & (((label == 0) & (known_at <= now)) | (good_from <= now))
         return {
             "count": earlier.sum() + among[row],

@@ -1,0 +1,176 @@
+"""Drafts of generated files whose column names say nothing, so that each finding must come from the values."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from risk_pipeline.draft.drafting import draft
+from risk_pipeline.workflow.load import parse
+from risk_pipeline_tests.projects import Project
+
+ROWS, START = 6000, pd.Timestamp("2024-01-01")
+
+
+def moments(random, days=200, rows=ROWS):
+    return START + pd.to_timedelta(np.sort(random.integers(0, days * 86400, rows)), "s")
+
+
+def text_of(folder, main, label="y", **children):
+    for name, table in ({"main": main} | children).items():
+        pd.DataFrame(table).to_csv(folder / f"{name}.csv", index=False)
+    return draft(folder / "main.csv", folder, label, children=[folder / f"{name}.csv" for name in children])
+
+
+def rows_under(folder, text):
+    """The rows and features that the draft gives, which shows that it runs."""
+    project = Project(folder)
+    (folder / "workflows" / "pay.yaml").write_text(text.replace("-01..\n", "-01..2024-08\n"))
+    return pd.read_parquet(project.run("rows", "features").store / "features")
+
+
+def shop(random):
+    """Some cards are stolen for good. `d` is a card's street, and `e` and `f` are a size and a count."""
+    card = random.integers(0, 400, ROWS)
+    home = random.uniform([40, -100], [48, -80], (400, 2))[card]
+    near = home + random.uniform(-0.5, 0.5, (ROWS, 2))
+    return {
+        "k": random.permutation(ROWS),
+        "t": moments(random),
+        "c": card,
+        "d": [f"{number} Elm Street" for number in card],
+        "e": random.lognormal(3, 1, ROWS).round(2),
+        "f": random.geometric(0.03, ROWS),
+        "g": (pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 15000, 400), "D"))[card],
+        **dict(zip("hijl", np.c_[home, near].round(5).T, strict=True)),
+        "y": (random.random(ROWS) < np.where(random.random(400) < 0.08, 0.7, 0.01)[card]).astype(int),
+    }
+
+
+def test_a_client_its_details_and_its_travels_are_found(tmp_path):
+    workflow = parse(text := text_of(tmp_path, columns := shop(np.random.default_rng(0))))
+    assert (workflow.recipe, workflow.id, workflow.time.column, workflow.amount) == ("fraud", ["k"], "t", "e")
+    assert list(workflow.entities.values()) == [["c"]]
+    assert {"c", "d", "h", "i"} <= set(workflow.ignore) and "f" not in workflow.ignore
+    first, second = rows_under(tmp_path, text).query("c == 7").iloc[:2].itertuples()
+    assert first.age == pytest.approx((first.t - columns["g"][list(columns["c"]).index(7)]).days / 365.25, abs=0.01)
+    assert 0 < first.distance_km < 80 and np.isnan(first.speed_kmh)
+    assert 0 < second.speed_kmh * (second.t - first.t).total_seconds() / 3600 < 160
+
+
+def test_later_labels_change_nothing(tmp_path):
+    columns = shop(np.random.default_rng(1))
+    flipped = np.where(np.arange(ROWS) < ROWS / 2, columns["y"], 1 - columns["y"])
+    assert text_of(tmp_path, columns) == text_of(tmp_path, columns | {"y": flipped})
+
+
+def test_a_recurring_address_is_an_entity_and_a_case_number_is_a_leak(tmp_path):
+    random = np.random.default_rng(0)
+    bad = random.random(ROWS) < 0.08
+    host = np.where(bad, random.integers(0, 40, ROWS), random.integers(40, 3000, ROWS))
+    addresses = [f"{1 + n % 200}.{n // 200}.{n % 7}.9" for n in host]
+    cases = np.where(bad, [f"X{n:03}" for n in random.integers(0, 100, ROWS)], "")
+    text = text_of(tmp_path, {"t": moments(random), "a": addresses, "b": cases, "y": bad * 1})
+    assert [key[0][0] for key in parse(text).entities.values()][:1] == ["a"]
+    assert "to give it away: b." in text
+
+
+@pytest.mark.parametrize("are_the_same", [True, False])
+def test_two_columns_of_small_numbers_are_roles_only_if_they_name_the_same_accounts(tmp_path, are_the_same):
+    random = np.random.default_rng(0)
+    a, b = random.integers(0, 500, (2, ROWS))
+    if are_the_same:  # a fifth of the payments are paid back
+        back = np.flatnonzero(random.random(ROWS) < 0.2)[1:]
+        a[back], b[back] = b[back - 1], a[back - 1]
+    bad = (random.random((2, 500)) < 0.05).astype(int)
+    workflow = parse(text_of(tmp_path, {"t": moments(random), "a": a, "b": b, "y": bad[0, a] | bad[1, b]}))
+    assert sorted(workflow.entities) == ["a", "b"]
+    assert workflow.history.roles == ([["a", "b"]] if are_the_same else [])
+
+
+def test_a_client_without_an_id_is_found_from_several_columns(tmp_path):
+    random = np.random.default_rng(0)
+    client, time = random.integers(0, 1500, 2 * ROWS), moments(random, rows=2 * ROWS)
+    columns = {
+        "t": time,
+        "a": random.integers(0, 12, 1500)[client],
+        "b": (time - START).days + random.geometric(0.02, 1500)[client],
+        "c": random.integers(0, 40, 2 * ROWS),
+        "y": (random.random(1500) < 0.06)[client] * 1,
+    }
+    text = text_of(tmp_path, columns)
+    assert parse(text).entities["client"] == ["a", "day_minus_b"]
+    assert rows_under(tmp_path, text).groupby(["a", "day_minus_b"]).ngroups <= 1500
+
+
+def time_columns(form, time):
+    day, clock = time.strftime("%Y-%m-%d"), time.strftime("%H:%M:%S")
+    seconds = (time - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+    return {
+        "three forms": {"a": day, "b": clock, "c": seconds},
+        "two columns": {"a": day, "b": clock},
+        "milliseconds": {"a": seconds * 1000},
+        "four parts": {"a": time.year, "b": time.month, "c": time.day, "d": clock},
+        "after a sign-up": {"a": time - pd.to_timedelta(seconds % 977, "h"), "b": time},
+    }[form]
+
+
+@pytest.mark.parametrize("days", [9, 100])
+@pytest.mark.parametrize("form", ["three forms", "two columns", "milliseconds", "four parts", "after a sign-up"])
+def test_the_finest_time_is_found_however_short_the_file(tmp_path, form, days):
+    random = np.random.default_rng(0)
+    time = moments(random, days, 1500) + pd.Timedelta(days=22)
+    text = text_of(tmp_path, time_columns(form, time) | {"x": random.normal(size=1500), "y": random.random(1500) < 0.1})
+    assert rows_under(tmp_path, text.replace("-01..2024-01", "-01..2024-08"))["hour"].tolist() == time.hour.tolist()
+    assert parse(text).label.known_after >= timedelta(days=30)
+
+
+def test_a_file_that_is_sorted_by_an_amount_has_no_time(tmp_path):
+    random = np.random.default_rng(0)
+    text = text_of(tmp_path, {"x": np.sort(random.integers(11, 900, ROWS)) * 100, "y": random.random(ROWS) < 0.2})
+    assert parse(text).time is None and "No column seems to say when" in text
+
+
+def test_two_years_of_loans_are_drafted_as_a_lender_would(tmp_path):
+    random = np.random.default_rng(0)
+    columns = {
+        "loan_id": range(ROWS),
+        "opened": moments(random, 730).normalize(),
+        "age": random.integers(18, 80, ROWS),
+        "zip_code": random.integers(10000, 10300, ROWS),
+        "income": random.integers(20, 200, ROWS) * 1000,
+        "status": random.choice(["Past Due (91-120 days)", "Current", "Cancelled"], ROWS, p=[0.1, 0.8, 0.1]),
+    }
+    workflow = parse(text := text_of(tmp_path, columns, None))
+    assert (workflow.recipe, workflow.protected, workflow.ignore) == ("scorecard", ["age"], ["zip_code"])
+    assert (workflow.label.bad, workflow.label.good) == (["Past Due (91-120 days)"], ["Current"])
+    assert (workflow.label.known_after.days, workflow.gap.days, workflow.months.last) == (365, 0, None)
+    assert "CHECK which are bad" in text and not workflow.entities
+
+
+def test_further_files_get_their_keys_dates_and_ranges(tmp_path):
+    random = np.random.default_rng(0)
+    owner, bad = random.permutation(9000)[:1000], random.random(1000) < 0.2
+    main = {"k": range(1000), "o": owner, "t": moments(random, rows=1000).normalize(), "y": bad * 1}
+    main["ip"] = [f"10.{n}.0.1" for n in random.integers(0, 50, 1000)]
+    parent = random.integers(0, 1000, 20_000)
+    moves = {
+        "n": range(20_000),
+        "who": owner[parent],
+        "on": main["t"][parent] - pd.to_timedelta(random.integers(-20, 300, 20_000), "D"),
+        "size": random.normal(size=20_000).round(2),
+        "sort": np.where(random.random(20_000) < 0.02 + 0.1 * bad[parent], "fee", random.choice(["in", "out"], 20_000)),
+    }
+    lands = {"from": [f"10.{n}.0.0" for n in range(50)], "to": [f"10.{n}.255.255" for n in range(50)], "land": "x"}
+    orders, stray = (
+        {"o": owner[parent[:3000]], "sum": moves["size"][:3000]},
+        {"z": [f"q{n}" for n in range(50)], "w": 1},
+    )
+    text = text_of(tmp_path, main, moves=moves, lands=lands, orders=orders, stray=stray)
+    by_key, by_range = parse(text).join
+    assert (by_key.key, by_key.their_key, by_key.as_of, by_key.subsets["fee"]) == (["o"], ["who"], "on", "sort = 'fee'")
+    assert list(by_key.aggregate) == ["size", "sort"] and parse(text).history.search
+    assert (by_range.range.column, by_range.range.between, by_range.static) == ("ip", ["from", "to"], True)
+    assert "# join" in text and "orders.csv" in text and "no key was found by which to join stray.csv" in text
+    assert set(rows_under(tmp_path, text)["land"]) == {"x"}
