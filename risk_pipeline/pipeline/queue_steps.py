@@ -27,7 +27,8 @@ def nodes(workflow: Workflow) -> Iterator[Node]:
 
 def write_queue(request: Request) -> Result:
     snapshot, path = request.snapshot, request.snapshot.store / "queue.csv"
-    latest = [month for month in snapshot.months if snapshot.manifest.main.rows(month)][-1:]
+    today = snapshot.clock.month_of(snapshot.newest)  # a stray row from the future does not move it
+    latest = [month for month in snapshot.months if month <= today and snapshot.manifest.main.rows(month)][-1:]
     if latest and not SCORES.is_fresh(snapshot, latest[0]):
         return Result(f"left as it was, since the scores of {latest[0]} are out of date", path=path)
     queue = _queue_of(snapshot, latest[0]) if latest else pd.DataFrame()

@@ -73,7 +73,7 @@ class Bundle(Stored, tag="bundle"):
         columns |= self.model.details(X)
         if reasons.count:
             explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
-            wording = wording or Wording(self.origins, self.usual, reasons, without_values=True)
+            wording = wording or Wording(self.origins, self.usual, reasons, reasons.language)
             columns |= reason_columns(self.model, typed, X, explained, reasons, wording)
         return pd.DataFrame(columns, copy=False)
 
@@ -93,9 +93,6 @@ class Bundle(Stored, tag="bundle"):
         if self.scale.higher_is == "safer":
             names, position = names[::-1], len(names) - 1 - position
         return pd.Categorical.from_codes(position, names, ordered=True, validate=False)
-
-    def words(self, column: str, reasons: Reasons) -> str:
-        return reasons.wording.get(column) or self.origins[column].words or column
 
 
 def with_encodings(features: pd.DataFrame, encodings: Encodings, wanted: Collection[str]) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from risk_pipeline.workflow.values import SECONDS
 Value = float | str | None  # None or NaN for a missing value
 # 12 to 16 digits, or 19, perhaps in groups. Firms' registration numbers have 18, and stay whole.
 CARD_NUMBER = re.compile(r"(?<![\d.])(?:\d{15}|\d{8,12}|(?:\d{4}[ -]){3})(\d{4})(?!\d)")
+MOST_REMEMBERED = 5000  # sentences of one column
 TOO_LONG = 1e12  # a number of so many digits identifies an account, and is never written out
 
 
@@ -73,7 +74,6 @@ class Wording:
     keys: Collection[str] = ()  # columns that identify something, and so have no usual value
     names: Mapping[str, str] = field(default_factory=dict)  # of columns and entities, where the user gives none
     phrases: Mapping[str, Phrase] = field(default_factory=dict)  # a recipe's own, by column
-    without_values: bool = False  # a reason is then only its column's description
     _made: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def name(self, column: str) -> str:
@@ -83,16 +83,13 @@ class Wording:
         return given or self.names.get(column) or column
 
     def phrase(self, column: str) -> Phrase:
-        if self.without_values:
-            text = self.settings.wording.get(column) or self.origins[column].words or column
-            return Phrase(text, text, text, compares=False)
         if column not in self._made:
             self._made[column] = self._users(column) or self.phrases.get(column) or self._of_origin(column)
         return self._made[column]
 
     def groups(self, columns: list[str]) -> dict[str, list[int]]:
         """The positions of these columns, by the code of their reason."""
-        if (key := tuple(columns)) not in self._made:
+        if (key := ("groups", tuple(columns))) not in self._made:
             groups: dict[str, list[int]] = {}
             for position, column in enumerate(columns):
                 groups.setdefault(self.phrase(column).code, []).append(position)
@@ -110,14 +107,17 @@ class Wording:
 
     def sentences(self, column: str, values: list[Any]) -> list[str]:
         """The reason for each value. Numbers must be as `Phrase.shown` gives them."""
+        known = self._made.setdefault((column, "sentences"), {})  # later batches meet the same values
+        if len(known) > MOST_REMEMBERED:
+            known.clear()
+        return [known.get(value) or known.setdefault(value, self._sentence(column, value)) for value in values]
+
+    def _sentence(self, column: str, value: Value) -> str:
         phrase, (usual, comparison) = self.phrase(column), self._usual(column)
-        found = []
-        for value in values:
-            written = self._written(value, phrase.unit)
-            text = (phrase.exactly.get(value) or phrase.says) if written else phrase.missing
-            text = text.replace("{usual}", usual or "?").replace("{value}", written)
-            found.append(text + comparison if written != usual else text)
-        return found
+        written = self._written(value, phrase.unit)
+        text = (phrase.exactly.get(value) or phrase.says) if written and value is not None else phrase.missing
+        text = text.replace("{usual}", usual or "?").replace("{value}", written)
+        return text + comparison if written != usual else text
 
     def _usual(self, column: str) -> tuple[str, str]:
         """The usual value in writing, and the clause that gives it."""

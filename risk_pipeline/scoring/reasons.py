@@ -13,6 +13,7 @@ from risk_pipeline.core.types import is_category
 from risk_pipeline.scoring.reason_wording import Value, Wording
 from risk_pipeline.workflow.sections.scores import Reasons
 
+BLOCK_ROWS = 2048  # a block stays in the processor's cache while each rank is found
 USUAL_ROWS = 5000  # enough to place a median
 
 
@@ -31,8 +32,11 @@ def usual_values(sample: Sample, columns: list[str]) -> dict[str, Value]:
         numbers = column.to_numpy()[rows]
         order = np.argsort(numbers)[: np.count_nonzero(~np.isnan(numbers))]  # missing values sort last
         below = weight[order].cumsum()
-        mostly_missing = weight[order].sum() < weight.sum() / 2
-        usual[name] = None if mostly_missing else float(numbers[order[np.searchsorted(below, below[-1] / 2)]])
+        # "Usually none" suits a time since some event, but would make a missing bad rate sound like a rate of zero.
+        origin = sample.origins[name]
+        is_figure = origin.is_history and not origin.statistic.startswith("since")
+        is_absent = not len(order) or (weight[order].sum() < weight.sum() / 2 and not is_figure)
+        usual[name] = None if is_absent else float(numbers[order[np.searchsorted(below, below[-1] / 2)]])
     return usual
 
 
@@ -56,9 +60,6 @@ def reason_columns(
         return {}
     groups = wording.groups(model.columns)
     top, speakers = _ranked(pushes[: len(rows)], groups, settings.count)
-    if wording.without_values:
-        codes_only = _as_codes(top, list(groups), explained)
-        return {name.replace("code", "reason"): each for name, each in codes_only.items()}
     chosen, texts = _sentences(typed, rows, speakers, model.columns, wording)
     return _as_text(chosen, texts, explained) | _as_codes(top, list(groups), explained)
 
@@ -76,12 +77,14 @@ def reasons_of_row(
 
 def _largest(pushes: np.ndarray, count: int) -> np.ndarray:
     """Ranks by rows: the position of each row's largest push, its second largest and so on, or -1 if not positive."""
-    pushes, every_row = np.array(pushes, order="C"), np.arange(len(pushes))
     top = np.full((count, len(pushes)), -1, np.int32)
-    for rank in range(count if pushes.size else 0):
-        largest = pushes.argmax(axis=1)
-        top[rank] = np.where(pushes[every_row, largest] > 0, largest, -1)
-        pushes[every_row, largest] = 0
+    for start in range(0, len(pushes) if pushes.size else 0, BLOCK_ROWS):
+        block = np.array(pushes[start : start + BLOCK_ROWS], order="C")
+        every_row = np.arange(len(block))
+        for rank in range(count):
+            largest = block.argmax(axis=1)
+            top[rank, start : start + BLOCK_ROWS] = np.where(block[every_row, largest] > 0, largest, -1)
+            block[every_row, largest] = 0
     return top
 
 

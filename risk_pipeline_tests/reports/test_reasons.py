@@ -1,4 +1,6 @@
+import re
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,7 @@ import pytest
 
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Origin, Sample
-from risk_pipeline.scoring.reason_wording import Phrase, Wording
+from risk_pipeline.scoring.reason_wording import Phrase, Wording, language_file
 from risk_pipeline.scoring.reasons import reason_columns, reasons_of_row, usual_values
 from risk_pipeline.workflow.sections.scores import Reasons
 
@@ -37,6 +39,24 @@ def test_a_reason_gives_the_value_and_what_is_usual():
     assert said(3, 14, Origin("calendar"), "hour") == "the time of day is 03:00 to 03:59"
     assert said(7, 1, Origin("history", words="rows so far")) == "rows so far: 7; usually 1"
     assert said(7, names={"x": {"en": "the {age}"}}) == "the {age} is 7"
+
+
+def test_history_features_read_as_sentences_in_both_languages():
+    def feature(statistic, window="1h", **more):
+        return Origin("history", entity="card", statistic=statistic, window=window, **more)
+
+    assert said(8, 1, feature("count"), noun="payment") == "8 payments of the card in an hour; usually 1"
+    assert said(0.0083, 3.2, feature("since", "30d")) == "12 minutes since the card's previous row; usually 3 days"
+    assert said(None, 3.2, feature("since", "30d")) == "no earlier row of the card in 30 days; usually 3 days"
+    assert said(0.6667, 0.0204, feature("bad_rate", "")) == "the card's bad rate so far is 67%; usually 2%"
+    for language in ("en", "zh"):
+        for statistic, value in product(language_file("en")["phrases"], (0, 1, 5, None)):
+            origins, settings = (
+                {"x": feature(statistic, of="amount")},
+                Reasons(names={"card": "卡", "amount": "金额", "x": {}}),
+            )
+            text = Wording(origins, {"x": 2}, settings, language).sentence("x", value)
+            assert "{" not in text and (language == "en" or not re.search("[a-z]{3}", text)), text
 
 
 def test_the_users_words_stand_as_written():

@@ -31,7 +31,7 @@ phrases:
     says: "{value} since the {entity}'s last known good {row}"
     missing: "no known good {row} of the {entity} {when}"
     unit: days
-  linked_bad_rate: {says: "each {of} that the {entity} met {when} has a mean bad rate of {value}", missing: "the {entity} met no known {of} {when}", unit: share}
+  linked_bad_rate: {says: "the bad rate of each {of} that the {entity} met {when} averages {value}", missing: "the {entity} met no known {of} {when}", unit: share}
   count_of: {says: "{value} {rows} of the {entity} {when} have {of}", 1: "1 {row} of the {entity} {when} has {of}"}
   sum: {says: "the {entity}'s total {of} {when} is {value}"}
   mean: {says: "the {entity}'s mean {of} {when} is {value}"}

@@ -33,6 +33,8 @@ class Reasons(Section):
     """Your own sentence for a column, used as written. `{value}` and `{usual}` in it are filled in."""
     names: dict[str, str | dict[Literal["en", "zh"], str]] = {}
     """What sentences call a column or an entity, as `amt: the amount` or `amt: {en: the amount, zh: 金额}`."""
+    language: Literal["en", "zh"] = "en"
+    """The language of the sentences in the scores: English or Chinese."""
     noun: str = Field("row", min_length=1)
     """What sentences call one row, such as `payment` or `application`."""
     against: Literal["best", "average"] = "best"
