@@ -1,5 +1,6 @@
 """monitoring.html: how things stand now, and then the watched months side by side."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,12 +9,12 @@ import pandas as pd
 from risk_pipeline.core.report_blocks import Chart, ReportBlock, Table, heading
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.figures import Record, between, bounded, estimate_in, share_form, table
-from risk_pipeline.monitoring import challenge
+from risk_pipeline.monitoring import challenge, loan_book
 from risk_pipeline.monitoring.alarms import IN_TRAINING
 from risk_pipeline.monitoring.monitored_months import alarms_of, stored_months
 from risk_pipeline.monitoring.standing import Episode
 from risk_pipeline.monitoring.watching import Watched
-from risk_pipeline.reports.page import Sections, Verdict, render
+from risk_pipeline.reports.page import Sections, Verdict, render, warnings_in
 from risk_pipeline.scoring import versions
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.evaluation import Monitoring
@@ -29,10 +30,12 @@ def monitoring_sections(snapshot: Snapshot) -> Sections:
 
 def write_page(snapshot: Snapshot) -> list[ReportBlock]:
     """Returns what the page opens with."""
-    months, alarms = dict(stored_months(snapshot, snapshot.months, columns=True)), alarms_of(snapshot)
+    today = snapshot.clock.month_of(snapshot.newest)  # a stray row from the future does not move it
+    months = dict(stored_months(snapshot, [month for month in snapshot.months if month <= today], columns=True))
+    alarms, added = alarms_of(snapshot), loan_book.sections(snapshot) | monitoring_sections(snapshot)
     version, now = versions.chosen(snapshot).number, datetime.now(UTC)
-    answer = verdict(snapshot.name, months, alarms)
-    sections = over_time(months, alarms, snapshot.workflow.monitoring) | monitoring_sections(snapshot)
+    answer = verdict(snapshot.name, months, alarms, warnings_in(added))
+    sections = over_time(months, alarms, snapshot.workflow.monitoring) | added
     subtitle = f"Monitoring of version {version} · written {now:%Y-%m-%d %H:%M} UTC"
     snapshot.store.write(
         snapshot.store / "monitoring.html", render(snapshot.name, subtitle, [], sections, [], None, answer)
@@ -40,7 +43,8 @@ def write_page(snapshot: Snapshot) -> list[ReportBlock]:
     return [*answer.notes(), *sections.get("Alarms", []), *sections.get("Performance", [])[:2]]
 
 
-def verdict(name: str, months: dict[str, Watched], alarms: list[Episode]) -> Verdict:
+def verdict(name: str, months: dict[str, Watched], alarms: list[Episode], warnings: Sequence[str] = ()) -> Verdict:
+    """`warnings` are those of further sections, which have checks of their own."""
     if not months:
         return Verdict("warning", "No month has been watched yet.", {})
     latest, standing = max(months), [episode for episode in alarms if episode.is_open]
@@ -49,7 +53,7 @@ def verdict(name: str, months: dict[str, Watched], alarms: list[Episode]) -> Ver
         return Verdict("warning", "There is nothing to judge yet: this version was trained on all months so far.", {})
     count = f"{len(standing)} alarms stand" if len(standing) > 1 else f"{'One' if standing else 'No'} alarm stands"
     answers = {
-        "What needs attention?": [f"{episode.alarm.text}{_effect(episode)}" for episode in standing],
+        "What needs attention?": [f"{episode.alarm.text}{_effect(episode)}" for episode in standing] + [*warnings],
         "What can I do?": [f"Repair the cause, or retrain. If it is expected, run `risk-pipeline acknowledge {name}`."]
         * bool(standing),
         "Have the scores moved?": [_scores(latest, figures)],
@@ -57,7 +61,9 @@ def verdict(name: str, months: dict[str, Watched], alarms: list[Episode]) -> Ver
         "Is the challenger better?": [challenge.verdict(rivals)] if (rivals := _challenged(months)) else [],
     }
     return Verdict(
-        "bad" if standing else "good", f"{count} in {latest}{f', and {seen} acknowledged' * bool(seen)}.", answers
+        "bad" if standing else "warning" if warnings else "good",
+        f"{count} in {latest}{f', and {seen} acknowledged' * bool(seen)}.",
+        answers,
     )
 
 

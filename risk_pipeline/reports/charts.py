@@ -168,7 +168,7 @@ def _heat(canvas: Canvas, chart: Chart) -> None:
         corners = np.array([[-0.5, -0.5, 0.5, 0.5], [-0.5, 0.5, 0.5, -0.5]])
         canvas.add("area", columns + corners[0], rows + corners[1], _shade(level, signed))
     if values.shape[1] > 6 or len(values) > 12:
-        ends = np.array([-1, 0, 1] if signed else [0, 0.5, 1])
+        ends = np.array([-1, -0.5, 0.5, 1] if signed else [0.2, 0.5, 1])
         canvas.keys = dict(zip(cells(pd.Series(ends * top), percent), [_shade(e, signed) for e in ends], strict=True))
         return
     labels = cells(pd.Series(values.ravel()), percent)

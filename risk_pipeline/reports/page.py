@@ -33,6 +33,11 @@ class Verdict:
         return [Note(text) for text in (self.headline, *answered)]
 
 
+def warnings_in(sections: Sections) -> list[str]:
+    blocks = (block for section in sections.values() for block in section)
+    return list(dict.fromkeys(each.text for each in blocks if isinstance(each, Note) and each.warning))
+
+
 def render(
     title: str,
     subtitle: str,

@@ -48,7 +48,7 @@ class Drawing:
             if shape.kind == "text":
                 look |= {"ha": {"start": "left", "middle": "center", "end": "right"}[shape.anchor], "va": "center"}
                 look |= {"rotation": shape.slant, "rotation_mode": "anchor", "parse_math": False}
-                axes.text(shape.points[0, 0], shape.points[0, 1], shape.text, size=shape.size * 0.92, **look)
+                axes.text(shape.points[0, 0], shape.points[0, 1], shape.text, size=shape.size * 0.85, **look)
             elif shape.kind == "dots":
                 axes.plot(*shape.points.T, "o", markersize=shape.size, markeredgewidth=0, **look)
             elif shape.kind == "line":

@@ -1,7 +1,5 @@
 """The wording that a workflow's versions use."""
 
-from dataclasses import replace
-
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.scoring.reason_wording import Wording

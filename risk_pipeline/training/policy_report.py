@@ -20,13 +20,12 @@ from risk_pipeline.evaluation.evidence import Finding
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.results import policy_findings
 from risk_pipeline.inputs.manifest import MAIN
-from risk_pipeline.reports.page import Sections
+from risk_pipeline.reports.page import Sections, warnings_in
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.deciding import policy, policy_columns
 from risk_pipeline.scoring.score_months import client_key
 from risk_pipeline.scoring.stored_columns import Fetch, stored_fetch
 from risk_pipeline.store.folder import signature
-from risk_pipeline.training.report import warnings_in
 from risk_pipeline.training.report_hooks import leading_sections
 from risk_pipeline.training.report_status import amend_report, metrics_of
 from risk_pipeline.training.row_set import RowSet

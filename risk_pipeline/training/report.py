@@ -12,7 +12,7 @@ from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.evaluation.figures import plain
 from risk_pipeline.evaluation.results import Judgement
-from risk_pipeline.reports.page import Sections, Verdict, render
+from risk_pipeline.reports.page import Sections, Verdict, render, warnings_in
 from risk_pipeline.reports.saved_blocks import to_json
 from risk_pipeline.reports.text import for_page
 from risk_pipeline.store.folder import as_record
@@ -51,11 +51,6 @@ class Report:
             self.title, subtitle, self.headline, self.sections, [], self.look_ahead, self.verdict, self.folded
         )
         return {"report.html": page, "metrics.json": as_record(metrics), "sections.json": to_json(self.sections)}
-
-
-def warnings_in(sections: dict[str, list[ReportBlock]]) -> list[str]:
-    blocks = (block for section in sections.values() for block in section)
-    return list(dict.fromkeys(each.text for each in blocks if isinstance(each, Note) and each.warning))
 
 
 def look_ahead(workspace: Workspace) -> str | None:

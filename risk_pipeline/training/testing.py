@@ -15,6 +15,7 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.results import Evidence, Judgement, Predictions, judge
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.bundle import Bundle
+from risk_pipeline.training import lending_report
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.gate import gate
 from risk_pipeline.training.policy_report import back_tested, policy_titles
@@ -30,6 +31,7 @@ from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.scores import Reasons
 
 NO_REASONS = Reasons(count=0)
+SECTIONS = (lending_report.sections, recipe_sections)  # each adds parts to the report, by title
 TRAINING_ROWS_SCORED = 30_000
 
 
@@ -55,7 +57,8 @@ def evaluate(snapshot: Snapshot) -> Evaluated:
     waiting = [Note("The policy has not been back-tested yet. Run the workflow again.")]
     judgement = judge(evidence, dict.fromkeys(policy_titles(workflow), waiting))
     figures = {"gate": asdict(verdict) | {"on_all_rows": previous is not None}, "test_rows": extent}
-    page = report(snapshot, judgement, recipe_sections(snapshot, bundle, evidence), figures)
+    added = {title: part for make in SECTIONS for title, part in make(snapshot, bundle, evidence).items()}
+    page = report(snapshot, judgement, added, figures)
     usual = tested_reference(fitting, bundle, every, all_scores["probability"].to_numpy(), evidence.ranking)
     version = register(fitting, bundle, page, verdict, usual)
     sections, metrics = back_tested(
