@@ -39,7 +39,9 @@ def ours(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, list[str]]:
     from risk_pipeline.core.sample import Sample
     from risk_pipeline.core.scale import expit
     from risk_pipeline.core.types import Types
-    from risk_pipeline.monitoring.watching import reference, watch
+    from risk_pipeline.evaluation.metrics import Ranking
+    from risk_pipeline.monitoring.reference import reference
+    from risk_pipeline.monitoring.watching import Scored, watch
     from risk_pipeline.workflow.sections.evaluation import Monitoring
 
     luck = np.random.default_rng(2).random(len(before))
@@ -48,7 +50,8 @@ def ours(before: pd.DataFrame, after: pd.DataFrame) -> tuple[float, list[str]]:
     start = time.perf_counter()
     train = Sample.of(before, luck < p)
     kept = reference(train, train.columns, train.take(tested), p[tested])
-    month = watch(kept, "2024-06", Types.fit(before).impose(after), q, band, 1.0 * (luck < q), Monitoring())
+    kept = kept.with_test(Ranking(train.y[tested], p[tested]))
+    month = watch(kept, "2024-06", Scored(Types.fit(before).impose(after), q, band, 1.0 * (luck < q)), Monitoring())
     return time.perf_counter() - start, month.columns.query("alarm != ''")["column"].tolist()
 
 

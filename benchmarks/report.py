@@ -3,7 +3,7 @@
     python benchmarks/report.py [--rows N]
 
 The peer is the least that a script would do for the same intervals: 200 bootstrap draws of scikit-learn's AUC
-and average precision for one model. Our page's time includes importing Matplotlib.
+and average precision for one model. Times are processor time.
 """
 
 import argparse
@@ -50,9 +50,9 @@ def main() -> None:
     evidence, random = generated(parser.parse_args().rows), np.random.default_rng(1)
 
     def timed(name, work):
-        start = time.perf_counter()
+        start = time.process_time()
         result = work()
-        print(f"{name:50} {time.perf_counter() - start:6.2f} s")
+        print(f"{name:50} {time.process_time() - start:6.2f} s")
         return result
 
     def bootstrap():
