@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -26,8 +27,10 @@ from risk_pipeline.models.shared.tuning import with_held_out
 from risk_pipeline.scoring.bundle import Bundle, default_bands
 from risk_pipeline.scoring.reasons import usual_values
 from risk_pipeline.store.folder import signature
+from risk_pipeline.training.anchoring import anchored, grade_bands
+from risk_pipeline.training.reject_inference import infers, with_inferred
 from risk_pipeline.training.row_set import RowSet
-from risk_pipeline.training.sampling import Typing, as_sample
+from risk_pipeline.training.sampling import Typing, as_sample, read_features
 from risk_pipeline.training.split import split
 
 Outcome = TypeVar("Outcome", Selection, Part, Fitted)
@@ -44,7 +47,9 @@ class Fitting:
 
     @cached_property
     def _prepared(self) -> tuple[Sample, Typing]:
-        return as_sample(self.snapshot, self.rows)
+        return as_sample(
+            self.snapshot, self.rows, searched=self.searched().kept if self.workflow.history.search else ()
+        )
 
     @property
     def sample(self) -> Sample:
@@ -59,6 +64,21 @@ class Fitting:
         vars(self).pop("_prepared", None)
         self._outcomes = {name: each for name, each in self._outcomes.items() if not name.startswith("after.")}
         pa.default_memory_pool().release_unused()
+
+    def on_known_outcomes(self) -> "Fitting":
+        """The first fit of reject inference: the same rows and columns, with nothing inferred or anchored."""
+        for steps in (self._steps("leaks"), self._steps_of(self.workflow.model)):
+            self._after(steps)
+        first = copy(self)
+        first.keep, first.workflow = False, self.workflow.model_copy(update={"rejects": None, "master_scale": None})
+        first._outcomes = {name: each for name, each in self._outcomes.items() if name.startswith("selection.")}
+        return first
+
+    def searched(self) -> Selection:
+        """The features that `history.search` adds to the layout's own."""
+        from risk_pipeline.training.feature_search import search  # it imports XGBoost, which a night does not need
+
+        return self._outcome("search", self._signature, lambda: search(self.snapshot, self.rows))
 
     def selection(self, name: str) -> Selection:
         settings = self.workflow.selection[name]
@@ -106,8 +126,12 @@ class Fitting:
 
     def held_out(self, model: str, rival: str | None = None) -> np.ndarray:
         """For every training row, the uncalibrated probability from a fit that did not see it, or NaN."""
-        probability = np.full(len(self.sample), np.nan)
+        return self._held_out(model, rival)[: len(self.sample)]
+
+    def _held_out(self, model: str, rival: str | None = None) -> np.ndarray:
+        """Declined applicants with inferred outcomes follow the training rows."""
         fitted = self.fitted(model)
+        probability = np.full(max(len(self.sample), self._input(model)[1].max() + 1), np.nan)
         if (held_out := fitted.rivals_held_out.get(rival) if rival else fitted.held_out) is not None:
             probability[self._input(model)[1]] = held_out
         return probability
@@ -123,17 +147,23 @@ class Fitting:
         bundle = Bundle(Types(levels), origins, self.typing.encodings, transforms, model, None, sample.scale, 0.5, {})
         if not rival:
             bundle = replace(bundle, usual=usual_values(sample, model.columns))
-        probability = self.held_out(name, rival)
+        known, probability = sample, self.held_out(name, rival)
+        is_card = model.points(bundle.transformed(sample.X.iloc[:1])) is not None
+        if infers(self.workflow) and not rival and fitted.held_out is not None:  # probabilities are for all who apply
+            sample, probability = self._input(name)[0], fitted.held_out
         rows = np.flatnonzero(~np.isnan(probability))
         if 0 < sample.y[rows].sum() < len(rows):
             probability, calibration = probability[rows], None
-            if not (rival or model.calibrated) and model.points(bundle.transformed(sample.X.iloc[:1])) is None:
+            if not (rival or model.calibrated or is_card):
                 calibration = Calibration.fit(probability, sample.y[rows], sample.weight[rows])
                 probability = calibration.apply(probability)
             bundle = replace(bundle, calibration=calibration)
         else:  # with no held-out probabilities, the cut-off and bands come from the model's own training rows
+            sample = known
             rows = np.arange(0, len(sample), 1 + len(sample) // SCORING_ROWS)
             probability = model.probability(bundle.transformed(sample.X.iloc[rows].reset_index(drop=True)))
+        bundle, probability = anchored(bundle, probability, known, self.workflow)
+        bands = grade_bands(self.workflow, sample.scale, is_card) or self.workflow.points.bands
         assert sample.context is not None
         amount = (
             sample.context[self.workflow.amount].to_numpy(float, na_value=np.nan)[rows]
@@ -143,7 +173,7 @@ class Fitting:
         return replace(
             bundle,
             cutoff=choose_cutoff(sample.y[rows], probability, sample.weight[rows], amount, self.workflow.evaluation),
-            bands=self.workflow.points.bands or default_bands(probability, sample.weight[rows], sample.scale),
+            bands=bands or default_bands(probability, sample.weight[rows], sample.scale),
         )
 
     def _steps(self, last: str | None) -> list[str]:
@@ -183,7 +213,12 @@ class Fitting:
             sample = sample.keep(column for column in sample.columns if not sample.origins[column].is_history)
             if not sample.columns:
                 raise UserError(f"models.{model}: no column is left without history. Write `{model}: false`.")
-        return sample, positions
+        if not infers(self.workflow):
+            return sample, positions
+        if (key := f"after.inference.{model}") not in self._outcomes:
+            transforms = [t for step in self._steps_of(model) if (t := self.selection(step).transform)]
+            self._outcomes[key] = with_inferred(self, sample, positions, transforms)
+        return self._outcomes[key]
 
     def _earlier(self, model: str, parts: list[str]) -> dict[str, Any]:
         positions = self._input(model)[1]
@@ -194,7 +229,7 @@ class Fitting:
             if changes[0] != changes[1]:
                 raise UserError(f"models.{model}: '{other}' sees other filled values. Give both one `columns_from`.")
             earlier[other] = (
-                fitted if fitted.held_out is None else replace(fitted, held_out=self.held_out(other)[positions])
+                fitted if fitted.held_out is None else replace(fitted, held_out=self._held_out(other)[positions])
             )
         return earlier
 
@@ -210,7 +245,7 @@ class Fitting:
         if not others.size:
             raise UserError("selection: a step looks at scoring rows, but the latest rows all train. Remove the step.")
         chosen = RowSet(np.full(len(others), index), others, np.zeros(len(others)), np.ones(len(others)))
-        X = self.typing.typed(to_frame(chosen.read(snapshot, None, snapshot.layout.context)))
+        X = self.typing.typed(to_frame(read_features(snapshot, chosen, self.typing.types.levels)))
         for step in steps:
             X = transform.apply(X) if (transform := self.selection(step).transform) else X
         return X
@@ -232,6 +267,8 @@ class Fitting:
     def _model_signature(self, model: str) -> str:
         settings = self.workflow.models[model]
         others = [self._model_signature(other) for other in settings.builds_on()]
+        if self.workflow.rejects:  # the scoring model infers the outcomes that every model learns from
+            others += [self._selection_signature(None), signature(self.workflow.settings("rejects", "models", "model"))]
         return signature(self._selection_signature(settings.columns_from), settings.model_dump(mode="json"), others)
 
     def _outcome(self, name: str, inputs: str, make: Callable[[], Outcome]) -> Outcome:

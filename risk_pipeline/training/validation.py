@@ -11,6 +11,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.row_set import RowSet
+from risk_pipeline.training.sampling import read_features
 from risk_pipeline.training.split import after_warm_up, labelled
 
 
@@ -18,7 +19,7 @@ def fold_predictions(snapshot: Snapshot, train: RowSet, test: RowSet) -> np.ndar
     """The scoring model's probabilities on `test`, with every step fitted on `train` alone."""
     workflow = snapshot.workflow
     bundle = Fitting(snapshot, train.at_most(workflow.split.max_rows, workflow.seed)).bundle(workflow.model)
-    return bundle.predict(to_frame(test.read(snapshot, None, snapshot.layout.context)))
+    return bundle.predict(to_frame(read_features(snapshot, test, bundle.reads)))
 
 
 def validated(snapshot: Snapshot, scheme: str) -> Part:

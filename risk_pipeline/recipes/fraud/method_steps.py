@@ -14,6 +14,7 @@ from risk_pipeline.publishing.files import csv_bytes
 from risk_pipeline.scoring.score_months import client_means
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.row_set import RowSet
+from risk_pipeline.training.sampling import read_features
 from risk_pipeline.training.split import after_warm_up, labelled, split
 
 
@@ -76,7 +77,7 @@ def submission(request: Request) -> Result:
         own = ROWS.read(snapshot, month, list(dict.fromkeys([*workflow.id_columns, *_key(request), TIME, LABEL])))
         if count := len(own):
             every = RowSet(np.full(count, index), np.arange(count), np.zeros(count), np.ones(count))
-            probability = bundle.predict(to_frame(every.read(snapshot, None, snapshot.layout.context)))
+            probability = bundle.predict(to_frame(read_features(snapshot, every, bundle.reads)))
             parts.append(own.append_column("_probability", pa.array(probability)))
     scored = pa.concat_tables(parts)
     probability = client_means(snapshot, scored) if workflow.client_mean else scored["_probability"].to_numpy()
