@@ -1,5 +1,6 @@
 """Telling a bad night from a normal one, by comparing the inputs with those last accepted."""
 
+import functools
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
+from risk_pipeline.dataset.retention import BEFORE_MONTHS, PAST_RETENTION
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest, StagedTable
@@ -14,6 +16,7 @@ from risk_pipeline.names import TIME, fold
 
 FEWEST_ROWS = 30  # fewer new rows say too little about a column
 FEW_LOST, MANY_LOST = 5, 0.01  # so many rows, or this share, may leave a joined table as a correction
+ENOUGH_ROWS = 5000  # to show what is usual
 CHANCE = 1e-9
 UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinary drift
 
@@ -33,9 +36,17 @@ def unscored_delivery(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
     first, last = snapshot.history_months[0], snapshot.months[-1]
     more = {month: new.rows(month) - old.rows(month) for month in new.months if new.rows(month) > old.rows(month)}
     outside = {month: rows for month, rows in more.items() if not first <= month <= last}
+    # Retention has already set aside those before the first month.
+    earlier, retired = (new.set_aside[reason] - old.set_aside[reason] for reason in (BEFORE_MONTHS, PAST_RETENTION))
+    if (count := min(earlier, earlier + retired)) > 0:
+        outside[f"before {first}"] = more[""] = count
     if (rows := sum(outside.values())) >= FEWEST_ROWS or rows > max(1, sum(more.values()) / 2):
         files = _files(new, old, outside)
-        remedy = f"write `months: {first}..` to score up to today" if min(outside) > last else "check their dates"
+        remedy = (
+            f"write `months: {first}..` to score up to today"
+            if min(outside) in new.months and min(outside) > last
+            else "check their dates"
+        )
         dates = ", ".join(list(outside)[:3])
         yield f"{rows:,} new rows{files} are dated {dates}, outside `months`, and would get no score: {remedy}"
 
@@ -110,12 +121,17 @@ def _changed_rows(
     def read(edition: StagedTable, month: str) -> pa.Table:
         return snapshot.staging.read(edition, month, table.clock.zone, types=types)
 
+    @functools.cache
+    def latest() -> pa.Table:
+        sizes = np.cumsum([old.rows(month) for month in reversed(old.months)])
+        return pa.concat_tables(read(old, month) for month in old.months[-1 - sizes.searchsorted(ENOUGH_ROWS) :])
+
     kept_from = snapshot.views.edition.kept_from or ""
     months = sorted(m for m in {*old.months, *new.months} if m >= kept_from and old.digests(m) != new.digests(m))
     gone, arrived = {}, []
     for month in months:
         before, after = read(old, month), read(new, month)
-        usual = before if len(before) >= old.rows(old.months[-1]) else read(old, old.months[-1])
+        usual = before if len(before) >= ENOUGH_ROWS else latest()
         fresh = after.filter(~_among(after, before, before.column_names))
         if table.role != MAIN:
             yield from _lost_side_rows(snapshot, table, before, after, _files(old, new, [month]))
@@ -190,8 +206,8 @@ def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray, is_key: bool) -> s
 
     cut = max(len(before) // 2, len(before) - len(fresh))
     usual = known_share(before[cut:], before[:cut])
-    # Few codes, such as those of a campaign, can all be replaced at once. Many cannot.
-    is_telling = usual >= (0.5 if pc.count_distinct(fresh).as_py() >= FEWEST_ROWS else 1)
+    # A few codes, such as those of a campaign, can all be replaced by chance. Many cannot.
+    is_telling = usual == 1 or (usual >= 0.1 and usual * pc.count_distinct(fresh).as_py() >= FEWEST_ROWS / 2)
     if is_telling and known_share(fresh, before) < usual / 20:
         new, old = fresh.drop_null()[0], before.drop_null()[0]
         return f"has only values that were never seen, such as '{new}' where it had '{old}'"

@@ -1,5 +1,6 @@
 """Retention: old months leave the store, and no remaining score moves."""
 
+from collections import Counter
 from datetime import timedelta
 
 import numpy as np
@@ -9,6 +10,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.manifest import StagedTable
 
 PAST_RETENTION = "past `retention`"
+BEFORE_MONTHS = "before `months`"
 AS_HISTORY = ", kept as history"
 
 
@@ -34,7 +36,8 @@ def retained(snapshot: Snapshot, kept_from: str, old: StagedTable | None) -> Sta
     reach += mean if isinstance(mean, timedelta) else timedelta(0)
     history_from = snapshot.clock.month_of(snapshot.clock.bounds(kept_from)[0] - np.timedelta64(reach))
     frozen = {month for month in (old.months if old else ()) if history_from <= month < kept_from}
-    pieces = []
+    assert snapshot.workflow.months
+    first, pieces = f"{snapshot.workflow.months.first:%Y-%m}", []
     for piece in old.pieces if old else ():
         if copies := {month: copy for month, copy in piece.copies.items() if month in frozen}:
             own = {"copies": copies, "rows": sum(copy.rows for copy in copies.values()), "set_aside": {}, "skipped": {}}
@@ -42,8 +45,8 @@ def retained(snapshot: Snapshot, kept_from: str, old: StagedTable | None) -> Sta
             pieces.append(piece.model_copy(update=own | {"name": name, "fingerprint": ""}))
     for piece in snapshot.manifest.main.pieces:
         copies = {month: copy for month, copy in piece.copies.items() if month >= history_from and month not in frozen}
-        set_aside = dict(piece.set_aside)
-        if gone := sum(copy.rows for month, copy in piece.copies.items() if month not in copies):
-            set_aside[PAST_RETENTION] = set_aside.get(PAST_RETENTION, 0) + gone
-        pieces.append(piece.model_copy(update={"copies": copies, "set_aside": set_aside}))
+        set_aside = Counter(piece.set_aside)
+        for month in piece.copies.keys() - copies.keys():
+            set_aside[BEFORE_MONTHS if month < first else PAST_RETENTION] += piece.copies[month].rows
+        pieces.append(piece.model_copy(update={"copies": copies, "set_aside": dict(set_aside)}))
     return snapshot.manifest.main.model_copy(update={"pieces": pieces})

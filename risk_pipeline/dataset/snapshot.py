@@ -16,11 +16,12 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble, derived_column
 from risk_pipeline.features.layout import Layout, lay_out
 from risk_pipeline.inputs.clock import Clock
+from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.inputs.erased import Erased
 from risk_pipeline.inputs.input_tables import Input, inputs
 from risk_pipeline.inputs.manifest import MAIN, Manifest
 from risk_pipeline.inputs.pieces import table_name
-from risk_pipeline.inputs.staging import Staging, with_types
+from risk_pipeline.inputs.staging import Staging
 from risk_pipeline.names import TIME
 from risk_pipeline.store.folder import WHOLE, Store
 from risk_pipeline.workflow.schema import Workflow

@@ -30,7 +30,7 @@ def entries(table: Input, until: str | None, project: Path) -> pa.Table:
     """The list's key columns, then `from` and `until` as instants."""
     parts = []
     for piece in table.pieces(project):
-        rows = table.prepared(piece.read(table.hints(None)), piece.name, [])
+        rows = table.prepared(piece.read(table.hints()), piece.name, [])
         if table.time and rows[TIME].null_count:
             raise UserError(f"{piece.name}: {rows[TIME].null_count:,} entries have no '{table.time}'. Fill it in.")
         start = rows[TIME] if table.time else np.full(len(rows), EARLIEST)

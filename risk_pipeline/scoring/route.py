@@ -20,9 +20,9 @@ from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.features.assembly import assemble
 from risk_pipeline.inputs import intake
+from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.repeats import unique_rows
-from risk_pipeline.inputs.staging import with_types
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.scoring import score_months, versions
 from risk_pipeline.scoring.alignment import aligned, shared_id
