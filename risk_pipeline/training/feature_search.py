@@ -55,7 +55,9 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _is_repeat(X: pd.DataFrame) -> np.ndarray:
     """Columns that equal an earlier one, as a long window's does the whole past's on a short table."""
-    return pd.Index([hash(pd.util.hash_array(each.array).tobytes()) for _, each in X.items()]).duplicated()
+    return pd.Index(
+        [hash(pd.util.hash_pandas_object(each, index=False).to_numpy().tobytes()) for _, each in X.items()]
+    ).duplicated()
 
 
 def _columns_that_matter(own: pd.DataFrame, y: np.ndarray, fold: np.ndarray, seed: int) -> tuple[list[str], list[str]]:
