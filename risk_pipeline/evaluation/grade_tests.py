@@ -57,7 +57,7 @@ def back_test(rows: pd.DataFrame, by: list[str], settings: MasterScale, counts_r
 def explanation(settings: MasterScale) -> str:
     return (
         f"The {'Jeffreys' if settings.test == 'jeffreys' else 'binomial'} test is one-sided, and takes defaults as "
-        f"independent. `watch` means a p-value under {LEVEL}; `PD too low` means one that is too small for chance "
+        f"independent. 'Watch' means a p-value under {LEVEL}; 'PD too low' means one that is too small for chance "
         "among all these tests."
     )
 

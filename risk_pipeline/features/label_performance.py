@@ -115,7 +115,10 @@ def book(ours: pa.Table, time: np.ndarray | None, table: pa.Table, label: Label,
             month[whole],
             days[whole],
         )
-    edges = np.unique([*BUCKETS, settings.bad, settings.indeterminate or 0])
+    # The highest of the user's own buckets has no upper end.
+    highest = max(filter(None, settings.buckets.values()), default=0) if settings.buckets else MOST_DAYS
+    usual = [low for low in BUCKETS if low <= max(highest, days.max(initial=1))]
+    edges = np.unique([*usual, settings.bad, settings.indeterminate or 0])
     records = _Records.of(keys, month, days, edges)
 
     is_on_book = not is_dated and len(month) > 0 and (bool(settings.month_zero) or records.count_months_on_book)

@@ -117,6 +117,9 @@ def _vintage_blocks(book: Book, curves: pd.DataFrame) -> list[ReportBlock]:
     # A curve ends where its youngest accounts do, or it would fall when they drop out.
     whole = groups["accounts"] == groups.groupby("first")["accounts"].transform("max")
     lines = (groups[whole] if book.last_month is not None else groups).reset_index()
+    lines = lines[
+        (lines.groupby("first")[AGE].transform("max") >= min(3, lines[AGE].max()))
+    ]  # too young to show anything
     share = f"ever {settings.bad}+ days past due"
     lines[share] = lines["bad"] / lines["accounts"]
     note = f"Each curve follows the accounts opened in {size} month{'s' * (size > 1)}. A closed account stays in it."
@@ -150,7 +153,7 @@ def _roll_blocks(book: Book, chosen: np.ndarray, counts: pd.DataFrame) -> list[R
     seen = counts.index[counts.sum(axis=1) > 0]
     counts = counts.loc[seen, [name for name in counts if name in seen or counts[name].any()]]
     rates = counts.div(counts.sum(axis=1), axis=0).assign(**{"account-months": counts.sum(axis=1)})
-    note = "Where accounts are a month later, by their days past due. `no record` is mostly closed accounts."
+    note = "Where accounts are a month later, by their days past due. 'No record' is mostly closed accounts."
     later = later_outcomes(book, chosen, LOOK_AHEAD).query("accounts > 0 and bucket in @seen")
     shares = {f"{book.settings.bad}+ days past due": later["bad"], "current again": later["current"]}
     table = pd.DataFrame({"first reached": later["bucket"], "accounts": later["accounts"]})

@@ -5,6 +5,7 @@ models:
   card: {}
   challenger: {kind: xgboost, columns_from: leaks}
 model: card
+reasons: {noun: application}
 
 published:
   selection:
