@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import key_hashes, row_hashes
 from risk_pipeline.core.label_edition import LabelEdition
-from risk_pipeline.dataset.conditions import DECLINED, holds
+from risk_pipeline.dataset.conditions import DECLINED, columns_of, holds
 from risk_pipeline.dataset.recorded_labels import AT, VERDICT, RecordedLabels
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
@@ -76,11 +76,17 @@ def labelled(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
     return _without_declined(snapshot, rows)
 
 
-def _without_declined(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
-    """A declined applicant had no loan to default on, though a label column or an absent report may call it good."""
-    if not snapshot.workflow.rejects:
+def _without_declined(snapshot: Snapshot, rows: pa.Table, had_none: np.ndarray | None = None) -> pa.Table:
+    """A declined applicant had no loan to default on, though a label column or an absent report may call it good.
+
+    Stored rows that come without the condition's columns are told by having had no label.
+    """
+    if not (rejects := snapshot.workflow.rejects):
         return rows
-    is_declined = holds(snapshot, snapshot.workflow.rejects.when, DECLINED, rows)
+    if had_none is None or set(columns_of(snapshot, rejects.when, DECLINED)) <= set(rows.column_names):
+        is_declined = holds(snapshot, rejects.when, DECLINED, rows)
+    else:
+        is_declined = had_none
     blank = {name: pc.if_else(is_declined, None, rows[name]) for name in (EARLIER,) if name in rows.column_names}
     return with_columns(rows, {LABEL: np.where(is_declined, np.float32("nan"), rows[LABEL].to_numpy()), **blank})
 
@@ -100,8 +106,9 @@ def relabelled(snapshot: Snapshot, rows: pa.Table, reports: list[Events]) -> pa.
     workflow, clock = snapshot.workflow, snapshot.clock
     if not reports or workflow.label.performance:
         return rows
-    rows = with_columns(rows, label_columns(rows, workflow.label, clock))
-    return with_reports(rows, workflow.id, reports, workflow.label, clock)
+    own, has_none = label_columns(rows, workflow.label, clock), np.isnan(rows[LABEL].to_numpy())
+    rows = with_columns(rows, own | {LABEL: np.where(has_none, np.float32("nan"), own[LABEL])})
+    return _without_declined(snapshot, with_reports(rows, workflow.id, reports, workflow.label, clock), has_none)
 
 
 def performance(snapshot: Snapshot) -> Book:
@@ -210,6 +217,10 @@ def _refuse_losses(
     if len(rows):
         # A report soon after our first row may be about an earlier one, and one after our last about a later one.
         time, wait = rows[TIME].to_numpy(), np.timedelta64(snapshot.workflow.label.known_after or 0, "us")
-        unexplained = int((lost & (source.at >= time.min() + wait) & (source.at <= time.max())).sum())
-        ours, counted = rows.select(snapshot.workflow.id), len(lost) - undated - int(fates["has no verdict"].sum())
-        refuse_many_unmatched(reports, name, ours, source.keys.filter(lost), unexplained, counted)
+        may = lost & (source.at >= time.min()) & (source.at <= time.max() + wait)
+        must = lost & (source.at >= time.min() + wait) & (source.at <= time.max())
+        ours, matched = (
+            rows.select(snapshot.workflow.id),
+            len(lost) - undated - int((lost | fates["has no verdict"]).sum()),
+        )
+        refuse_many_unmatched(reports, name, ours, source.keys.filter(lost), matched, int(may.sum()), int(must.sum()))

@@ -52,30 +52,39 @@ def _loosely(keys: pa.Table) -> pa.Table:
 
 
 def refuse_many_unmatched(
-    table: Reports | Performance, name: str, ours: pa.Table, unmatched: pa.Table, unexplained: int, of: int
+    table: Reports | Performance,
+    name: str,
+    ours: pa.Table,
+    unmatched: pa.Table,
+    matched: int,
+    may_be_ours: int,
+    must_be_ours: int,
 ) -> None:
-    """`unmatched` holds the table's keys that meet no row, `of` so many in all.
+    """`unmatched` holds the table's keys that meet no row, and `matched` counts the others.
 
-    `unexplained` of them cannot belong to rows from before or after ours, going by their times.
+    A table may reach further back or forward than our rows do. Going by their times, so many of the unmatched keys
+    may belong to our rows, and so many of those must.
     """
-    if len(unmatched) <= A_FEW and (len(unmatched) < of or not of):
+    total, in_our_time = matched + len(unmatched), matched + may_be_ours
+    if len(unmatched) <= A_FEW and (matched or not may_be_ours):
         return
-    if table.max_unmatched is not None and len(unmatched) <= table.max_unmatched * of:
+    if table.max_unmatched is not None and len(unmatched) <= table.max_unmatched * total:
         return
     twins = Keys.of(_loosely(ours), _loosely(unmatched)).our_rows()
     misspelt = np.flatnonzero(twins >= 0)
-    start = (
-        f"{table.where}: {len(unmatched):,} of the {of:,} keys in {name} meet no row, so their labels would be lost."
-    )
-    if len(misspelt) > max(A_FEW, MOST_MISSPELT * of):
+    start = f"{table.where}: {len(unmatched):,} of the {total:,} keys in {name} meet no row, and would label nothing."
+    allowance = f"add `max_unmatched: {min(1.0, np.floor(20 * len(unmatched) / total + 1) / 20):g}` to the table"
+    if len(misspelt) > max(A_FEW, MOST_MISSPELT * in_our_time):
         raise UserError(
             f"{start} {len(misspelt):,} are only spelled differently: it has {shown(unmatched, misspelt[0])} where "
-            f"the rows have {shown(ours, twins[misspelt[0]])}. Spell them alike."
+            f"the rows have {shown(ours, twins[misspelt[0]])}. Spell them alike or, if they do differ, {allowance}."
         )
-    too_many = unexplained > max(A_FEW, MOST_UNEXPLAINED * of) or len(unmatched) > MOST_UNMATCHED * of
-    if too_many or table.max_unmatched is not None:
-        allowance = min(1.0, np.floor(20 * len(unmatched) / of + 1) / 20)
+    if (
+        must_be_ours > max(A_FEW, MOST_UNEXPLAINED * in_our_time)
+        or may_be_ours > max(A_FEW if matched else 0, MOST_UNMATCHED * in_our_time)
+        or table.max_unmatched is not None
+    ):
         raise UserError(
             f"{start} One is {shown(unmatched, len(unmatched) // 2)}, and the rows have keys such as {shown(ours, 0)}. "
-            f"Check `key`. If the table rightly covers other rows too, add `max_unmatched: {allowance:g}` to it."
+            f"Check `key`. If it rightly covers other rows too, {allowance}."
         )

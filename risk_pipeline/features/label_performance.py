@@ -168,8 +168,9 @@ def _unmatched(
     lost = np.flatnonzero(is_lost[keys.theirs])
     examples, first = lost[np.unique(keys.theirs[lost], return_index=True)[1]], records.first_months[is_lost]
     if len(ours):
-        unexplained = 0 if starts is None else int(((first > starts.min() + 1) & (first <= starts.max())).sum())
-        refuse_many_unmatched(settings, name, ours, theirs.take(examples), unexplained, int(has_records.sum()))
+        must = 0 if starts is None else int(((first > starts.min() + 1) & (first <= starts.max())).sum())
+        matched, may = int(has_records.sum()) - len(first), len(first) if starts is None else must
+        refuse_many_unmatched(settings, name, ours, theirs.take(examples), matched, may, must)
     return len(lost)
 
 

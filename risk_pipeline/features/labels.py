@@ -28,17 +28,13 @@ def meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndar
     return np.array([*outcomes, np.nan], np.float32)[codes], np.array([*positions, -1], np.int16)[codes]
 
 
-def reported_at(*_: Any) -> Any:
-    """Reports are applied after a row is assembled."""
-
-
 def never_seen(column: pa.ChunkedArray, label: Label) -> list[str]:
     """The listed values that no row has, which may be misspelt."""
     seen = {label_key(value) for value in as_text(pc.unique(column).drop_null()).to_pylist()}
     return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if label_key(value) not in seen]
 
 
-def label_columns(rows: pa.Table, label: Label, clock: Clock, reported: None = None) -> dict[str, Any]:
+def label_columns(rows: pa.Table, label: Label, clock: Clock, _: None = None) -> dict[str, Any]:
     """What the label's own column says. Tables of labels then change these columns, and add none."""
     columns: dict[str, Any] = {LABEL: np.full(len(rows), np.nan, np.float32)}
     if label.column:

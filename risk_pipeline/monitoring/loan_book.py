@@ -54,6 +54,10 @@ def early_arrears(snapshot: Snapshot) -> Part:
 
     Its state is the table, and its warnings are the alarms.
     """
+    return snapshot.remember(("scores", "early arrears"), lambda: _early_arrears(snapshot))
+
+
+def _early_arrears(snapshot: Snapshot) -> Part:
     if not has_early_arrears(snapshot.workflow):
         return Part({}, [Note("The version that scores was trained without monthly arrears, so none are shown.")])
     book, rows = labelling.performance(snapshot), _scored(snapshot, labelling.account_key(snapshot))
@@ -126,6 +130,10 @@ def _arrears_blocks(table: pd.DataFrame, age: int) -> list[ReportBlock]:
 
 def grade_back_test(snapshot: Snapshot) -> Part:
     """The scoring version's PDs against the mature outcomes that it did not learn from, by period and grade."""
+    return snapshot.remember(("scores", "grade back-test"), lambda: _grade_back_test(snapshot))
+
+
+def _grade_back_test(snapshot: Snapshot) -> Part:
     workflow, settings = snapshot.workflow, snapshot.workflow.master_scale or MasterScale()
     rows = _scored(snapshot, [LABEL, *filter(None, [workflow.weight])])
     time = rows[TIME].to_numpy()

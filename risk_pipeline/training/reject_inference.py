@@ -5,7 +5,7 @@ Column selection, the leak guard and every test keep to known outcomes.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -71,7 +71,7 @@ def inference(fitting: "Fitting") -> Part:
         declined, known = declined_rows(snapshot, fitting.rows), fitting.sample
         if not len(declined):
             raise UserError(f"{DECLINED}: no applicant of the training period meets it. Check its column and spelling.")
-        bundle = cast(Any, fitting).on_known_outcomes().bundle(fitting.workflow.model)
+        bundle = fitting.on_known_outcomes().bundle(fitting.workflow.model)
         frame = to_frame(declined.read(snapshot, None, snapshot.layout.context))
         _refuse_columns_of_booked_loans(known.X, bundle.typed(frame), bundle.model.columns)
         ours = bundle.predict(to_frame(fitting.rows.read(snapshot, None, snapshot.layout.context)))

@@ -177,3 +177,12 @@ def test_a_table_that_has_no_report_yet_changes_nothing(tmp_path):
     rows = payments(200)
     project = Project(tmp_path, rows, label={"reports": CHARGEBACKS}).write(chargebacks(rows)[:0], "chargebacks.csv")
     assert project.run("sources", "rows").table("rows")["_label"].tolist() == rows["fraud"].tolist()
+
+
+def test_reports_may_reach_years_further_back_than_the_rows(tmp_path):
+    rows = payments()
+    old = chargebacks(rows).assign(
+        id=lambda each: each["id"] + 10**6, reported=lambda each: each["reported"] - 400 * DAY
+    )
+    snapshot = reported(tmp_path, rows, pd.concat([old, chargebacks(rows)])).run("sources").snapshot()
+    assert snapshot.manifest.labels.fates["reports"] == {"used": len(old), "meets no row": len(old)}
