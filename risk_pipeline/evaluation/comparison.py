@@ -111,7 +111,9 @@ def _decisions(figures: dict[str, Record]) -> ReportBlock:
         for name, f in figures.items()
     ]
     note = "The miss rate is the share of bad rows let through. Each model's cut-off was tuned on training rows."
-    return table("At 0.5 and at the tuned cut-off", records, note, ("accuracy_at_0.5", "miss_rate_at_0.5"), True)
+    return table(
+        "At 0.5 and at the tuned cut-off", records, note, ("accuracy_at_0.5", "miss_rate_at_0.5"), len(records) > 1
+    )
 
 
 def grades(evidence: Evidence) -> Finding:

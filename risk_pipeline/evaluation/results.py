@@ -49,14 +49,18 @@ def judge(evidence: Evidence, of_policy: dict[str, Any] | None = None) -> Judgem
     return Judgement(plain(metrics), _headline(metrics), sections)
 
 
+def _interval(ends: str) -> str:
+    return "95% interval: " + ends.replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def _headline(metrics: Record) -> list[tuple[str, str, str]]:
     labels = {"auc": "AUC", "average_precision": "Average precision", "ks": "KS", "gini": "Gini"}
     tiles = [
-        (label, words(metrics[key].value, fine_form(metrics[key])), f"95%: {between(metrics[key])}")
+        (label, words(metrics[key].value, fine_form(metrics[key])), _interval(between(metrics[key])))
         for key, label in labels.items()
     ]
     if accuracy := metrics.get("grade_accuracy"):
-        tiles.append(("Grade accuracy", words(accuracy.value, ".1%"), f"95%: {between(accuracy, '.1%')}"))
+        tiles.append(("Grade accuracy", words(accuracy.value, ".1%"), _interval(between(accuracy, ".1%"))))
     else:
         tiles.append(("Score PSI", words(metrics["score_psi"]), "training to test"))
     rate = metrics["bad_rate"].value

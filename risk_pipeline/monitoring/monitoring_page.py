@@ -134,7 +134,13 @@ def _alarms(alarms: list[Episode]) -> list[ReportBlock]:
         return f"ended in {episode.ended}" if episode.ended else "stands"
 
     records = [
-        {"state": state(e), "since": e.first, "alarm": e.alarm.text, "points": e.alarm.effect or np.nan} for e in alarms
+        {
+            "state": state(e),
+            "since": e.first,
+            "alarm": e.alarm.text,
+            "points": np.nan if e.alarm.effect is None else round(e.alarm.effect),
+        }
+        for e in alarms
     ]
     note = "One line for each cause. Points say how far it has moved the score of an average row."
     causes = [(e.alarm.columns[0], e.alarm.columns[1:]) for e in alarms if len(e.alarm.columns) > 1]
@@ -176,6 +182,7 @@ def _performance(months: dict[str, Watched], shown: pd.DataFrame, settings: Moni
     floor = [] if tested is None else [tested - settings.auc_drop]
     ratios = shown[["month"]].assign(**{"observed / predicted": shown["bad rate"] / shown["predicted"]})
     limits = [1 / settings.bad_rate_change, settings.bad_rate_change]
+    excuse = "The ideal is 1. Passing a limit raises no alarm where it is within chance, or the test ran the same way."
     issued = [
         {"month": month, "version": each["version"], "rows": each["rows"], "rows_judged": each["labelled"]}
         | {"auc": estimate_in(each, "auc"), "test_auc": each["test_auc"] or np.nan}
@@ -189,7 +196,7 @@ def _performance(months: dict[str, Watched], shown: pd.DataFrame, settings: Moni
     return [
         Chart("AUC by month", "line", observed("auc"), "month", lines, limits=floor, **bounds),
         Chart("Bad rate by month", "line", observed("bad_rate"), "month", lines, percent=lines, **bounds),
-        Chart("Calibration", "line", ratios, "month", list(ratios)[1:], "The ideal is 1.", limits=limits),
+        Chart("Calibration", "line", ratios, "month", list(ratios)[1:], excuse, limits=limits),
         table("Scores as they were issued", issued, about),
     ]
 

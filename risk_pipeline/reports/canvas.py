@@ -130,8 +130,10 @@ class Canvas:
         """Its shapes, and the height that they take."""
         shapes, x, y = [], 12.0, 9.0
         for name, colour in self.keys.items() if len(self.keys) > 1 else ():
+            if not name:  # a lone series is named by its axis
+                continue
             label = shortened(name, 28)
-            if x + (length := width(label) * LETTER + 24) > WIDTH:
+            if x + (length := width(label) * LETTER + 30) > WIDTH:
                 x, y = 12, y + LINE
             shapes.append(Shape("dots", np.array([[x, y]]), colour, 9))
             shapes.append(Shape("text", np.array([[x + 9, y]]), INK, FONT, text=label, anchor="start"))

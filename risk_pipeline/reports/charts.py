@@ -75,7 +75,7 @@ def _curves(canvas: Canvas, chart: Chart) -> None:
         x, names = _names(chart)
         canvas.numbers("y", values, percent, _title(chart))
         canvas.names("x", names)
-    canvas.rules("y", chart.limits, LIMIT, dashed=True)
+    canvas.rules("y", chart.limits, LIMIT if any(chart.limits) else FAINT, dashed=True)
     for at, (rows, y, colour, bounded) in reversed(list(enumerate(_series(canvas, chart)))):  # the first lies on top
         if bounded:
             _band(canvas, x[rows], _floats(chart, chart.low)[rows], _floats(chart, chart.high)[rows], colour)
@@ -86,7 +86,7 @@ def _curves(canvas: Canvas, chart: Chart) -> None:
         canvas.add("line", x[rows], y, colour, size=1.8, dashed=at >= len(COLOURS))
         if len(rows) <= 24:
             canvas.add("dots", x[rows], y, colour, size=4.5)
-    if chart.limits:
+    if any(chart.limits):  # a line at zero is only a guide
         canvas.keys["limit"] = LIMIT
 
 

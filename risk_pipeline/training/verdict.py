@@ -75,7 +75,7 @@ def _against_others(metrics: Record) -> Iterator[str]:
         behind = estimate_in(each, "auc_difference")
         about = f" ({each['about']})" * bool(each["about"])
         rivals.append((f"the model '{name}'{about}", each["auc"], Estimate(-behind.value, -behind.high, -behind.low)))
-    for key, words in (("existing_score", "the score in use"), ("single_column", "the best single column")):
+    for key, words in (("existing_score", "the score in use"), ("single_column", "the best of its main columns alone")):
         if each := metrics.get(key):
             rivals.append((f"{words}, '{each['name']}'", each["auc"], estimate_in(each, "auc_lead")))
     for name, auc, lead in rivals:
