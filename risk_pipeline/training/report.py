@@ -110,6 +110,9 @@ def report(snapshot: Snapshot, judgement: Judgement, added: dict[str, Part], fig
     steps = {name: fitting.selection(name) for name in workflow.selection}
     counts = [(name, len(step.verdicts), len(step.kept)) for name, step in steps.items()]
     sections["Column sets"] = [Table("Steps", pd.DataFrame(counts, columns=["step", "columns in", "kept"]))]
+    if workflow.history.search:
+        sections["Column sets"] += fitting.searched().blocks
+        metrics["searched_features"] = fitting.searched().kept
     for name, selection in steps.items():
         sections["Column sets"] += selection_blocks(selection, workflow.selection[name])
         metrics["column_sets"][name] = selection.kept
