@@ -61,10 +61,17 @@ def _in_folder(place: Place) -> Table:
     for name in names:
         if name.endswith(".metadata.json"):
             numbered.setdefault(int(number[1]) if (number := re.match(r"v?(\d+)[-.]", name)) else 0, []).append(name)
-    # Two last files come from a failed commit, and two first ones from a table that was dropped and made again.
-    if len(latest := numbered[max(numbered)]) > 1 or len(numbered.get(0, ())) > 1:
+
+    def opened(name: str) -> Table:
+        return StaticTable.from_metadata(f"{place.url}/metadata/{name}", _THROUGH_FSSPEC)
+
+    # A number is there twice after a commit that failed, or once the table has been dropped and made again.
+    table = opened(numbered[last := max(numbered)][0])
+    twice = max((number for number in numbered if number and len(numbered[number]) > 1), default=-1)
+    rivals = (opened(name).metadata.last_updated_ms for name in numbered.get(twice, ()))
+    if twice == last or any(time > table.metadata.last_updated_ms for time in rivals):
         raise UserError(
             f"The Iceberg folder {place.shown} does not show which snapshot is current. "
             f"Name the table by its catalog, as {_FORM}."
         )
-    return StaticTable.from_metadata(f"{place.url}/metadata/{latest[0]}", _THROUGH_FSSPEC)
+    return table

@@ -116,6 +116,20 @@ def test_an_iceberg_folder_that_leaves_its_snapshot_open_is_refused(tmp_path):
         outside_pieces(Source(path="iceberg://other/risk.loans"), tmp_path)
 
 
+def test_an_iceberg_folder_that_was_made_again_never_gives_the_dropped_table(tmp_path):
+    lake = Iceberg(str(tmp_path), {"uri": f"sqlite:///{tmp_path}/catalog.db"})
+    for first in (0, 3):
+        lake.catalog.create_table_if_not_exists("risk.loans", loans(0).schema).append(loans(first))  # leaves a file
+    assert len(rows(outside_pieces(Source(path=lake.path), tmp_path))) == 6
+    lake.catalog.drop_table("risk.loans")
+    (table := lake.catalog.create_table("risk.loans", loans(0).schema)).append(loans(6))
+    with pytest.raises(UserError, match="Name the table by its catalog"):
+        outside_pieces(Source(path=lake.path), tmp_path)
+    for first in (9, 12):
+        table.append(loans(first))
+    assert [row["id"] for row in rows(outside_pieces(Source(path=lake.path), tmp_path))] == list(range(6, 15))
+
+
 def test_deletion_vectors_and_renamed_columns_as_the_protocol_spells_them(tmp_path):
     """Spark and Databricks write these by default, and the Python library does not, so the log is written here."""
     folder, features = tmp_path / "loans", ["deletionVectors", "columnMapping"]
