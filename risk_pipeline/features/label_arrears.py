@@ -16,6 +16,7 @@ MOST_MONTHS = 3000  # no count of months is larger, and every year and month wri
 MOST_DAYS = 2**15 - 1
 DAY = 86_400_000_000  # microseconds
 PIECE = 2**16  # so many records are worked on at once, which keeps them in the processor's cache
+MANY = 100
 UP_TO_DATE = ("current", "up to date", "paid", "paid off", "fully paid")
 BUCKET = re.compile(r"(?P<over>>=?|≥)? *(?P<low>\d+)(?: *(?:-|–|to) *(?P<high>\d+))? *(?P<plus>\+)?")
 
@@ -66,11 +67,26 @@ def _from_numbers(column: pa.ChunkedArray, where: str) -> tuple[np.ndarray, bool
 
 def days_past_due(column: pa.ChunkedArray, settings: Performance, name: str) -> np.ndarray:
     """Each record's days as int16, or -1 where it has none. A bucket counts as its fewest days."""
-    if not settings.buckets and (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+    where = f"label.performance: column '{settings.days_past_due}' of {name}"
+    if pa.types.is_timestamp(column.type):
+        raise UserError(f"{where} holds dates. Name the column that holds days past due, or their buckets.")
+    if settings.buckets or not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        days = _from_buckets(column, settings, where)
+    else:
         values, days = column.to_numpy(), np.full(len(column), -1, np.int16)
         filled = ~np.isnan(values) if values.dtype.kind == "f" else True
-        return np.clip(values, 0, MOST_DAYS, out=days, casting="unsafe", where=filled)  # paid ahead is up to date
-    where = f"label.performance: column '{settings.days_past_due}' of {name}"
+        np.clip(values, 0, MOST_DAYS, out=days, casting="unsafe", where=filled)  # paid ahead is up to date
+    if len(days) >= MANY and days.all():  # accounts that always paid would get no label
+        remedy = (
+            "If an empty cell means that, write `buckets: {missing: 0}`."
+            if column.null_count
+            else "Give the months without arrears too, or use `label.reports` with a `window`."
+        )
+        raise UserError(f"{where} shows no account as up to date. {remedy}")
+    return days
+
+
+def _from_buckets(column: pa.ChunkedArray, settings: Performance, where: str) -> np.ndarray:
     listed = {level_key(value): -1 if days is None else days for value, days in settings.buckets.items()}
     coded = pc.dictionary_encode(column).combine_chunks()
     values = as_text(coded.dictionary).to_pylist()
@@ -81,7 +97,9 @@ def days_past_due(column: pa.ChunkedArray, settings: Performance, name: str) -> 
             f"{where} holds {', '.join(map(repr, unknown[:8]))}. Say under `buckets` how many days past due each of "
             "its values stands for, as in buckets: {C: 0, 0: 1, 1: 30, 2: 60}."
         )
-    by_code = np.minimum(np.array([*(found[value] for value in values), -1]), MOST_DAYS).astype(np.int16)
+    by_code = np.minimum(np.array([*(found[value] for value in values), listed.get("missing", -1)]), MOST_DAYS).astype(
+        np.int16
+    )
     return by_code[coded.indices.fill_null(-1).to_numpy()]
 
 
@@ -95,8 +113,8 @@ def _bucket(value: str, settings: Performance, where: str) -> int | None:
         return None
     low = int(match["low"]) + (match["over"] == ">")
     is_open = match["over"] or match["plus"]
-    if settings.buckets and not is_open and not match["high"] and text.isdigit():
-        return None  # beside listed codes, a bare number may be one more code
+    if text.isdigit() and any(map(str.isdigit, settings.buckets)):
+        return None  # beside listed numbers, a bare number may be one more code
     high = MOST_DAYS if is_open else int(match["high"] or low)
     for key, limit in (("bad", settings.bad), ("indeterminate", settings.indeterminate)):
         if limit and low < limit <= high:

@@ -1,6 +1,5 @@
 """What the data held: rows read and set aside, labels by month, and the split."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from risk_pipeline.core.keys import among, row_hashes, shown
+from risk_pipeline.core.keys import shown
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
+from risk_pipeline.dataset.join_counts import join_counts
 from risk_pipeline.dataset.row_months import ROWS, accounts
 from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.features.joins import comparable
 from risk_pipeline.features.labels import never_seen
 from risk_pipeline.names import TIME
 from risk_pipeline.training.row_set import RowSet
@@ -25,6 +24,10 @@ MANY_SET_ASIDE = 0.01
 
 def coverage(snapshot: Snapshot) -> Part:
     """Its state is the split in a few words."""
+    return snapshot.remember("coverage", lambda: _coverage(snapshot))
+
+
+def _coverage(snapshot: Snapshot) -> Part:
     chosen, rows = split(snapshot), accounts(snapshot)
     sides = {"train": _side(snapshot, chosen.train), "test": _side(snapshot, chosen.test)}
     months = [_month(snapshot, index, chosen.train, chosen.test) for index in range(len(snapshot.months))]
@@ -44,6 +47,10 @@ def coverage(snapshot: Snapshot) -> Part:
         reasons = ", ".join(f"{count:,} {why}" for why, count in rows["set_aside"].items())
         blocks.append(Note(f"Of {rows['read']:,} rows read, these are set aside: {reasons}.", warning=True))
     figures: dict[str, Any] = {"input_rows": rows, "split": sides, "label_coverage": months}
+    if snapshot.workflow.join:
+        joins = join_counts(snapshot)
+        blocks += [Table("Joins", joins), *(Note(text, warning=True) for text in _joins(snapshot, joins))]
+        figures["joins"] = joins.to_dict("records")
     if told := snapshot.manifest.labels.fates:
         figures["label_tables"] = {_table_name(snapshot, role): counts for role, counts in told.items()}
         counts = [(_table_name(snapshot, role), *each) for role in told for each in told[role].items()]
@@ -99,7 +106,7 @@ def _short_history(snapshot: Snapshot, train: RowSet) -> float | None:
 
 
 def _likely_slips(snapshot: Snapshot) -> Iterator[str]:
-    workflow, manifest, zone = snapshot.workflow, snapshot.manifest, snapshot.clock.zone
+    workflow, manifest = snapshot.workflow, snapshot.manifest
     label = workflow.label
     of_rows = label.column in snapshot.layout.schema.names and workflow.learns_from_rows
     if of_rows and (label.bad or label.good or label.grades):
@@ -117,17 +124,17 @@ def _likely_slips(snapshot: Snapshot) -> Iterator[str]:
             counts = ", ".join(f"{fate}: {count:,}" for fate, count in lost.items())
             name = _table_name(snapshot, role)
             yield f"Of the {sum(fates.values()):,} rows of {name}, some label nothing ({counts})."
-    our_keys = defaultdict(list)  # a table that is joined for several roles need meet only one
-    sides = {side.origin: side for side in snapshot.inputs.values() if side.role in workflow.joins}
-    for side in snapshot.inputs.values():
-        our_keys[side.origin].append(side.our_key)
-    for origin, side in sides.items():
-        table, main = snapshot.sides[side.role], manifest.main
-        if len(table) and all(set(key) <= set(main.columns) for key in our_keys[origin]):
-            theirs = table.select(side.key)
-            ours = (snapshot.staging.read(main, month, zone, key) for key in our_keys[origin] for month in main.months)
-            if not any(among(*map(row_hashes, comparable(each, theirs))).any() for each in ours):
-                yield f"No row meets the table {side.name}, whose keys look like {shown(theirs, 0)}. Check the key."
+
+
+def _joins(snapshot: Snapshot, counts: pd.DataFrame) -> Iterator[str]:
+    sides = [snapshot.inputs[role] for role in snapshot.workflow.joins]
+    # A table that is joined for several roles need meet only one.
+    met = {side.origin for side, count in zip(sides, counts["our rows that met"], strict=True) if count}
+    for side in {side.origin: side for side in sides}.values():
+        table = snapshot.sides[side.role]
+        if len(table) and side.origin not in met:
+            keys = f", whose keys look like {shown(table.select(side.key), 0)}" if side.key else ""
+            yield f"No row meets the table {side.name}{keys}. Check the key."
         if side.time and (undated := table[TIME].null_count):
             yield f"{undated:,} rows of {side.name} have no '{side.time}', so they never count. Fill it in."
 

@@ -11,6 +11,7 @@ from risk_pipeline.evaluation.grade_tests import ALL, SHARES, back_test, explana
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.training.fitting import training
 from risk_pipeline.training.row_set import RowSet
+from risk_pipeline.training.sampling import read_features
 from risk_pipeline.training.split import split
 from risk_pipeline.workflow.sections.scores import Reasons
 
@@ -23,7 +24,7 @@ def master_scale(snapshot: Snapshot) -> Part:
 
 
 def _scored(snapshot: Snapshot, bundle: Bundle, rows: RowSet) -> pd.DataFrame:
-    scores = bundle.score(to_frame(rows.read(snapshot, None, snapshot.layout.context)), Reasons(count=0))
+    scores = bundle.score(to_frame(read_features(snapshot, rows, bundle.reads)), Reasons(count=0))
     frame = scores[["probability", "score"]].assign(grade=scores["band"], y=rows.y, weight=rows.weight)
     if rows.time is not None and snapshot.workflow.master_scale:
         frame["period"] = period_names(snapshot.clock.local(rows.time), snapshot.workflow.master_scale)

@@ -22,7 +22,7 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import EXCLUDED, TIME
 from risk_pipeline.training.row_set import RowSet
-from risk_pipeline.training.sampling import as_sample
+from risk_pipeline.training.sampling import as_sample, read_features
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.lending import Rejects
 
@@ -72,9 +72,9 @@ def inference(fitting: "Fitting") -> Part:
         if not len(declined):
             raise UserError(f"{DECLINED}: no applicant of the training period meets it. Check its column and spelling.")
         bundle = fitting.on_known_outcomes().bundle(fitting.workflow.model)
-        frame = to_frame(declined.read(snapshot, None, snapshot.layout.context))
+        frame = to_frame(read_features(snapshot, declined, bundle.reads))
         _refuse_columns_of_booked_loans(known.X, bundle.typed(frame), bundle.model.columns)
-        ours = bundle.predict(to_frame(fitting.rows.read(snapshot, None, snapshot.layout.context)))
+        ours = bundle.predict(to_frame(read_features(snapshot, fitting.rows, bundle.reads)))
         theirs = bundle.predict(frame)
         edges = np.unique(np.quantile(np.r_[ours, theirs], np.arange(1, BANDS) / BANDS, method="lower"))
         our_band, their_band = (np.searchsorted(edges, each) for each in (ours, theirs))

@@ -114,6 +114,7 @@ def test_without_time_month_0_is_the_accounts_first(tmp_path):
     [
         (["Current", "1-29", "30 - 44 days", "45-59", "Late (60-89 days)", "90 to 179", "180+"], {}),
         (["C", 0, 1, 2, 3, 4, 5], {"c": 0, 0: 1, 1: 30, 2: 45, 3: 60, 4: 90, 5: 180}),
+        ([None, 10, 44, 45, 89, 90, "Charged off"], {"missing": 0, "charged off": 180}),
     ],
 )
 def test_arrears_may_be_buckets(tmp_path, words, buckets):
@@ -126,9 +127,10 @@ def test_arrears_may_be_buckets(tmp_path, words, buckets):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        ({"dpd": lambda each: each["dpd"].replace(0, np.nan)}, "no account as up to date. If an empty cell means that"),
         ({"dpd": "X"}, "holds 'X'. Say under `buckets`"),
         ({"dpd": "31-120"}, "bucket '31-120', of which only a part is 90 days"),
-        ({"dpd": 3}, "No account reaches 90 days past due"),
+        ({"dpd": lambda each: each["dpd"] // 30}, "No account reaches 90 days past due"),
         ({"month": 202213}, "holds 202213, which is not a month"),
         ({"month": -3}, "Say which month 0 is"),
         ({"account": lambda each: each["account"] + 5000}, "keys in arrears meet no row"),

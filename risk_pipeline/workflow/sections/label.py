@@ -28,6 +28,12 @@ def _months(value: Any) -> Any:
     return int(match[1]) * (12 if match[2][0] == "y" else 1) if match else value
 
 
+def _months_on_book(value: Any) -> Any:
+    if isinstance(months := _months(value), str) and not months.strip().isdigit():
+        raise ValueError(f"'{value}' is not a number of months. Write it as 12")
+    return months
+
+
 def _outcome_window(value: Any) -> Any:
     months = _months(value)
     if isinstance(months, str) and re.fullmatch(r"[0-9]+ ?[mM]", months.strip()):
@@ -110,7 +116,7 @@ class Performance(LabelTable):
     """Its column that holds the month: dates, numbers such as 202401, or counts."""
     days_past_due: str
     """Its column that holds the arrears: days, or buckets."""
-    window: Annotated[int, Field(ge=1, le=120), BeforeValidator(_months, json_schema_input_type=int | str)] = 12
+    window: Annotated[int, Field(ge=1, le=120), BeforeValidator(_months_on_book, json_schema_input_type=int | str)] = 12
     """The last month on book that counts. The row's own month is month 0."""
     bad: PositiveInt = 90
     """A row is bad if it was this many days past due, or more, within the window."""
