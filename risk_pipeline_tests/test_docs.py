@@ -164,7 +164,10 @@ def test_python_examples_run(page):
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
-def test_workflow_examples_load_and_commands_and_links_exist(page):
+def test_workflow_examples_load_and_commands_and_links_exist(page, tmp_path):
+    for _, text in blocks(page, "python") if page != "extending" else ():
+        if (name := file_of(text)) and "/" not in name:
+            (tmp_path / name).write_text(text)
     for _, text in blocks(page, "yaml"):
         if file_of(text) != "dagster.yaml" and page != "extending":
             keys = Document(text.encode(), page).data
@@ -174,7 +177,7 @@ def test_workflow_examples_load_and_commands_and_links_exist(page):
                 frame = Document((ROOT / "workflows/supply_chain.yaml").read_bytes(), "example").data
             if page == "balanced-vote":
                 frame["recipe"] = "balanced_vote"
-            parse(text if is_whole else yaml.safe_dump(merged(frame, keys)), page)
+            parse(text if is_whole else yaml.safe_dump(merged(frame, keys)), page, tmp_path)
     for name, rest in re.findall(r"(?:^|`)risk-pipeline ([a-z]+)([^`\n#]*)", PAGES[page], re.M):
         if page != "README" or name in main.commands:
             options = {

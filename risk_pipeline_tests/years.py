@@ -194,7 +194,7 @@ class Year:
             ("label", of_new("fraud", lambda fraud: fraud.map({0: "0", 1: "Y"}))),
             ("label", lambda rows, side: (rows.assign(fraud=0), side)),
             (
-                "dated|lost",
+                "dated",
                 lambda rows, side: (
                     rows.assign(at=rows["at"].mask(rows["id"].isin(new["id"]), START - 9000.3 * DAY)),
                     side,

@@ -11,6 +11,7 @@ class Edition(BaseModel):
     versions: dict[int, Manifest] = {}  # only those that read the inputs otherwise than the file does
     code: str = ""  # a digest of the code that read them
     read_at: str | None = None  # in UTC; no row is later than this, whatever it says
+    first_month: str = ""  # the earliest that `months` has ever named
     retention: str | None = None
     kept_from: str | None = None  # the first month that retention leaves
     deliveries: list[tuple[str, str]] = []  # lately: when newer rows came, and the newest of them

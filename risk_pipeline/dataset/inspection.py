@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
-from risk_pipeline.dataset.retention import BEFORE_MONTHS, PAST_RETENTION
+from risk_pipeline.dataset.retention import BEFORE_MONTHS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest, StagedTable
@@ -32,23 +32,22 @@ def input_faults(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
 
 def unscored_delivery(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
     """New rows that lie outside `months`. One stray row is only counted."""
+    first, last = snapshot.views.edition.first_month, snapshot.months[-1]
     old, new = before.main, snapshot.manifest.main
-    first, last = snapshot.history_months[0], snapshot.months[-1]
-    more = {month: new.rows(month) - old.rows(month) for month in new.months if new.rows(month) > old.rows(month)}
-    outside = {month: rows for month, rows in more.items() if not first <= month <= last}
-    # Retention has already set aside those before the first month.
-    earlier, retired = (new.set_aside[reason] - old.set_aside[reason] for reason in (BEFORE_MONTHS, PAST_RETENTION))
-    if (count := min(earlier, earlier + retired)) > 0:
-        outside[f"before {first}"] = more[""] = count
-    if (rows := sum(outside.values())) >= FEWEST_ROWS or rows > max(1, sum(more.values()) / 2):
-        files = _files(new, old, outside)
-        remedy = (
-            f"write `months: {first}..` to score up to today"
-            if min(outside) in new.months and min(outside) > last
-            else "check their dates"
-        )
-        dates = ", ".join(list(outside)[:3])
-        yield f"{rows:,} new rows{files} are dated {dates}, outside `months`, and would get no score: {remedy}"
+
+    def early(table: StagedTable) -> int:
+        return table.set_aside[BEFORE_MONTHS] + sum(table.rows(month) for month in table.months if month < first)
+
+    more = {month: max(new.rows(month) - old.rows(month), 0) for month in new.months}
+    inside = sum(rows for month, rows in more.items() if first <= month <= last)
+    outside = {
+        f"before {first}": (early(new) - early(old), "Check their dates"),
+        f"after {last}": (sum(more[month] for month in more if month > last), f"Write `months: {first}..`"),
+    }
+    for when, (rows, remedy) in outside.items():
+        if rows >= FEWEST_ROWS or rows > max(1, inside):
+            files = _files(new, old, [month for month in more if not first <= month <= last])
+            yield f"{rows:,} new rows{files} are dated {when}, outside `months`, and would get no score. {remedy}"
 
 
 def _files(one: StagedTable, other: StagedTable, months: Collection[str]) -> str:
@@ -87,7 +86,14 @@ def _kept(table: StagedTable) -> int:
 def _watched(snapshot: Snapshot, old: StagedTable, new: StagedTable) -> set[str]:
     """The columns in use, and those that would be if they were still there."""
     layout, workflow = snapshot.layout, snapshot.workflow
-    used = layout.sources_of([*layout.origins, *layout.history.reads, *layout.context])
+    used = layout.sources_of(
+        [
+            *layout.origins,
+            *layout.history.reads,
+            *layout.context,
+            *(key for join in workflow.join for key in join.our_columns),
+        ]
+    )
     used |= {layout.copy_of[column] for column in used & layout.copy_of.keys()}
     known = {fold(column) for column in (*new.columns, *workflow.ignore)}
     gone = {column for column in old.columns if fold(column) not in known}

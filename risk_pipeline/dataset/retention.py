@@ -36,8 +36,7 @@ def retained(snapshot: Snapshot, kept_from: str, old: StagedTable | None) -> Sta
     reach += mean if isinstance(mean, timedelta) else timedelta(0)
     history_from = snapshot.clock.month_of(snapshot.clock.bounds(kept_from)[0] - np.timedelta64(reach))
     frozen = {month for month in (old.months if old else ()) if history_from <= month < kept_from}
-    assert snapshot.workflow.months
-    first, pieces = f"{snapshot.workflow.months.first:%Y-%m}", []
+    first, pieces = snapshot.views.edition.first_month, []
     for piece in old.pieces if old else ():
         if copies := {month: copy for month, copy in piece.copies.items() if month in frozen}:
             own = {"copies": copies, "rows": sum(copy.rows for copy in copies.values()), "set_aside": {}, "skipped": {}}

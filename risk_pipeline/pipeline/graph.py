@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from risk_pipeline.pipeline import monitoring_steps, queue_steps, report_steps
+from risk_pipeline.pipeline import monitoring_steps, queue_steps, report_steps, search_step
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
 from risk_pipeline.pipeline.lending_steps import with_lending
@@ -75,7 +75,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         checks=(months,),
     )
     last = "split"
-    for node in preparation_nodes(workflow):
+    for node in (*preparation_nodes(workflow), *search_step.nodes(workflow, "split")):
         yield replace(node, after=[last])
         last = node.name
     for name, step in workflow.selection.items():

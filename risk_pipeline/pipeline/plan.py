@@ -49,7 +49,7 @@ def plan(new: Views, old_edition: Edition, is_night: bool, whole: bool = False) 
     readers = replace(workspace, store=replace(workspace.store, writable=False))
     if old_edition.file.tables and (is_night or versions.incumbent(workspace) or not _is_edited(new, old_edition)):
         found.stops += input_faults(new.of_file, old_edition.file)
-        found.stops += unscored_delivery(new.of_file, old_edition.file) if is_night else []
+        found.stops += unscored_delivery(new.of_file, old_edition.file) if is_night and workspace.workflow.time else []
     if old_edition.file.tables and old_edition.file.contents != new.edition.file.contents and not found.stops:
         # A row that cannot be made must stop the run now, and not once other months have been replaced.
         ROWS.ensure_all(new.of_file.in_mode("prepare"), new.of_file.months)

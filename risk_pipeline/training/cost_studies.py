@@ -34,7 +34,7 @@ def _predictions_under(snapshot: Snapshot, workflow: Workflow) -> np.ndarray:
 def _compared(snapshot: Snapshot, title: str, baseline: str, variants: dict[str, Workflow]) -> pd.DataFrame:
     test = split(snapshot).test
     bundle = training(snapshot).bundle(snapshot.workflow.model)
-    own = bundle.predict(to_frame(test.read(snapshot, None, snapshot.layout.context)))
+    own = bundle.predict(to_frame(test.read(snapshot, bundle.reads, [])))
     training(snapshot).release()
     predictions = {baseline: own} | {
         name: _predictions_under(snapshot, variants[name]) for name in tracked(variants, title)

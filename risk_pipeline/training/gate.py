@@ -110,7 +110,7 @@ def _on_test_rows(fitting: Fitting, version: versions.Version) -> tuple[pd.DataF
     id, identity = view.workflow.id_columns, version.identity(view)
     names = list(dict.fromkeys([*id, *identity, *version.bundle.reads]))
     if view is snapshot:
-        rows = test.read(snapshot, None, names)
+        rows = test.read(snapshot, names, [])
     else:
         parts = {index: stored_fetch(snapshot, snapshot.months[index])(view, names) for index in np.unique(test.month)}
         rows = pa.concat_tables(part.take(test.position[test.month == index]) for index, part in parts.items())

@@ -44,7 +44,7 @@ def retraining_value(snapshot: Snapshot) -> Part:
 
     def replay() -> Part:
         bundle = training(snapshot).bundle(workflow.model)
-        kept = [bundle.predict(to_frame(month.read(snapshot, None, bundle.reads))) for month in months]
+        kept = [bundle.predict(to_frame(month.read(snapshot, bundle.reads, []))) for month in months]
         fresh = spread(retrained, months, "Retraining month by month")
         lines = [
             _line(snapshot.months[month.month[0]], month, *pair)

@@ -96,7 +96,10 @@ def test_accepting_one_change_accepts_no_other(trained):
 
 @pytest.mark.parametrize("at", ["1970-01-20 10:00", "2024-07-02 09:00"])
 def test_a_delivery_outside_the_months_fails_a_night_and_is_counted_by_a_first_run(trained, tmp_path, at):
-    stops(trained.write(new_rows(at), "payments_new.csv"), f"100 new rows in .*payments_new.csv are dated {at[:7]}")
+    stops(
+        trained.write(new_rows(at), "payments_new.csv"),
+        "100 new rows in .*payments_new.csv are dated (before 2024-01|after 2024-06)",
+    )
     first = Project(tmp_path / "first", pd.concat([payments(), new_rows(at)])).run(
         "sources", "rows", "features", "split"
     )
