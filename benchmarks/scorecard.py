@@ -1,4 +1,4 @@
-"""Cards against optbinning and toad: `python benchmarks/scorecard.py [auc] [binning] [card] [large]`.
+"""Cards against their peers: `python benchmarks/scorecard.py [auc] [later] [binning] [card] [large]`.
 
 `binning` (5,000 rows) and `card` run by default; `auc` and `large` (500,000 rows) take minutes, nearly all of
 it the peers'. Times are taken after a warm-up, from plain data frames, and are the best of a few runs.
@@ -22,6 +22,12 @@ from risk_pipeline.scorecard.estimators import Binner, Scorecard
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 LOAN_LEAKS = ["id", "issue_d", "total_rec_late_fee", "last_pymnt_amnt", "last_pymnt_amnt.1"]
+APPLICATION = [
+    "loan_amnt", "funded_amnt", "funded_amnt_inv", "term", "int_rate", "installment", "grade", "sub_grade",
+    "emp_length", "home_ownership", "annual_inc", "verification_status", "purpose", "zip_code", "addr_state", "dti",
+    "delinq_2yrs", "inq_last_6mths", "mths_since_last_delinq", "mths_since_last_record", "open_acc", "pub_rec",
+    "revol_bal", "revol_util", "total_acc", "pub_rec_bankruptcies",
+]  # fmt: skip
 SETS = {  # file, label, its bad value, columns left out, special values
     "German": ("credit/german.csv", "creditability", "bad", [], []),
     "Taiwan": ("credit/taiwan.csv", "default_payment_next_month", 1, ["ID"], []),
@@ -72,21 +78,42 @@ def toad_card(X, y):
     return card.fit(woe.fit_transform(combiner.transform(X), y), y)
 
 
+def additive_ebm(X, y):
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    return ExplainableBoostingClassifier(interactions=0).fit(X.astype(dict.fromkeys(X.select_dtypes("str"), object)), y)
+
+
 def auc():
-    """optbinning runs as it comes, and with categories under 1% pooled, which stops it overfitting them."""
+    """optbinning runs with categories under 1% pooled, which stops it overfitting them."""
+    rivals = {
+        "ours": lambda X, y, specials: Scorecard(special_values=specials).fit(X, y),
+        "ours, classic": lambda X, y, specials: Scorecard(special_values=specials, joint=False).fit(X, y),
+        "optbinning": lambda X, y, specials: peer_card(X, y, specials, rare=0.01),
+        "additive EBM": lambda X, y, _: additive_ebm(X, y),
+    }
     rows = {}
     for name in SETS:
         X, y, specials = read(name)
-        found, has_text = [], X.select_dtypes(exclude="number").size
+        found = []
         for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-            given = X.iloc[train], y[train]
-            cards = [Scorecard(special_values=specials).fit(*given), peer_card(*given, specials)]
-            cards.append(peer_card(*given, specials, rare=0.01) if has_text else cards[1])
+            cards = [fit(X.iloc[train], y[train], specials) for fit in rivals.values()]
             found.append([roc_auc_score(y[test], card.predict_proba(X.iloc[test])[:, 1]) for card in cards])
         rows[name] = np.mean(found, axis=0)
-    table = pd.DataFrame(rows, ["ours", "optbinning", "optbinning, pooled"]).T
-    table.loc["mean"] = table.mean()
+    table = pd.DataFrame(rows, list(rivals)).T
+    table.loc["mean of the first five"] = table[:5].mean()
     print(f"\n5-fold AUC\n{table.round(4)}")
+
+
+def later():
+    """Loans of 2007 to 2011, tested on the latest fifth, with what was known when each was made."""
+    loans = pd.read_csv(DATA / "lending_club/loans_2007_2011.csv.gz", low_memory=False, parse_dates=["issue_d"])
+    X, y, time = loans[APPLICATION], loans["loan_status"].str.contains("Charged Off"), loans["issue_d"]
+    train = time < time.quantile(0.8)
+    print("\nLater loans")
+    for name, settings in {"ours": {}, "ours, not shortened": {"shorten": False}}.items():
+        card = Scorecard(**settings).fit(X[train], y[train], time=time[train])
+        print(f"{name}: AUC {roc_auc_score(y[~train], -card.points(X[~train])):.4f} in {len(card.table())} lines")
 
 
 def generated(rows, columns=30):
@@ -133,6 +160,6 @@ def card():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"auc": auc, "binning": binning, "card": card, "large": lambda: binning(500_000)}
+    parts = {"auc": auc, "later": later, "binning": binning, "card": card, "large": lambda: binning(500_000)}
     for part in sys.argv[1:] or ["binning", "card"]:
         parts[part]()

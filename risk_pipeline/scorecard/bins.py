@@ -1,22 +1,39 @@
 """Fitted bins, and the one rule that puts a value in a bin."""
 
 import json
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import level_key, twins
+from risk_pipeline.errors import UserError
+from risk_pipeline.names import suggestion
+from risk_pipeline.scorecard.card_file import MISSING, OTHER
 
-MISSING, OTHER = "Missing", "Rare or unseen"
+SMALL_SHARE = 0.05  # of the rows; a bin with less must show that it is safer than average
 
 
 def written(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
     return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def limit(edge: float) -> tuple[str, bool]:
+    """An edge in writing, and whether that number lies under it, as 20 does in an imported bin `(10, 20]`."""
+    before = written(math.nextafter(edge, -math.inf))
+    return (before, True) if len(before) < len(written(edge)) - 4 else (written(edge), False)
+
+
+def written_interval(low: float, high: float) -> str:
+    (first, is_out), (last, is_in) = limit(low), limit(high)
+    return f"{'(' if is_out or low == -math.inf else '['}{first}, {last}{']' if is_in else ')'}"
 
 
 def _quoted(level: str) -> str:
@@ -44,9 +61,26 @@ class Cuts(Stored, tag="cuts"):
     def labels(self) -> list[str]:
         if self.groups is not None:
             return [*(f"{{{', '.join(map(_quoted, group))}}}" for group in self.groups), OTHER, MISSING]
-        ends = pairwise(["-inf", *map(written, self.edges), "inf"])
-        intervals = [f"{'(' if low == '-inf' else '['}{low}, {high})" for low, high in ends]
+        intervals = [written_interval(*ends) for ends in pairwise([-math.inf, *self.edges, math.inf])]
         return [*intervals, *(f"Special {written(value)}" for value in self.specials), MISSING]
+
+    def find(self, name: str, key: str, rare: Iterable[str] = ()) -> int:
+        """The bin that a user names by its label, by a value in it, or as `missing` or `other`. `key` is for errors.
+
+        `rare` may hold further categories that exist, and so lie in the bin for others.
+        """
+        named = {level_key(label): at for at, label in enumerate(self.labels())}
+        named |= {} if self.groups is None else dict.fromkeys(["other", *map(level_key, rare)], self.regular)
+        named |= self._group_of
+        if level_key(name) in named:
+            return named[level_key(name)]
+        if self.groups is not None:
+            choices = [*(level for group in self.groups for level in group), "missing", "other"]
+            raise UserError(f"{key}: no bin holds '{name}'. {suggestion(name, choices)}")
+        try:
+            return int(self.index(pd.Series([float(name)]))[0])
+        except ValueError:
+            raise UserError(f"{key}: '{name}' names no bin. Write `missing`, or a number that is in the bin.") from None
 
     def index(self, column: pd.Series) -> np.ndarray:
         """Each value's bin."""
@@ -91,6 +125,21 @@ class ColumnBins(Stored, tag="column_bins"):
     woe: np.ndarray  # ln(share of good / share of bad)
     trend: str
     held_out_iv: float | None = None  # for a column of many categories, whose own IV flatters it
+    thin: np.ndarray | None = None  # the bins with too few rows to be trusted; format 1 did not record them
+
+    @cached_property
+    def memo(self) -> dict[str, Any]:
+        """What several stages need to know of the training rows. It is never stored."""
+        return {}
+
+    @property
+    def can_be_best(self) -> np.ndarray:
+        """The bins that reasons may be measured from. A few missing or special values are no example to follow."""
+        rows = self.good + self.bad
+        if self.thin is None:
+            return np.ones(len(rows), bool)
+        usual = (np.arange(len(rows)) < self.cuts.regular) | (rows >= SMALL_SHARE * rows.sum())
+        return found if (found := usual & ~self.thin).any() else rows == rows.max()
 
     @property
     def iv_by_bin(self) -> np.ndarray:

@@ -7,12 +7,12 @@ from scipy.special import chdtrc
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.drift import Histogram
-from risk_pipeline.scorecard.binning import frequencies
 from risk_pipeline.scorecard.chi_square_settings import ChiSquare
+from risk_pipeline.scorecard.woe import evidence
 
 
 def select(sample: Sample, settings: ChiSquare) -> Selection:
-    weight = frequencies(sample.weight)
+    weight = evidence(sample)
     tests = [_test(sample.X[name], sample.y, weight) for name in sample.columns]
     found = pd.DataFrame(tests, sample.columns, ["chi_square", "degrees_of_freedom", "p_value"])
     ranked = found.sort_values(["p_value", "chi_square"], ascending=[True, False])["p_value"]

@@ -63,6 +63,12 @@ def call(name: str, *arguments: Node) -> Node:
     return exp.Anonymous(this=name, expressions=[argument.copy() for argument in arguments])
 
 
+def case(cases: list[tuple[Node, Any]], otherwise: Any) -> Node:
+    """A CASE, or without cases the last value alone. Values may be plain numbers and text."""
+    ifs = [exp.If(this=when, true=exp.convert(then)) for when, then in cases]
+    return exp.Case(ifs=ifs, default=exp.convert(otherwise)) if ifs else exp.convert(otherwise)
+
+
 def number(value: float) -> Node:
     """With an exponent, a database reads a double in place of a decimal."""
     text = repr(float(value) + 0.0).removesuffix(".0")

@@ -1,10 +1,10 @@
-"""Bins that luck could have given. Chosen to fit the label, the bins of pure noise have IV too."""
+"""The false discovery test of bins. Chosen to fit the label, the bins of pure noise have IV too."""
 
 import numpy as np
 
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.scorecard.binning import evidence_per_row, frequencies
 from risk_pipeline.scorecard.bins import Bins, ColumnBins
+from risk_pipeline.scorecard.woe import Rows
 
 CUT_DEGREES = 2  # what the search for an edge's place adds to the chi-square of noise, roughly
 
@@ -19,12 +19,12 @@ def lucky(bins: Bins, sample: Sample, most: float) -> dict[str, str]:
     if len(bins.columns) < 2:
         return {}
     statistics, degrees = np.array([_test(column) for column in bins.by_column.values()]).T
-    p_values = chdtrc(degrees.clip(1), statistics.clip(0) * evidence_per_row(sample.y, frequencies(sample.weight)))
+    p_values = chdtrc(degrees.clip(1), statistics.clip(0) * Rows.of(sample).evidence)
     rising = np.sort(p_values)
     passing = rising[rising <= most * np.arange(1, len(rising) + 1) / len(rising)]
     failed = p_values > passing.max(initial=rising[0])  # a model needs one column
     return {
-        name: f"its bins may be luck: p-value of {p:.2g} among {len(p_values)} columns"
+        name: f"its bins may be chance: p-value of {p:.2g} among {len(p_values)} columns"
         for name, p, goes in zip(bins.columns, p_values, failed, strict=True)
         if goes
     }

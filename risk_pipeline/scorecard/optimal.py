@@ -7,8 +7,10 @@ from risk_pipeline.core.compiled import compiled
 SHAPES = ("rising", "falling", "peak", "valley")
 ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley": (*SHAPES[:2], "valley")}
 # In units of chi-square. A needless bin does little harm to a model, and a needless turn much.
-BIN_COST = 0.5
-TURN_COST = 3.0  # times ln(the number of smallest bins that fit): more places to turn give luck more tries
+BIN_COST = 0.2  # times the square of `caution`
+TURN_COST = 3.0  # times ln(the number of smallest bins that fit): more places to turn give chance more tries
+SLIVER_COST, SLIVER = 5.0, 0.05  # times ln(SLIVER / an inner bin's share): the narrower, the more places it can be
+FEW_CELLS = 12  # with so few cuts to choose from, a small bin is seldom chance
 CLEAR = 10.83  # p = 0.001
 
 
@@ -20,30 +22,36 @@ def optimal_cuts(
     max_bins: int,
     trend: str,
     caution: float,
+    evidence: float,
 ) -> tuple[list[int], str]:
     """The boundaries between cells that give the most IV, less a cost for each bin; and their shape.
 
     `good` and `bad` are running sums from 0, so boundary i has i cells before it. `totals` also count the
-    missing and special rows. A forced peak or valley may have its turn at either end.
+    missing and special rows. A forced peak or valley may have its turn at either end. `evidence` is what a
+    unit of weight is worth in real rows.
     """
     goods, bads = np.abs(good[:, None] - good), np.abs(bad[:, None] - bad)
     # Running sums of weights leave dust where a class is absent.
     dust = 1e-12 * sum(totals)
     valid = (goods + bads >= min_weight - dust) & (goods > dust) & (bads > dust)
     if not (valid[0] & valid[-1]).any():
-        return _one_class_cut(good, bad, min_weight - dust, trend)
+        return _one_class_cut(good, bad, min_weight - dust, trend, evidence)
     good_share, bad_share = np.where(valid, goods / totals[0], 1), np.where(valid, bads / totals[1], 1)
     risk = np.log(bad_share / good_share)
     gain = np.where(valid, (bad_share - good_share) * risk, -np.inf)
+
+    chi_square = caution / evidence * sum(totals) / (totals[0] * totals[1])  # the IV of one cautious unit
+    if len(good) - 1 > FEW_CELLS:
+        inner = (goods + bads)[1:-1, 1:-1].clip(dust) / (good[-1] + bad[-1])
+        gain[1:-1, 1:-1] -= SLIVER_COST * chi_square * np.log(SLIVER / inner).clip(0)
 
     size, max_bins = len(good), min(max_bins, len(good) - 1)
     value = np.empty((len(SHAPES), size, size, max_bins))
     compiled(_fill)(gain, np.argsort(risk, axis=1), value, np.empty((2, max_bins)))
 
-    chi_square = caution * sum(totals) / (totals[0] * totals[1])  # the IV of one unit
     last = value[:, :-1, -1].copy()
     last[:, ~valid[:-1, -1]] = -np.inf
-    last -= (BIN_COST * chi_square + 1e-12) * np.arange(max_bins)
+    last -= (BIN_COST * caution * chi_square + 1e-12) * np.arange(max_bins)
     last[2:] -= 1e-12
 
     def best_of(shapes: tuple[str, ...]) -> tuple[list[int], str]:
@@ -56,7 +64,7 @@ def optimal_cuts(
         straight = best_of(ALLOWED["monotone"])
         # Judged by likelihood, since IV overrates a narrow bin that happens to have few bad rows.
         gained = _deviance(good, bad, straight[0]) - _deviance(good, bad, cuts)
-        if gained < caution * TURN_COST * np.log(sum(totals) / min_weight):
+        if gained * evidence < caution * TURN_COST * np.log(sum(totals) / min_weight):
             return straight
     return cuts, shape
 
@@ -66,7 +74,9 @@ def _deviance(good: np.ndarray, bad: np.ndarray, cuts: list[int]) -> float:
     return float(-2 * (counts * np.log(counts / counts.sum(axis=0))).sum())
 
 
-def _one_class_cut(good: np.ndarray, bad: np.ndarray, min_weight: float, trend: str) -> tuple[list[int], str]:
+def _one_class_cut(
+    good: np.ndarray, bad: np.ndarray, min_weight: float, trend: str, evidence: float
+) -> tuple[list[int], str]:
     """The clearest cut, where none leaves both classes on each side: a flag may always mean bad."""
     left = good + bad
     right = left[-1] - left
@@ -75,7 +85,7 @@ def _one_class_cut(good: np.ndarray, bad: np.ndarray, min_weight: float, trend: 
     fits = (np.minimum(left, right) >= min_weight) & np.where(lean > 0, "rising" in shapes, "falling" in shapes)
     margins = left * right * good[-1] * bad[-1]
     chi_square = left[-1] * lean**2 / np.where(fits & (margins > 0), margins, np.inf)
-    if chi_square[best := int(chi_square.argmax())] < CLEAR:
+    if chi_square[best := int(chi_square.argmax())] * evidence < CLEAR:
         return [], "flat"
     return [best], "rising" if lean[best] > 0 else "falling"
 

@@ -12,10 +12,11 @@ from scipy.special import chdtrc
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.scorecard.binning import fit_bins, frequencies, training_woe
+from risk_pipeline.scorecard.binning import fit_bins, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.regression_settings import Method, RegressionOptions
 from risk_pipeline.scorecard.stepwise import Columns, Regressions, toggled, walk
+from risk_pipeline.scorecard.woe import evidence
 
 METHODS: tuple[Method, ...] = get_args(Method)
 RIDGE = 1e-6  # keeps the fit finite where a column separates the classes
@@ -95,7 +96,7 @@ class Candidates:
         bins = bins.keep(sorted(varied, key=lambda name: -bins.by_column[name].iv)[: options.max_columns])
         degrees = np.array([each.degrees if options.count_bins else 1 for each in bins.by_column.values()])
         woe = training_woe(sample, bins, options.bins)
-        return cls(bins, FiveMethods(woe, sample.y, frequencies(sample.weight), degrees, options))
+        return cls(bins, FiveMethods(woe, sample.y, evidence(sample), degrees, options))
 
 
 def select(sample: Sample, settings: RegressionOptions) -> Selection:

@@ -1,28 +1,33 @@
 """The card as one query."""
 
 import functools
-import re
-from collections.abc import Iterable, Mapping
 
-import sqlglot
 from sqlglot import exp
 
+from risk_pipeline.core.scale import Scale
 from risk_pipeline.core.types import level_key
 from risk_pipeline.inputs.kinds import Kind
 from risk_pipeline.names import fold
 from risk_pipeline.scorecard.bins import Cuts
+from risk_pipeline.scorecard.card_file import CROSS
+from risk_pipeline.scorecard.deployment import Deployment, spellings
 from risk_pipeline.scorecard.expressions import (
     Node,
     as_double,
     as_text,
     built,
     call,
+    case,
     exact_text,
     number,
     translated,
 )
-from risk_pipeline.scorecard.fitted_card import Card
+from risk_pipeline.scorecard.fitted_card import Card, PointsModel
 from risk_pipeline.scorecard.raw_values import read_number, read_text, trimmed
+from risk_pipeline.scorecard.segmented_card import SegmentedCard
+from risk_pipeline.scorecard.sql_decisions import decided
+from risk_pipeline.scorecard.sql_reasons import SqlReasons, by_attribute
+from risk_pipeline.scorecard.sql_steps import Step, lookup
 
 DIALECTS = {
     "sqlite": "sqlite",
@@ -35,116 +40,113 @@ SOURCE = "input_rows"
 LONGEST_NAME = 63  # bytes, in PostgreSQL
 
 
-def card_query(
-    card: Card,
-    dialect: str,
-    derive: dict[str, str] | None = None,
-    id_columns: Iterable[str] = (),
-    bands: dict[str, float] | None = None,
-    fills: dict[str, float] | None = None,
-    known: Mapping[str, Kind] | None = None,
-    missing: list[str] | None = None,
-    table: str = SOURCE,
-) -> str:
-    """A query that gives the id, score, probability, band and each column's points for the rows of `table`.
+def card_query(model: PointsModel, dialect: str, deployment: Deployment, table: str = SOURCE) -> str:
+    """A query that gives the id, score, probability, band, points, decision and reasons of each row of `table`.
 
-    Without `id_columns` it gives the columns that it read. `fills` replace missing numbers. `known` holds
-    the kinds of the table's columns, under its own spelling of their names, and `missing` its setting.
+    Without an id it gives the columns that it read.
     """
-    dialect, derive = DIALECTS[dialect], _needed(derive or {}, card.columns)
-    cuts, known = {name: card.bins.by_column[name].cuts for name in card.columns}, known or {}
-    read = dict.fromkeys([*id_columns, *_inputs(derive, card.columns, known)])
-    keys = list(id_columns) or list(read)
-    steps = _Steps(exp.to_table(table), list(read))
-    inputs = [name for name in read if name not in id_columns]
-    steps.add(
-        "read",
-        list(id_columns),
-        {name: _read(steps.column(name), cuts.get(name), known.get(name), missing, dialect) for name in inputs},
-    )
+    dialect, policy, ids, known = DIALECTS[dialect], deployment.policy, list(deployment.id_columns), deployment.known
+    cuts, for_policy = model.cuts_by_column(), policy.reads if policy else []
+    needed = [*model.columns, *for_policy]
+    inputs = [name for name in deployment.inputs_for(needed) if name not in ids]
     whole, untested = [name for name in inputs if known.get(name) == "integer"], set[str]()
-    for name, expression in derive.items():
-        value, functions = translated(expression, dialect, steps.column, whole)
-        steps.add("derived", steps.names, {name: value})
+
+    def value(expression: str) -> Node:
+        tree, functions = translated(expression, dialect, step.column, whole)
         untested.update(functions)
+        return tree
 
-    values = {
-        f"_value_{at}": _number(steps.column(name), each, (fills or {}).get(name), dialect)
-        if each.groups is None
-        else _key(steps.column(name), each.groups, dialect)
-        for at, (name, each) in enumerate(cuts.items(), 1)
+    step = Step(exp.to_table(table), [*ids, *inputs], dialect, {})
+    read = {
+        name: _read(step.column(name), cuts.get(name), known.get(name), deployment.missing, dialect) for name in inputs
     }
-    steps.add("prepared", keys, values)
-    points = {
-        _points_name(name, at): _points(steps.column(f"_value_{at}"), each, card.bin_points[name].tolist())
-        for at, (name, each) in enumerate(cuts.items(), 1)
-    }
-    steps.add("binned", keys, points)
-    steps.add("summed", steps.names, {"_score": _sum([number(card.base_points), *map(steps.column, points)])})
+    step = step.then("read", ids, read, once=True)
+    for name, expression in deployment.derived_for(needed).items():
+        step = step.then("derived", step.names, {name: value(expression)})
+    keys = ids or inputs
+    kept = list(dict.fromkeys([*keys, *(step.column(name).name for name in for_policy)]))
+    step, scored = _scored(step, kept, model, deployment)
 
-    score = steps.column("_score")
-    results = {"score": score, "probability": _probability(score, card)}
-    if bands:
-        results["band"] = _band(score, bands)
-    query = steps.finished([key for key in keys if key not in results], results | {n: steps.column(n) for n in points})
+    results = {"score": step.column("_score"), "probability": _probability(step.column("_score"), model.scale)}
+    results |= {"band": _band(step.column("_score"), deployment.bands)} if deployment.bands else {}
+    results |= {name: step.column(f"_{name}") for name in scored if name != "score"}
+    if policy:
+        others = [name for name in step.names if fold(name) not in ("score", "probability") or name[0] == "_"]
+        step = step.then("rated", others, {name: results[name].copy() for name in ("score", "probability")})
+        results |= decided(policy, lambda when: built(":a <> 0", a=value(when)), step.column("_score"), model.scale)
+    if deployment.version is not None:
+        results["model_version"] = exp.convert(deployment.version)
     header = ["A scorecard: it scores each row of the table or view in its first FROM."]
     if untested:
         names = ", ".join(sorted(name if name.isidentifier() else "an operator" for name in untested))
         header.append(f"CHECK before use: {names} may not give exactly DuckDB's value here.")
-    return "".join(f"-- {line}\n" for line in header) + query.sql(dialect, pretty=True) + "\n"
+    query = step.finished([key for key in keys if key.lower() not in results], results)
+    return "".join(f"-- {line}\n" for line in header) + query + "\n"
 
 
-class _Steps:
-    """A chain of common table expressions, each reading the one before."""
-
-    def __init__(self, source: Node, names: list[str]) -> None:
-        self.source, self.names = source, names
-        self.done: list[Node] = []
-
-    def column(self, name: str) -> Node:
-        # Qualified, since SQLite takes an unknown name in double quotes for text.
-        spelled = name if name in self.names else next(each for each in self.names if fold(each) == fold(name))
-        return exp.column(exp.to_identifier(spelled, quoted=True), table="t")
-
-    def add(self, title: str, kept: list[str], new: dict[str, Node]) -> None:
-        name = f"{title}_{len(self.done) + 1}"
-        self.done.append(exp.CTE(this=self._select(kept, new), alias=exp.TableAlias(this=exp.to_identifier(name))))
-        self.source, self.names = exp.to_table(name), [*kept, *new]
-
-    def finished(self, kept: list[str], new: dict[str, Node]) -> Node:
-        query = self._select(kept, new)
-        for step in self.done:
-            query = query.with_(step.alias, as_=step.this, copy=False)
-        return query
-
-    def _select(self, kept: list[str], new: dict[str, Node]) -> Node:
-        named = (exp.alias_(value, exp.to_identifier(name, quoted=True)) for name, value in new.items())
-        return exp.select(*map(self.column, kept), *named).from_(exp.alias_(self.source, "t", table=True))
+def _scored(step: Step, kept: list[str], model: PointsModel, deployment: Deployment) -> tuple[Step, list[str]]:
+    """A step that holds the cards' results, each under its name with a `_` before it; and those names."""
+    everywhere = dict.fromkeys(name for card in model.cards.values() for name in _characteristics(card, deployment))
+    points = {name: _points_name(name, at) for at, name in enumerate(everywhere, 1)}
+    if isinstance(model, SegmentedCard):
+        own = _prepared(step, model.column, model.cuts, deployment)
+        step = step.then("prepared", step.names, {"_value": own}, once=True)
+        step = step.then("placed", step.names, {"_bin": _bin(step.column("_value"), model.cuts)})
+        step = step.then("segmented", step.names, {"_card": lookup("t._bin", model.homes.tolist(), "0")}, once=True)
+    branches = []
+    for at, (segment, card) in enumerate(model.cards.items()):
+        last, score, own, reasons = _card_steps(
+            step, kept, card, deployment, exp.var(f"t._card = {at}") if segment else None
+        )
+        results = {"score": score} | ({"segment": exp.Literal.string(segment)} if segment else {})
+        results |= {title: own.get(name, number(0)) for name, title in points.items()} | reasons
+        branches.append(last.select(kept, {f"_{name}": each for name, each in results.items()}))
+    union = functools.reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), branches)
+    return step.named("scored", union, [*kept, *(f"_{name}" for name in results)]), list(results)
 
 
-def _names_in(expression: str) -> list[str]:
-    return [column.name for column in sqlglot.parse_one(expression, "duckdb").find_all(exp.Column)]
+def _characteristics(card: Card, deployment: Deployment) -> list[str]:
+    return [each.name for each in card.reason_codes(deployment.reasons).characteristics]
 
 
-def _needed(derive: dict[str, str], columns: list[str]) -> dict[str, str]:
-    wanted = set(map(fold, columns))
-    for name, expression in reversed(derive.items()):
-        if fold(name) in wanted:
-            wanted.update(map(fold, _names_in(expression)))
-    return {name: expression for name, expression in derive.items() if fold(name) in wanted}
+def _card_steps(
+    step: Step, kept: list[str], card: Card, deployment: Deployment, where: Node
+) -> tuple[Step, Node, dict[str, Node], dict[str, Node]]:
+    """One card's last step, and from it the score, each characteristic's points and the reasons."""
+    codes, cuts = card.reason_codes(deployment.reasons), card.cuts_by_column()
+    places = {name: at for at, name in enumerate(card.columns, 1)}
+    values = {f"_value_{at}": _prepared(step, name, cuts[name], deployment) for name, at in places.items()}
+    step = step.then("prepared", kept, values | {"_base": number(card.base_points)}, where, once=True)
+    bins = {f"_bin_{at}": _bin(step.column(f"_value_{at}"), cuts[name]) for name, at in places.items()}
+    step = step.then("binned", [*kept, "_base"], bins, once=True)
+    reasons, bin_of = (
+        SqlReasons(codes, deployment.reasons.count, step.dialect),
+        {n: f"t._bin_{at}" for n, at in places.items()},
+    )
+    earned = {
+        f"_points_{at}": by_attribute(each, bin_of, lambda line: line.points)
+        for at, each in enumerate(codes.characteristics, 1)
+    }
+    step, texts = reasons.ranked(step.then("pointed", [*kept, "_base"], earned | reasons.candidates(bin_of), once=True))
+    terms: dict[str, list[str]] = {}
+    for characteristic, name in zip(codes.characteristics, earned, strict=True):
+        terms.setdefault(characteristic.name, []).append(name)
+    return step, _sum(["_base", *earned]), {name: _sum(each) for name, each in terms.items()}, texts
 
 
-def _inputs(derive: dict[str, str], columns: list[str], known: Iterable[str]) -> list[str]:
-    own = {fold(name): name for name in known}
-    spelled: dict[str, str] = {}
-    for name in [*columns, *(name for expression in derive.values() for name in _names_in(expression))]:
-        spelled.setdefault(fold(name), own.get(fold(name), name))
-    return [name for key, name in spelled.items() if key not in set(map(fold, derive))]
+def _sum(names: list[str]) -> Node:
+    return exp.var(" + ".join(f"t.{name}" for name in names))
 
 
-def _points_name(column: str, position: int) -> str:
-    name = f"points_{column}"
-    return name if len(name.encode()) <= LONGEST_NAME else f"points_{position}"
+def _points_name(characteristic: str, position: int) -> str:
+    name = f"points_{characteristic.replace(CROSS, '_by_')}"
+    return name if len(name.encode()) < LONGEST_NAME else f"points_{position}"
+
+
+def _prepared(step: Step, name: str, cuts: Cuts, deployment: Deployment) -> Node:
+    if cuts.groups is None:
+        return _number(step.column(name), cuts, deployment.fills.get(name), step.dialect)
+    return _key(step.column(name), cuts.groups, step.dialect)
 
 
 def _read(column: Node, cuts: Cuts | None, kind: Kind | None, missing: list[str] | None, dialect: str) -> Node:
@@ -176,36 +178,21 @@ def _key(column: Node, groups: list[list[str]], dialect: str) -> Node:
     return exact_text(built("NULLIF(LOWER(:a), '')", a=trimmed(text, dialect)), dialect)
 
 
-def _spellings(group: list[str]) -> Iterable[Node]:
-    for key in map(level_key, group):
-        yield exp.Literal.string(key)
-        if re.fullmatch(r"0|-?[1-9][0-9]*", key):  # a code in a column of doubles
-            yield exp.Literal.string(f"{key}.0")
-
-
-def _points(value: Node, cuts: Cuts, points: list[int]) -> Node:
-    cases = [(built(":a IS NULL", a=value), points[cuts.missing])]
+def _bin(value: Node, cuts: Cuts) -> Node:
+    """`Cuts.index` in SQL. Bins are numbered from 0, in the order of the printed card."""
     if cuts.groups is not None:
-        cases += [(value.isin(*_spellings(group)), worth) for group, worth in zip(cuts.groups, points, strict=False)]
-        return _case(cases, number(points[cuts.regular]))
-    for forms, worth in zip(cuts.special_forms, points[cuts.regular : -1], strict=True):
-        cases.append((value.isin(*map(number, forms)), worth))
-    for edge, twin, worth in zip(cuts.edges, cuts.edge_twins, points, strict=False):
-        under = ":a < :edge AND :a <> :twin" if twin < edge else ":a < :edge"
-        cases.append((built(under, a=value, edge=number(edge), twin=number(twin)), worth))
-    return _case(cases, number(points[cuts.regular - 1]))
+        cases = [(value.isin(*spellings(group)), at) for at, group in enumerate(cuts.groups)]
+        return case([(value.is_(exp.null()), cuts.missing), *cases], cuts.regular)
+    name = f"t.{value.name}"
+    cases = [(exp.var(f"{name} IS NULL"), cuts.missing)]
+    cases += [(value.isin(*map(number, forms)), at) for at, forms in enumerate(cuts.special_forms, cuts.regular)]
+    for at, (edge, twin) in enumerate(zip(cuts.edges, cuts.edge_twins, strict=True)):
+        under = f"{name} < {number(edge).name}" + f" AND {name} <> {number(twin).name}" * (twin < edge)
+        cases.append((exp.var(under), at))
+    return case(cases, cuts.regular - 1)
 
 
-def _case(cases: Iterable[tuple[Node, int | str]], otherwise: Node) -> Node:
-    return exp.Case(ifs=[exp.If(this=when, true=exp.convert(then)) for when, then in cases], default=otherwise)
-
-
-def _sum(terms: list[Node]) -> Node:
-    return functools.reduce(lambda a, b: exp.Add(this=a, expression=b), terms)
-
-
-def _probability(score: Node, card: Card) -> Node:
-    scale = card.scale
+def _probability(score: Node, scale: Scale) -> Node:
     parts = {"base": scale.base, "slope": scale.slope, "odds": scale.odds}
     template = "1 / (1 + :odds * EXP((:base - :score) / :slope))"
     return built(template, score=as_double(score), **{name: number(value) for name, value in parts.items()})
@@ -215,4 +202,4 @@ def _band(score: Node, bands: dict[str, float]) -> Node:
     """A score under every band's lowest is in the lowest band."""
     *upper, lowest = sorted(bands, key=bands.__getitem__, reverse=True)
     cases = [(score >= number(bands[name]), name) for name in upper]
-    return _case(cases, exp.Literal.string(lowest)) if cases else exp.Literal.string(lowest)
+    return case(cases, lowest)

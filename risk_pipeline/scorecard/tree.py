@@ -26,11 +26,13 @@ def tree_cuts(
 
 
 def _grown(good: np.ndarray, bad: np.ndarray, min_weight: float, leaves: int) -> list[int]:
-    """The boundaries of a Gini tree's leaves, grown best first."""
+    """The boundaries of an entropy tree's leaves, grown best first."""
+    from scipy.special import entr
 
     def impurity(start: int | np.ndarray, end: int | np.ndarray) -> np.ndarray:
         goods, bads = good[end] - good[start], bad[end] - bad[start]
-        return np.where(goods + bads >= min_weight, goods * bads / np.maximum(goods + bads, 1e-300), np.inf)
+        entropy = entr(np.abs(goods)) + entr(np.abs(bads)) - entr(np.abs(goods + bads))
+        return np.where(goods + bads >= min_weight, entropy, np.inf)
 
     bounds = [0, len(good) - 1]
     while len(bounds) <= leaves and impurity(0, len(good) - 1) < np.inf:
@@ -38,15 +40,16 @@ def _grown(good: np.ndarray, bad: np.ndarray, min_weight: float, leaves: int) ->
         for start, end in pairwise(bounds):
             inner = np.arange(start + 1, end)
             gain[inner] = impurity(start, end) - impurity(start, inner) - impurity(inner, end)
-        if gain.max() <= 1e-12:
+        if gain.max() <= 1e-9 * (good[-1] + bad[-1]):
             break
         bounds = sorted([*bounds, int(gain.argmax())])
     return bounds
 
 
 def _chi_square(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
-    margins = (a + b) * (c + d) * (a + c) * (b + d)
-    return (a + b + c + d) * (a * d - b * c) ** 2 / np.maximum(margins, 1e-300)
+    """With Yates' correction."""
+    rows, margins = a + b + c + d, (a + b) * (c + d) * (a + c) * (b + d)
+    return rows * (np.abs(a * d - b * c) - rows / 2).clip(0) ** 2 / np.maximum(margins, 1e-300)
 
 
 def _shape(rates: np.ndarray) -> str:

@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 import xlsxwriter
 
-from risk_pipeline.scorecard.fitted_card import Card
+from risk_pipeline.scorecard.fitted_card import Card, PointsModel
+from risk_pipeline.scorecard.reason_codes import reason_table
+from risk_pipeline.workflow.sections.scores import Reasons
 
 FORMATS = {
     **dict.fromkeys(["rows", "good", "bad"], "#,##0"),
@@ -20,7 +22,7 @@ WIDEST = 50
 RED, GREEN = "#F4B6AE", "#B5DDB8"
 
 
-def workbook(card: Card, table: pd.DataFrame, bands: dict[str, float]) -> bytes:
+def workbook(card: PointsModel, table: pd.DataFrame, bands: dict[str, float], reasons: Reasons) -> bytes:
     buffer, scale = io.BytesIO(), card.scale
     settings = {
         "Points at the base odds": scale.base,
@@ -41,9 +43,14 @@ def workbook(card: Card, table: pd.DataFrame, bands: dict[str, float]) -> bytes:
             "mid_value": 0,
         }
         sheet.conditional_format(2, at, len(table), at, {"type": "3_color_scale", **colours})
-        _sheet(book, "Coefficients", card.coefficients())
-        if len(categories := _categories(card)):
-            _sheet(book, "Categories", categories)
+        sheets = {
+            "Coefficients": card.by_card(Card.coefficients),
+            "Categories": card.by_card(_categories),
+            "Reason codes": card.by_card(lambda each: reason_table(each, reasons)),
+        }
+        for title, frame in sheets.items():
+            if len(frame):
+                _sheet(book, title, frame)
         _sheet(book, "Scale", pd.DataFrame(settings.items(), columns=["setting", "value"]))
     return buffer.getvalue()
 
@@ -60,12 +67,12 @@ def _categories(card: Card) -> pd.DataFrame:
 
 
 def _sheet(book: Any, title: str, frame: pd.DataFrame) -> Any:
-    """A rule marks each change in the first column. Text is always written as text, never as a formula."""
+    """A rule marks each change of column. Text is always written as text, never as a formula."""
     sheet = book.add_worksheet(title)
     heading = book.add_format({"bold": True, "font_color": "#FFFFFF", "bg_color": "#1F3A5F"})
-    starts = frame.iloc[:, 0].ne(frame.iloc[:, 0].shift()).tolist()
+    starts = frame.get("column", frame.iloc[:, 0]).pipe(lambda names: names.ne(names.shift())).tolist()
     for at, (name, column) in enumerate(frame.items()):
-        look = {"num_format": FORMATS.get(name, "General"), "text_wrap": name == "bin", "valign": "top"}
+        look = {"num_format": FORMATS.get(name, "General"), "text_wrap": name in ("bin", "reason"), "valign": "top"}
         styles = [book.add_format(look | {"top": int(top), "bold": top and not at}) for top in (False, True)]
         longest = max(len(value) if isinstance(value, str) else 10 for value in [name, *column])
         sheet.set_column(at, at, min(longest + 2, WIDEST))

@@ -26,8 +26,8 @@ RUNS = {
 }
 
 
-def binned(x, y, weight=None, specials=(), **settings):
-    sample = Sample.of(pd.DataFrame({"x": x}), y, weight, special_values={"x": list(specials)})
+def binned(x, y, weight=None, specials=(), counts_rows=True, **settings):
+    sample = Sample.of(pd.DataFrame({"x": x}), y, weight, special_values={"x": list(specials)}, counts_rows=counts_rows)
     return fit_bins(sample, Binning(**settings)).by_column["x"]
 
 
@@ -131,11 +131,13 @@ def test_without_caution_no_joining_of_a_trees_leaves_has_more_iv(weighted):
         assert binned(x, y, weight, caution=0, **limits).iv >= theirs - 1e-12
 
 
-def test_large_weights_with_fractions_do_not_make_luck_look_like_evidence():
+@pytest.mark.parametrize("each", [812, 812.5])
+def test_sampling_weights_do_not_make_chance_look_like_evidence(each):
     x = np.random.default_rng(0).normal(size=3000)
-    y, weight = draw(0.3 * x - 2), np.full(3000, 812.5)
-    assert binned(x, y, weight).cuts == binned(x, y).cuts
-    assert binned(x, y, weight).table()["rows"].sum() == weight.sum()
+    y, weight = draw(0.3 * x - 2), np.full(3000, each)
+    weighted = binned(x, y, weight, counts_rows=False)
+    assert weighted.cuts == binned(x, y).cuts
+    assert weighted.table()["rows"].sum() == weight.sum()
 
 
 def test_a_few_safe_rare_categories_do_not_vouch_for_unseen_ones():
@@ -164,9 +166,9 @@ def test_a_value_on_an_edge_is_in_the_printed_bin_in_any_precision(widths):
 
 
 def test_a_long_edge_is_printed_whole():
-    edge = 0.1 + 0.2
+    edge = 1 / 3
     cuts = Cuts([edge, 123456789.0])
-    assert cuts.labels()[1] == "[0.30000000000000004, 123456789)"
+    assert cuts.labels()[1] == "[0.3333333333333333, 123456789)"
     assert cuts.index(pd.Series([0.3, edge, 123456788, 123456789])).tolist() == [0, 1, 1, 2]
 
 
@@ -227,15 +229,72 @@ def test_thousands_of_categories_do_not_overfit(effect):
     assert auc(train.y, -training_woe(train, bins)[:, 0]) == pytest.approx(auc(test.y, -woe), abs=0.015)
 
 
-def test_published_method_matches_a_tree_merged_by_scipy():
-    x = np.random.default_rng(3).integers(0, 40, 6000)
-    y = draw(x / 10 - 3)
-    tree = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=300).fit(x[:, None], y).tree_
+@pytest.mark.parametrize("seed", range(4))
+def test_published_method_matches_a_tree_merged_by_scipy(seed):
+    x = np.random.default_rng(seed).integers(0, 400, 6000)
+    y = draw(x / 100 - 3)
+    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=8, min_samples_leaf=300).fit(x[:, None], y).tree_
     edges = sorted(np.ceil(tree.threshold[tree.feature == 0]))
-    while len(edges) > 4:
+    while len(edges) > 3:
         counts = pd.crosstab(np.digitize(x, edges), y).to_numpy()
-        del edges[np.argmax([chi2_contingency(counts[i : i + 2], False).pvalue for i in range(len(edges))])]
-    assert binned(x, y, method="tree", max_bins=5, min_share=0.05, trend="monotone").cuts.edges == edges
+        del edges[np.argmax([chi2_contingency(counts[i : i + 2]).pvalue for i in range(len(edges))])]
+    assert binned(x, y, method="tree", max_bins=4, min_share=0.05, trend="monotone").cuts.edges == edges
+
+
+@pytest.mark.parametrize(("rows", "bad"), [(5, 0), (19, 0), (60, 5)])
+@pytest.mark.parametrize("kind", ["missing", "special", "fixed"])
+def test_a_thin_bin_is_never_safer_than_average_nor_the_best(kind, rows, bad):
+    x = np.random.default_rng(0).random(5000)
+    y = draw(0.3 * x - 2)
+    x[:rows], y[:rows] = np.nan if kind == "missing" else -9, np.arange(rows) < bad
+    given = {"columns": {"x": {"edges": [0, 0.5]}}} if kind == "fixed" else {"specials": [-9]}
+    bins = binned(x, y, **given)
+    [thin] = bins.cuts.index(pd.Series(x[:1]))
+    assert (bins.woe[thin] <= 0 and not bins.can_be_best[thin]) == (kind != "fixed" or rows < 50)
+
+
+def test_a_small_bin_that_is_clearly_safer_keeps_its_woe():
+    x = np.r_[np.full(150, np.nan), np.random.default_rng(0).random(5000)]
+    bins = binned(x, np.r_[np.zeros(150), draw(x[150:] - 2)])
+    assert bins.woe[-1] > 2 and not bins.can_be_best[-1]
+
+
+def test_five_sampled_rows_are_five_rows_whatever_their_weight():
+    x = np.random.default_rng(0).random(3000)
+    y = draw(x - 0.5)
+    x[np.flatnonzero(y == 0)[:5]] = np.nan
+    weight = np.where(y, 100, 200)
+    assert binned(x, y, weight, counts_rows=False).woe[-1] == 0 < binned(x, y, weight, counts_rows=True).woe[-1]
+
+
+def test_chance_makes_no_sliver_but_a_real_spike_keeps_its_bin():
+    x = np.random.default_rng(0).random(20_000)
+    inner = [binned(x, draw(2 * np.abs(x - 0.5) - 2.5, seed)).table()["share"].iloc[1:-2].min() for seed in range(20)]
+    assert sum(share < 0.02 for share in inner) <= 1
+    assert binned(x, draw(2 * (np.abs(x - 0.5) < 0.01) - 2)).cuts.edges.count(0.49) == 1
+
+
+def test_merged_bins_share_the_woe_of_their_sum_and_neutral_ones_have_none():
+    x, y, counts = [1, 1, 2, 2, 0, 0, None, None], [0, 1] * 4, [40, 5, 20, 20, 10, 15, 30, 10]
+
+    def woe(**override):
+        return binned(x, y, counts, specials=[0], columns={"x": override}).woe.tolist()
+
+    assert woe(merge={"missing": 1}) == pytest.approx(np.log([7 / 3, 0.5, 1 / 3, 7 / 3]))
+    assert woe(merge={0: "missing"}) == pytest.approx(np.log([4, 0.5, 0.8, 0.8]))
+    assert woe(merge={0: "nearest"}) == woe(merge={0: 2}) == pytest.approx(np.log([4, 3 / 7, 3 / 7, 1.5]))
+    assert woe(neutral=["missing", 2]) == pytest.approx(np.log([4, 1, 1 / 3, 1]))
+    with pytest.raises(UserError, match="'blank' names no bin"):
+        woe(neutral=["blank"])
+
+
+def test_the_trend_holds_with_merged_rows_in_place():
+    x = np.random.default_rng(0).integers(0, 10, 8000).astype(float)
+    y = draw(x / 4 - 3)
+    x[:1000], y[:1000] = np.nan, np.arange(1000) % 3 == 0
+    bins = binned(x, y, columns={"x": {"merge": {"missing": 2}, "trend": "rising", "max_bins": 4}})
+    assert bins.cuts.regular <= 4 and (np.diff(bins.woe[:-1]) < 0).all()
+    assert bins.woe[-1] == bins.woe[bins.cuts.index(pd.Series([2]))[0]]
 
 
 def test_a_special_code_among_categories_has_its_own_bin():
@@ -265,4 +324,5 @@ def test_overrides():
     with pytest.raises(UserError, match="holds categories"):
         binned(text, y, columns={"x": {"edges": [1]}})
     with pytest.raises(UserError, match="Did you mean 'high'"):
-        binned(text, y, columns={"x": {"groups": [["hihg"]]}})
+        binned(text, y, columns={"x": {"groups": [["low", "hihg"], ["mid"]]}})
+    assert binned(text, y, columns={"x": {"order": ["low", "mid", "high", "top", "beyond"]}}).cuts.regular > 1

@@ -7,6 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from sklearn.linear_model import LogisticRegression
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import Scale, expit
@@ -18,7 +19,8 @@ from risk_pipeline.scorecard import card as model
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.card_fitting import filtered, fit_card
 from risk_pipeline.scorecard.card_settings import Card
-from risk_pipeline.scorecard.exports import files
+from risk_pipeline.scorecard.deployment import Deployment
+from risk_pipeline.scorecard.exports import all_files
 from risk_pipeline.scorecard.stepwise import Regressions, search
 from risk_pipeline.selection import fill_mean
 from risk_pipeline.selection.fill_mean_settings import FillMean
@@ -30,7 +32,7 @@ SAMPLE = Sample.of(LOANS, Y, special_values={"YOJ": [0]})
 
 
 def card_of(sample=SAMPLE, **settings):
-    settings = Card(**settings)
+    settings = Card(**{"joint": False} | settings)
     return fit_card(sample, fit_bins(sample, settings.bins), settings)
 
 
@@ -59,13 +61,13 @@ def test_printed_card_points_probability_and_files_agree(filled):
     def prepared(X):
         return transforms[0].apply(X) if filled else X
 
-    card = card_of(replace(SAMPLE, X=prepared(SAMPLE.X)), force_in=["YOJ", "JOB"])
+    card = card_of(replace(SAMPLE, X=prepared(SAMPLE.X)), force_in=["YOJ", "JOB"], joint=True, two_way=0)
     new = generate(40, seed=1)["loans"].drop(columns="BAD")
     new.loc[0], new.loc[1, "JOB"], new.loc[2, "YOJ"] = np.nan, "Astronaut", 0
     edges = card.bins.by_column["CLAGE"].cuts.edges
     new.loc[3 : 2 + len(edges), "CLAGE"] = edges
     X = prepared(Types.fit(LOANS).impose(new))
-    written = files(card, transforms, {}, [], {"all": 0})
+    written = all_files(card, Deployment(bands={"all": 0}, fills=transforms[0].fills() if filled else {}))
     for name, read in {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": pd.read_excel}.items():
         table = read(io.BytesIO(written[f"card.{name}"])).rename(columns=str.lower)
         assert [by_hand(table, row) for _, row in new.iterrows()] == card.points(X).tolist()
@@ -105,6 +107,31 @@ def test_points_mean_the_true_odds(class_weight):
     assert card.probability(SAMPLE.X).mean() == pytest.approx(Y.mean(), rel=0.02)
 
 
+def test_the_published_card_equals_scikit_learns_balanced_regression():
+    sample = Sample.of(LOANS.assign(twin=LOANS["CLAGE"] + LOANS["LOAN"] % 7), Y)
+    free = {"max_luck": 1, "max_correlation": 1, "max_inflation": False, "max_psi": False, "signs": False}
+    card = card_of(sample, **free, min_iv=0.02, stepwise=1, l2=1, class_weight="balanced", true_odds=False)
+    assert card.columns == [name for name, iv in fit_bins(sample).iv.items() if iv > 0.02]
+    theirs = LogisticRegression(class_weight="balanced", tol=1e-10, max_iter=1000).fit(card.bins.woe(sample.X), Y)
+    assert card.regression.parameters == pytest.approx(np.r_[theirs.intercept_, theirs.coef_[0]], abs=1e-4)
+
+
+def test_segments_share_a_scale_and_are_compared_with_the_pooled_card():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"x": random.normal(size=6000), "kind": random.choice(["new", "old", "staff"], 6000, p=[0.5, 0.49, 0.01])}
+    )
+    y = random.random(6000) < expit(np.where(frame["kind"] == "new", frame["x"], -frame["x"] / 3 - 1))
+    sample = Sample.of(frame, y)
+    fitted = model.fit(sample, Card(segments={"column": "kind"}, two_way=0), {})
+    assert list(fitted.model.cards) == ["{new}", "{old}", "(all others)"]
+    by_kind = frame.assign(y=y, p=fitted.model.probability(sample.X)).groupby("kind")[["y", "p"]].mean()
+    assert by_kind["p"][:2].tolist() == pytest.approx(by_kind["y"][:2], rel=0.03)
+    assert (fitted.model.shifted(-7).points(sample.X) == fitted.model.points(sample.X) - 7).all()
+    [compared] = [each.frame for each in fitted.blocks if getattr(each, "title", "").startswith("Segments against")]
+    assert compared["AUC gained"].iloc[-1] > 0.02
+
+
 def test_riskier_mirrors_the_points_and_keeps_the_reasons():
     safer, riskier = card_of(), card_of(replace(SAMPLE, scale=Scale(higher_is="riskier")))
     assert (safer.points(SAMPLE.X) + riskier.points(SAMPLE.X) == 1300).all()
@@ -134,7 +161,7 @@ def test_pandas_types_make_no_difference():
 def test_weights_equal_repeated_rows():
     weight = np.random.default_rng(0).integers(0, 4, len(Y))
     weighted, repeated = (
-        Sample.of(LOANS, Y, weight),
+        Sample.of(LOANS, Y, weight, counts_rows=True),
         Sample.of(LOANS.loc[LOANS.index.repeat(weight)], Y.repeat(weight)),
     )
     pd.testing.assert_frame_equal(card_of(weighted).table(), card_of(repeated).table())
@@ -162,9 +189,12 @@ def test_the_card_keeps_to_its_size_with_forced_columns():
 
 
 def test_the_cost_of_each_override_is_shown():
-    settings = Card(bins={"columns": {"DELINQ": {"edges": [50]}}}, force_out=["DEBTINC"], force_in=["CLAGE"])
+    settings = Card(
+        bins={"columns": {"DELINQ": {"edges": [50], "reason": "Policy"}}}, force_out=["DEBTINC"], force_in=["CLAGE"]
+    )
     fitted = model.fit(SAMPLE, settings, {})
     [costs] = [each.frame for each in fitted.blocks if getattr(each, "title", "").endswith("cost")]
+    assert {each["column"]: each["reason"] for each in fitted.figures["overrides"]}["DELINQ"] == "Policy"
     lost = costs.set_index("column")["AUC lost"]
     assert lost["CLAGE"] == 0 < lost["DELINQ"] < lost["DEBTINC"] < lost["(all)"]
     assert costs.set_index("column").loc["DELINQ", ["IV", "IV without"]].tolist() == [
@@ -195,7 +225,7 @@ def test_no_useful_column_is_an_error_with_a_remedy():
 
 def test_names_stay_text_in_spreadsheets():
     formula = '=HYPERLINK("x")'
-    written = files(card_of(Sample.of(LOANS.rename(columns={"DELINQ": formula}), Y)), [], {}, [], {})
+    written = all_files(card_of(Sample.of(LOANS.rename(columns={"DELINQ": formula}), Y)), Deployment())
     book = openpyxl.load_workbook(io.BytesIO(written["card.xlsx"]))
     cells = [cell for sheet in book for row in sheet for cell in row if cell.value == formula]
     assert {cell.data_type for cell in cells} == {"s"}

@@ -22,6 +22,7 @@ from risk_pipeline.inputs.pieces import Hints, read_file
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.card_fitting import fit_card
 from risk_pipeline.scorecard.card_settings import Card
+from risk_pipeline.scorecard.deployment import Deployment
 from risk_pipeline.scorecard.expressions import translated
 from risk_pipeline.scorecard.sql import DIALECTS, card_query
 from risk_pipeline.workflow.sections.sources import Source
@@ -97,7 +98,7 @@ def fitted():
     inputs = with_derived(frame)
     sample = Sample.of(inputs, y, special_values={ODD_NAME: [0, -9.9]}, scale=Scale(600, 10, 40))
     edges = {"narrow": {"edges": [0.1, 0.3, 0.7, 0.9]}, ODD_NAME: {"edges": [0.7, 1.5]}}
-    settings = Card(bins={"columns": edges}, force_in=sample.columns)
+    settings = Card(bins={"columns": edges}, force_in=sample.columns, two_way=0)
     card = fit_card(sample, fit_bins(sample, settings.bins), settings)
     assert all(np.ptp(points) > 10 for points in card.bin_points.values())
     return card, Types.fit(inputs)
@@ -120,9 +121,9 @@ def test_every_row_gets_our_score(server, fitted, request):
     frame.loc[0, ["code", "narrow"]] = 4, np.nan
     X = types.impose(with_derived(frame))
     with database(server, frame, request) as (table, run):
-        got = run(card_query(card, server, DERIVE, ["id"], BANDS, known=KINDS, table=table)).sort_values("id")
+        got = run(card_query(card, server, Deployment(DERIVE, ["id"], BANDS, known=KINDS), table)).sort_values("id")
     points = card.points(X)
-    assert got.iloc[:, 4:].to_numpy().tolist() == card.column_points(X).tolist()
+    assert got.filter(like="points_").to_numpy().tolist() == card.column_points(X).tolist()
     assert got["score"].tolist() == points.tolist()
     assert got["probability"].tolist() == pytest.approx(card.probability(X), rel=1e-12)
     assert got["band"].tolist() == np.array(list(BANDS))[np.digitize(points, [560, 600])].tolist()
@@ -137,7 +138,7 @@ def test_a_file_loaded_as_it_is_gets_our_score(server, missing, fitted, tmp_path
     frame.loc[6:10, "town"] = ["N/A", "NA", "None", "unknown", "?"]
     frame.to_csv(path, index=False)
     derived = {"ratio": "debt / count", "doubled": "if(narrow > 0.25 and debt < 10, ratio * 2, coalesce(narrow, 9))"}
-    query = card_query(card, server, derived, ["id"], known=KINDS, missing=missing)
+    query = card_query(card, server, Deployment(derived, ["id"], known=KINDS, missing=missing))
     if server == "duckdb":
         got = duckdb.connect().execute(f"CREATE TABLE input_rows AS FROM '{path}'").execute(query).df()
     else:
@@ -148,7 +149,17 @@ def test_a_file_loaded_as_it_is_gets_our_score(server, missing, fitted, tmp_path
     rows = read_file(path, Hints(), Source(path="rows.csv", missing=missing))
     for name, expression in derived.items():
         rows = rows.append_column(name, derive.evaluate(expression, name, rows))
-    assert got.iloc[:, 3:].to_numpy().tolist() == card.column_points(types.impose(rows.to_pandas())).tolist()
+    assert got.filter(like="points_").to_numpy().tolist() == card.column_points(types.impose(rows.to_pandas())).tolist()
+
+
+@pytest.mark.parametrize("text", ["1,234.5", "$5", "14%", "7 days"])
+@pytest.mark.parametrize("server", SERVERS)
+def test_text_that_is_no_plain_number_is_an_error(server, text, fitted, request):
+    frame = applications(2, seed=1)[0].assign(narrow=["0.5", text])
+    with database(server, frame, request) as (table, run):
+        query = card_query(fitted[0], server, Deployment(DERIVE, ["id"], known=KINDS), table)
+        with pytest.raises(Exception, match=r"plain number|convert|invalid input"):
+            run(query)
 
 
 def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
@@ -158,7 +169,7 @@ def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
     got = (
         duckdb.connect()
         .register("input_rows", rows)
-        .sql(card_query(card, "duckdb", DERIVE, fills={"narrow": 0.5}))
+        .sql(card_query(card, "duckdb", Deployment(DERIVE, fills={"narrow": 0.5})))
         .df()
     )
     assert got["score"].tolist() == card.points(types.impose(with_derived(frame.assign(narrow=[0.5, 0.5, 0])))).tolist()
@@ -166,7 +177,9 @@ def test_gaps_are_filled_and_odd_numbers_are_missing(fitted):
 
 def test_hive_keeps_text_as_text(fitted):
     """No Hive runs here, so its query is read back and compared with one that does."""
-    hive, duck = (sqlglot.parse_one(card_query(fitted[0], name, DERIVE, ["id"]), name) for name in ("hive", "duckdb"))
+    hive, duck = (
+        sqlglot.parse_one(card_query(fitted[0], name, Deployment(DERIVE, ["id"])), name) for name in ("hive", "duckdb")
+    )
     binned = [next(step for step in tree.ctes if step.alias.startswith("binned")) for tree in (hive, duck)]
     lists = [[[each.name for each in node.expressions] for node in step.find_all(exp.In)] for step in binned]
     assert lists[0] == lists[1]
@@ -226,6 +239,6 @@ def test_expressions_keep_their_meaning(server, request):
 
 
 def test_a_function_that_is_not_tested_is_named_in_the_query(fitted):
-    query = card_query(fitted[0], "mysql", {"doubled": "atan(debt)"})
+    query = card_query(fitted[0], "mysql", Deployment({"doubled": "atan(debt)"}))
     assert "CHECK before use: ATAN" in query
-    assert "CHECK" not in card_query(fitted[0], "mysql", DERIVE)
+    assert "CHECK" not in card_query(fitted[0], "mysql", Deployment(DERIVE))
