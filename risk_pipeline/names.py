@@ -9,11 +9,10 @@ from collections.abc import Iterable
 TIME = "_time"  # the row's instant, in UTC
 LABEL = "_label"  # 1 bad, 0 good, NaN no label
 KNOWN_AT = "_known_at"  # the instant from which the label may be seen
-GOOD_FROM = "_good_from"  # a bad row that is reported late passes for good from here until KNOWN_AT
 EARLIER = "_earlier"  # the verdicts before the last, as text; null for most rows
 GRADE = "_grade"  # position in `label.grades`
 EXCLUDED = "_excluded"  # scored, but never trained or judged on
-ADDED = (TIME, LABEL, KNOWN_AT, GOOD_FROM, EARLIER, GRADE, EXCLUDED)
+ADDED = (TIME, LABEL, KNOWN_AT, EARLIER, GRADE, EXCLUDED)
 
 
 @functools.lru_cache(maxsize=1 << 14)

@@ -230,7 +230,7 @@ class Year:
             self.check()
             self.tally["nights"] += 1
             if self.retention is not None:
-                self.deleted = {month for month in self.written if month < f"{self.kept_from():%Y-%m}"}
+                self.deleted = {month for month in self.written if "2023" < month < f"{self.kept_from():%Y-%m}"}
         return self.tally
 
     def results(self):

@@ -8,6 +8,7 @@ from functools import partial
 from risk_pipeline.pipeline import monitoring_steps, queue_steps, report_steps, search_step
 from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
+from risk_pipeline.pipeline.card_steps import card_nodes, review_nodes
 from risk_pipeline.pipeline.lending_steps import with_lending
 from risk_pipeline.pipeline.node import Check, Node, under_champion
 from risk_pipeline.workflow.registry import overridable
@@ -121,6 +122,9 @@ def _training(workflow: Workflow) -> Iterator[Node]:
     judged = [f"model_{name}" for name in workflow.models]
     if all(model.columns_from for model in workflow.models.values()):
         judged.append(last)  # no model waits for it, and the report does
+    for node in review_nodes(workflow):
+        yield node
+        judged.append(node.name)
     for scheme in workflow.validation.schemes:
         description = f"The validation scheme {scheme}. Each fold refits all that is fitted."
         yield Node(
@@ -146,6 +150,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         training.evaluation,
         checks=(not_worse,),
     )
+    yield from card_nodes(workflow)
     description = "The tested model fitted again on all rows whose labels are known, as a version of its own."
     yield Node("refit", description, ["evaluation"], training.refit, "on request")
     if workflow.is_monitored:

@@ -14,6 +14,7 @@ from risk_pipeline.errors import CheckFailed
 from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.node import Request, Result
 from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.card_files import export_card
 from risk_pipeline.scoring.score_months import DECIDED_AGAIN, SCORES
 from risk_pipeline.training.report_status import restate
 
@@ -129,6 +130,7 @@ def scores(request: Request) -> Result:
     )
     for month in stamps:
         _expect_rows(month, _stored_rows(snapshot, SCORES, month), ROWS.ensure(snapshot, month)["rows"])
+    export_card(snapshot, version)
     restate(snapshot)
     result.summary += f", by version {version.number}"
     return result

@@ -61,7 +61,7 @@ def plan(new: Views, old_edition: Edition, is_night: bool, whole: bool = False) 
             raise
         return found
     before = _as_it_was(version, Views(readers, old_edition), now)
-    if before and now.manifest is not new.edition.file:
+    if before and now is not new.of_file.in_mode("prepare"):
         found.stops += input_faults(now, before.manifest)
     _add_moves(found, before, now, whole)
     found.stops = list(dict.fromkeys(found.stops))

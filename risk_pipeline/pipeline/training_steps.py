@@ -8,6 +8,7 @@ from risk_pipeline.errors import CheckFailed, HeldBack
 from risk_pipeline.pipeline.node import Node, Request, Result
 from risk_pipeline.reports.page import render
 from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.card_files import export_card
 from risk_pipeline.training import cost_studies, retraining
 from risk_pipeline.training.coverage import coverage
 from risk_pipeline.training.fitting import training
@@ -76,6 +77,8 @@ def evaluation(request: Request) -> Result:
     refitted = None
     if request.run.retraining and snapshot.workflow.retraining.refit and done.version.may_score:
         refitted = refit_on_all_rows(snapshot, done)
+    for version in filter(None, [done.version, refitted]):
+        export_card(snapshot, version)
     restate(snapshot)
     versions.show_chosen(snapshot)
     metrics, sections = done.report.metrics, done.judgement.sections

@@ -251,6 +251,6 @@ def show_chosen(workspace: Workspace) -> None:
         data = (folder / name).read_bytes()
         if not (store / name).exists() or (store / name).read_bytes() != data:
             store.write(store / name, data)
-    for path in (store / "card").glob("card.*"):
+    for path in (*(store / "card").glob("card.*"), *(store / "card").glob("no_*.txt")):
         if f"card/{path.name}" not in names:
             path.unlink()

@@ -11,11 +11,7 @@ import numpy as np
 from risk_pipeline import __version__
 from risk_pipeline.core import stored
 from risk_pipeline.core.keys import key_hashes
-from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.inputs.kinds import kind_of
 from risk_pipeline.monitoring.reference import Reference
-from risk_pipeline.scorecard import card_settings as step
-from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.scoring.versions import Version, contracts_record, identity, incumbent, versions
 from risk_pipeline.store.folder import as_record, signature, write_durably
@@ -78,7 +74,6 @@ def register(
         "contracts.json": as_record(contracts_record(snapshot.manifest)),
         "record.json": as_record(record),
         **report.files(number),
-        **_card_files(snapshot, bundle),
     }
     with store.replacing(store / "models" / str(number)) as folder:
         for name, data in files.items():
@@ -116,15 +111,3 @@ def _provenance(fitting: Fitting) -> dict[str, Any]:
         "libraries": {"risk-pipeline": __version__}
         | {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)},
     }
-
-
-def _card_files(snapshot: Snapshot, bundle: Bundle) -> dict[str, bytes]:
-    workflow = snapshot.workflow
-    if not isinstance(bundle.model, Card) or not isinstance(workflow.models[workflow.model], step.Card):
-        return {}
-    from risk_pipeline.scorecard.exports import files  # SQLGlot and XlsxWriter load only for a card
-
-    known, missing = {field.name: kind_of(field.type) for field in snapshot.layout.schema}, workflow.table[0].missing
-    derive = {name: sql for name, sql in workflow.derive.items() if isinstance(sql, str)}
-    exported = files(bundle.model, bundle.transforms, derive, workflow.id, bundle.bands, known, missing)
-    return {f"card/{name}": data for name, data in exported.items()}
