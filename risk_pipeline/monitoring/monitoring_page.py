@@ -205,15 +205,17 @@ def _by_month(months: dict[str, Watched]) -> Table:
     records = [
         {
             "month": month,
+            "version": result.figures["version"],
             "rows": result.figures["rows"],
             "mature_labels": result.figures["mature_labels"],
             "alarms": len(result.alarms),
             "score_psi": np.nan if result.figures["score_psi"] is None else result.figures["score_psi"],
+            "auc": estimate_in(result.figures, "auc").value,
             "remark": IN_TRAINING if result.figures["in_training"] else result.figures["score_excuse"],
         }
         for month, result in reversed(months.items())
     ]
-    return table("By month", records)
+    return table("By month of origin", records, "Under the version that scores now, whichever issued the scores.")
 
 
 def _columns(columns: pd.DataFrame, latest: str, settings: Monitoring) -> list[ReportBlock]:
