@@ -21,6 +21,7 @@ from risk_pipeline.evaluation.figures import Record, plain
 from risk_pipeline.evaluation.metrics import Ranking, clusters, weights
 from risk_pipeline.monitoring import challenge, standing
 from risk_pipeline.monitoring.alarms import Alarm
+from risk_pipeline.monitoring.card_drift import card_lines
 from risk_pipeline.monitoring.causes import Lineage
 from risk_pipeline.monitoring.reference import Reference
 from risk_pipeline.monitoring.watching import Scored, Watched, labelled_ranking, performance, watch
@@ -101,6 +102,8 @@ class _Month:
             effects=partial(reference.points.effects, bundle, X, weight) if reference.points else dict,
         )
         figures = watched.figures | {"mature_labels": int(np.isfinite(self.y).sum()), "version": self.version.number}
+        if (lines := card_lines(bundle, X, weight)) is not None:
+            watched = replace(watched, line_shares=lines["share"].tolist())
         return replace(watched, figures=figures, issued=self._issued(figures), challenger=self._challenger())
 
     def _unseen(self, scores: pa.Table) -> np.ndarray:

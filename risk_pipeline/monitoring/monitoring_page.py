@@ -11,7 +11,8 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.figures import Record, between, bounded, estimate_in, share_form, table
 from risk_pipeline.monitoring import challenge, loan_book
 from risk_pipeline.monitoring.alarms import IN_TRAINING
-from risk_pipeline.monitoring.monitored_months import alarms_of, stored_months
+from risk_pipeline.monitoring.card_drift import card_drift
+from risk_pipeline.monitoring.monitored_months import alarms_of, reference_of, stored_months
 from risk_pipeline.monitoring.standing import Episode
 from risk_pipeline.monitoring.watching import Watched
 from risk_pipeline.reports.page import Sections, Verdict, render, warnings_in
@@ -33,10 +34,13 @@ def write_page(snapshot: Snapshot) -> list[ReportBlock]:
     today = snapshot.clock.month_of(snapshot.newest)  # a stray row from the future does not move it
     months = dict(stored_months(snapshot, [month for month in snapshot.months if month <= today], columns=True))
     alarms, added = alarms_of(snapshot), loan_book.sections(snapshot) | monitoring_sections(snapshot)
-    version, now = versions.chosen(snapshot).number, datetime.now(UTC)
+    version, now = versions.chosen(snapshot), datetime.now(UTC)
+    shares = {month: result.line_shares for month, result in months.items() if result.line_shares}
+    added = {"Characteristic analysis": card_drift(reference_of(snapshot, version).lines, shares)} | added
     answer = verdict(snapshot.name, months, alarms, warnings_in(added))
-    sections = over_time(months, alarms, snapshot.workflow.monitoring) | added
-    subtitle = f"Monitoring of version {version} · written {now:%Y-%m-%d %H:%M} UTC"
+    sections: Sections = {"Alarms": [], **added}
+    sections |= over_time(months, alarms, snapshot.workflow.monitoring)
+    subtitle = f"Monitoring of version {version.number} · written {now:%Y-%m-%d %H:%M} UTC"
     snapshot.store.write(
         snapshot.store / "monitoring.html", render(snapshot.name, subtitle, [], sections, [], None, answer)
     )

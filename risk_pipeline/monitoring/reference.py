@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.sample import Sample
@@ -36,6 +37,7 @@ class Reference(Stored, tag="reference"):
     implied_auc: float  # of the test rows
     level: float = 1.0  # the test's observed bad rate over its predicted one
     points: UsualPoints | None = None
+    lines: pd.DataFrame | None = None  # of a card, with each one's share of the training period
 
     @property
     def training_ends(self) -> np.datetime64:

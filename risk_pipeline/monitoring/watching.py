@@ -43,6 +43,7 @@ class Watched:
     settled: dict[str, list[float]]  # the shares that later months compare history features with
     issued: list[Record] = field(default_factory=list)  # how the scores that were first issued did, by version
     challenger: Record = field(default_factory=dict)
+    line_shares: list[float] = field(default_factory=list)  # of a card
 
 
 def watch(

@@ -6,6 +6,7 @@ import numpy as np
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import Ranking
+from risk_pipeline.monitoring.card_drift import card_lines
 from risk_pipeline.monitoring.effects import UsualPoints
 from risk_pipeline.monitoring.reference import Reference, reference
 from risk_pipeline.scoring.bundle import Bundle
@@ -40,8 +41,8 @@ def _reference(fitting: Fitting, bundle: Bundle, train: Sample, unseen: Sample, 
         return reference(train, [], unseen, probability)
     assert fitting.sample.time is not None
     usual = reference(train, list(bundle.types.levels), unseen, probability)
-    points = UsualPoints.of(bundle, train.X, train.weight)
-    return replace(usual, points=points, trained_until=str(fitting.sample.time.max()))
+    points, lines = UsualPoints.of(bundle, train.X, train.weight), card_lines(bundle, train.X, train.weight)
+    return replace(usual, points=points, lines=lines, trained_until=str(fitting.sample.time.max()))
 
 
 def _training_period(fitting: Fitting) -> Sample:

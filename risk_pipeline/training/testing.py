@@ -15,7 +15,7 @@ from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.results import Evidence, Judgement, Predictions, judge
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.bundle import Bundle
-from risk_pipeline.training import lending_report
+from risk_pipeline.training import card_review, lending_report
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.gate import gate
 from risk_pipeline.training.policy_report import back_tested, policy_titles
@@ -58,7 +58,7 @@ def evaluate(snapshot: Snapshot) -> Evaluated:
     judgement = judge(evidence, dict.fromkeys(policy_titles(workflow), waiting))
     figures = {"gate": asdict(verdict) | {"on_all_rows": previous is not None}, "test_rows": extent}
     added = {title: part for make in SECTIONS for title, part in make(snapshot, bundle, evidence).items()}
-    page = report(snapshot, judgement, added, figures)
+    page = report(snapshot, judgement, added | card_review.sections(snapshot), figures)
     usual = tested_reference(fitting, bundle, every, all_scores["probability"].to_numpy(), evidence.ranking)
     version = register(fitting, bundle, page, verdict, usual)
     sections, metrics = back_tested(

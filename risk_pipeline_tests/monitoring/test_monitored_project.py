@@ -128,6 +128,10 @@ def declined():
 def test_declined_applicants_are_part_of_what_is_usual(tmp_path):
     project = Project(tmp_path, declined(), **CARD).set(models={"xgboost": False, "no_history": False}).run()
     assert alarms_of(project.workspace()) == []
+    score, at = project.table("scores")["score"], project.table("rows")["at"]
+    shift = score[at >= "2024-06-01"].mean() - score[at < "2024-03-16"].mean()
+    said = re.search(r"the mean score is (\S+) points", text_of(project.store / "monitoring.html"))
+    assert float(said[1]) == pytest.approx(shift, abs=0.07)
 
 
 def test_approvals_count_declined_applicants_before_and_after_a_change_of_policy(tmp_path):
