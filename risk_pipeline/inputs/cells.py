@@ -101,6 +101,7 @@ class Cells:
         return cells if cells.type == pa.string() and tidied.equals(coded.dictionary) else tidied.take(coded.indices)
 
     def _tidied(self, name: str, cells: Column) -> Column:
+        self.notes[name]["is_typed"] = self.is_typed
         text = _composed(pc.utf8_trim_whitespace(cells))
         if pc.any(pc.starts_with(text, '="')).as_py():  # how exports keep Excel from reading a code as a number
             text = pc.replace_substring_regex(text, '^="([^"]*)"$', r"\1")
@@ -115,10 +116,11 @@ class Cells:
         return text
 
     def _missing_words(self, name: str, text: Column, held: set[str]) -> set[str]:
-        """A word keeps the meaning that it first had. A new one means no value, unless the file is typed."""
+        """A word keeps the meaning that it first had. A new one means no value, unless all comes with types."""
         rule = self.rule(name)
         if rule and rule.words is not None:
-            return {word for word in held if not word or rule.words.get(word, not self.is_typed)}
+            values = (held if rule.is_typed else {"Null"}) if self.is_typed else set()  # a surname
+            return {word for word in held if not word or rule.words.get(word, word not in values)}
         if self.is_typed and not rule:
             return {""}
         return (

@@ -42,8 +42,9 @@ class Choice:
             more = f" (nor are {count - 1:,} more)" if count > 1 else ""
             may_be_codes = not self.needed or (cells.rule(self.name) and fold(self.name) != cells.hints.time)
             codes = " If the column holds codes, list it under `categories` and run the workflow." * bool(may_be_codes)
+            remedy = cells.hints.remedies.get(fold(self.name), stray[1] + codes)
             value = self.values[position].as_py()[:60]
-            raise UserError(f"{cells.place(self.name, position)}: '{value}' is not {stray[0]}{more}. {stray[1]}{codes}")
+            raise UserError(f"{cells.place(self.name, position)}: '{value}' is not {stray[0]}{more}. {remedy}")
         return column
 
     def _has_few_strays(self, reading: pa.Array) -> bool:

@@ -46,7 +46,7 @@ class Spelling(_Value):
     padded: bool = False  # shorter numbers are filled with zeros to that length
     first_seen: bool = False  # no rule describes the values, so each keeps the spelling that it first had
     zeros_count: bool = False  # 07 and 7, or 1.1 and 1.10, are different values
-    value_labels: dict[str, str] = {}  # of an SPSS or Stata file, by the code that each stands for
+    value_labels: dict[str, str] = {}  # by the code that each stands for, as in an SPSS file, or 1 for True
 
     def __str__(self) -> str:
         zeros = f"zeros fill {self.digits} digits" if self.padded else "zeros count" if self.zeros_count else ""
@@ -63,6 +63,7 @@ class ColumnContract(_Value):
     key: str | None = None  # the name of the key that it holds; a joined table's side has that of ours
     spelling: Spelling | None = None
     words: dict[str, bool] | None = None  # for words such as N/A that the first rows held: whether each means no value
+    is_typed: bool = False  # its text first came from a source with types, which needs no word for "no value"
     is_wordy: bool = False  # hardly any value was a number or a flag
     never_empty_but: str | None = None  # it had no empty cell, but this word, which pandas reads as one
     values: list[str] | None = None  # all that a label's column has held

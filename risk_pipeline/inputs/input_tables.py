@@ -24,6 +24,7 @@ from risk_pipeline.names import ADDED, TIME, fold, suggestion
 from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.mentions import mentions
 from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.sections.label import PERFORMANCE
 from risk_pipeline.workflow.sections.sources import MEANING, Source
 
 REPORTS = "reports"
@@ -56,6 +57,7 @@ class Input:
     labels: str = ""  # the label's column, or the expressions that make it
     label_values: frozenset[str] = frozenset()  # those to which the workflow gives a meaning
     text_formulas: str = ""  # the expressions that may tell 5411 from 5411.0
+    remedies: dict[str, str] = field(default_factory=dict)  # by column, what to do about a word among its numbers
     contract: Contract = field(default_factory=Contract)
     seen: Seen = field(default_factory=Seen, compare=False)
 
@@ -153,6 +155,7 @@ class Input:
             time=self.time and fold(self.time),
             dates_end_late=self.role != MAIN and self.contract.grain == "instant",
             is_unused=self.is_unused,
+            remedies={fold(column): remedy for column, remedy in self.remedies.items()},
         )
 
     def prepared(self, table: pa.Table, where: str, known: Iterable[str]) -> pa.Table:
@@ -195,7 +198,7 @@ class Input:
                 f"{where}, row {position + 1:,} under the header, column '{self.time_of_day}': '{text[position]}' is "
                 "not a time of day such as 14:05:09. Correct it, or make the time in `derive` and name that as `time`."
             )
-        return found
+        return found.fill_null(pa.scalar(0, found.type))
 
 
 def respelled(names: list[str], preferred: list[str]) -> list[str]:
@@ -239,6 +242,8 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
             table, needs=needs, spellings=[*needs, *table.spellings], codes=[*table.codes, *section.codes],
             only=list(needs), unused=[], labels="", id_else=dict(zip(table.key, workflow.id, strict=False)),
         )  # fmt: skip
+    if arrears := workflow.label.performance:  # to call a word such as "Charged off" missing would lose bad loans
+        found[PERFORMANCE].remedies[arrears.days_past_due] = "Give its days under `label.performance.buckets`."
     sides = [each for each in found.values() if each.our_key]
     for each in sides:
         for twin in (other for other in sides if other.sources == each.sources):

@@ -140,8 +140,8 @@ def _with_type(table: Input, name: str, column: Column, rule: ColumnContract, wh
     position = max(0, pc.index(is_whole, False).as_py())
     raise UserError(
         f"{where}, row {position + 1:,} under the header, column '{name}': {column[position]} is not a whole number, "
-        "as all earlier values were. Correct it. If the column may hold fractions, list it under the table's "
-        "`numbers` and run the workflow again."
+        "as all earlier values were. Correct it. Or list the column under the table's `numbers` if it may hold "
+        "fractions, or under `categories` if it holds codes, and run the workflow again."
     )
 
 

@@ -64,6 +64,7 @@ class Hints:
     time: str | None = None  # the column that says when a row happened, or became known
     dates_end_late: bool = False  # a bare date there stands for its last instant, as the other rows have times
     is_unused: Callable[[str], bool] = ().__contains__  # nothing reads the column, so it may hold anything
+    remedies: Mapping[str, str] = field(default_factory=dict)  # for a stray word, where the usual ones would harm
     lenient: bool = False  # any column that cannot be read stays text, and is listed in the metadata b"doubts"
     bare_as_stored: bool = False  # a number without % that fits in two ways is in the contract's unit
 

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import numbers, times, units
 from risk_pipeline.inputs.cells import GAPS, GAPS_AMONG_NUMBERS, Ambiguous, Cells, without
 from risk_pipeline.inputs.choice import Choice
@@ -48,6 +50,15 @@ def parsed(name: str, text: Column, kind: Kind | None, cells: Cells) -> Column |
         values = pc.replace_substring_regex(values, '^="([^"]*)"$', r"\1")
     if (column := _plain(name, values, kind, cells)) is not None:
         return column
+    if (
+        likely == "time"
+        and not kind
+        and cells.is_key(name)
+        and not pc.any(pc.match_substring_regex(values, r"\d{4}")).as_py()
+    ):
+        with suppress(UserError):
+            return _times(name, values, False, cells)
+        return None  # a key such as the sort code 10-11-12
     return (_times if likely == "time" else _numbers)(name, values, bool(kind), cells)
 
 

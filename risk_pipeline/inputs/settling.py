@@ -39,6 +39,7 @@ class Found:
     spelled: pa.Array | None = None  # the distinct values whose spelling may matter
     labels: list[str] | None = None
     value_labels: dict[str, str] = field(default_factory=dict)
+    is_typed: bool = False
     has_empty: bool = False
     empty_in_pandas: str | None = None
     has_dates: bool = False  # written without a time of day, beside others that have one
@@ -59,7 +60,7 @@ def findings(table: Input, rows: pa.Table, where: str, metadata: Mapping[bytes, 
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if column.null_count == len(column) or table.rule(name):
             continue
-        note = notes.get(fold(table.time or "" if name == TIME else name), {})
+        note = notes.get(fold((table.time or "") if name == TIME else name), {})
         found = columns[name] = Found(where, str(column.type), len(column) - column.null_count, **note)
         if table.is_label(name, column.type):
             found.labels = as_text(pc.unique(column).drop_null()[: MOST_LABEL_VALUES + 1]).to_pylist()
@@ -168,7 +169,7 @@ def _settled(
         same_key = [other for other in columns if table.keys.get(other, other) == table.keys.get(name, name)]
         pooled = [each for other in same_key for each in columns[other]]
         terms |= {"words": _words(name, found), "spelling": _spelling(table, name, pooled, parent)}
-        texts = _texts(found)
+        texts, terms["is_typed"] = _texts(found), all(each.is_typed for each in found)
         terms["is_wordy"] = 50 * sum(map(bool, map(NUMBER_OR_FLAG.fullmatch, texts))) < len(texts) >= FEWEST_ROWS
         if not any(each.has_empty for each in found):
             terms["never_empty_but"] = next((each.empty_in_pandas for each in found if each.empty_in_pandas), None)
@@ -201,6 +202,11 @@ def _words(name: str, found: list[Found]) -> dict[str, bool]:
 def _spelling(table: Input, name: str, found: list[Found], parent: ColumnContract | None) -> Spelling | None:
     if value_labels := {code: label for each in found for code, label in each.value_labels.items()}:
         return Spelling(value_labels=value_labels)
+    flags = {label_key(text): text for text in _texts(found)}
+    if name in table.codes and name != table.labels and flags and flags.keys() <= {"0", "1"}:
+        written = ["0", "1", "false", "true", "False", "True", "FALSE", "TRUE"]
+        same = {text: flags.get(label_key(text), text) for text in written}
+        return Spelling(digits=1, value_labels={text: first for text, first in same.items() if text != first})
     if parent and parent.spelling:
         return parent.spelling
     if parent:  # our side of the key holds numbers

@@ -72,6 +72,22 @@ def test_a_code_is_spelled_as_it_first_was(feed, first, later, wanted):
     assert made.add(code=later).night().column("code") == first + wanted
 
 
+@pytest.mark.parametrize(("first", "later"), [([True, False], [1, 0]), ([1, 0], [True, False])])
+def test_a_flag_among_the_categories_may_come_as_words_or_numbers(feed, first, later):
+    made = feed(categories=["x"]).add(x=first).night()
+    assert made.accept("x", later) == made.column("x")
+
+
+def test_a_key_that_only_looks_like_a_date_is_text(feed):
+    assert feed(entities={"c": ["k"]}).add(k=["10-11-12", "10-11-13"]).night().column("k") == ["10-11-12", "10-11-13"]
+
+
+def test_a_row_without_its_time_of_day_keeps_its_date(feed):
+    made = feed(**TIMED | {"time": {"column": "at", "time_of_day": "hour"}})
+    made.add(at=["2024-01-05"] * 2, hour=["09:30", None]).night()
+    assert made.column("_time") == [datetime(2024, 1, 5, 9, 30), datetime(2024, 1, 5)]
+
+
 def test_files_that_lost_their_zeros_are_mended_on_the_first_run_too(feed):
     made = feed().add(code=[1, 310]).add(code=["001", "020"]).night()
     assert made.column("code") == ["001", "310", "001", "020"]
@@ -224,7 +240,7 @@ def test_a_word_for_no_value_keeps_the_meaning_that_it_first_had(feed, tmp_path)
     made = feed(table="main_9*")
     made.files = 8
     made.add(name=["N/A", "Smith"], land=["FR", "DE"]).night()
-    assert made.accept("name", ["N/A", "Null"]) == [None, "Null"]
+    assert made.accept("name", ["N/A", "nan", "Null"]) == [None, None, "Null"]
     assert made.add("main_9", id=[5], name=["NA"], land=["NA"]).night().column("land")[-1] == "NA"
     assert made.column("name")[-1] is None
 
@@ -263,6 +279,13 @@ def test_the_words_that_a_label_is_derived_from_are_watched_too(feed):
     made = feed(derive={"bad": "status in ('Default', 'Late')"}).add(status=["Paid", "Default"]).night()
     with pytest.raises(UserError, match="column 'status': the label 'Charged Off'"):
         made.add(status=["Late", "Charged Off"]).night()
+
+
+def test_a_word_among_arrears_is_not_advised_to_be_missing(feed):
+    performance = {"table": "side*", "month": "month", "days_past_due": "dpd"}
+    made = feed(**TIMED | {"label": {"performance": performance}}).add(at=["2024-01-05"])
+    with pytest.raises(UserError, match=r"'Charged off' is not a number. Give its days under .*buckets`.$"):
+        made.add("side", id=0, month=range(4), dpd=[0, 30, 60, "Charged off"]).night()
 
 
 def test_one_time_among_dates_leaves_the_others_dates(feed):
