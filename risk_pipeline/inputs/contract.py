@@ -56,6 +56,7 @@ class Spelling(_Value):
 
 class ColumnContract(_Value):
     type: str
+    until_filled: str = "double"  # the type that an EMPTY column is given in the meantime
     unit: str | None = None  # PERCENT, FRACTION or a currency's sign
     sizes: tuple[float, float, float] | None = None  # a small, a usual and a large value, which tell 14.47 from 0.1447
     last_year: int | None = None  # the latest year that two digits can stand for
@@ -80,8 +81,8 @@ class Contract(_Value):
 
     @property
     def types(self) -> dict[str, str]:
-        """Arrow's name for each column's type. A column without values so far is taken for numbers."""
-        return {name: "double" if column.type == EMPTY else column.type for name, column in self.columns.items()}
+        """Arrow's name for each column's type."""
+        return {name: each.until_filled if each.type == EMPTY else each.type for name, each in self.columns.items()}
 
     @property
     def grain(self) -> str | None:

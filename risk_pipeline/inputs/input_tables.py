@@ -27,7 +27,6 @@ from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.label import PERFORMANCE
 from risk_pipeline.workflow.sections.sources import MEANING, Source
 
-REPORTS = "reports"
 Derive = Callable[[Workflow, str, pa.Table], Column]  # a derived column of the main table's rows, by its name
 
 
@@ -131,7 +130,7 @@ class Input:
         found = [piece for source in self.sources for piece in pieces(source, project, by_month)]
         return list({(piece.name, piece.fingerprint): piece for piece in found}.values())
 
-    def hints(self, known: None = None) -> Hints:
+    def hints(self) -> Hints:
         """What the readers need to know, so that a small new file is read as the large old ones were."""
         return self._hints
 
@@ -243,7 +242,9 @@ def inputs(workflow: Workflow, derived: Derive | None = None) -> dict[str, Input
             only=list(needs), unused=[], labels="", id_else=dict(zip(table.key, workflow.id, strict=False)),
         )  # fmt: skip
     if arrears := workflow.label.performance:  # to call a word such as "Charged off" missing would lose bad loans
-        found[PERFORMANCE].remedies[arrears.days_past_due] = "Give its days under `label.performance.buckets`."
+        found[PERFORMANCE].remedies[arrears.days_past_due] = (
+            "Give its days under `label.performance.buckets`, as in {Charged off: 180}."
+        )
     sides = [each for each in found.values() if each.our_key]
     for each in sides:
         for twin in (other for other in sides if other.sources == each.sources):

@@ -102,7 +102,7 @@ def grown(table: Input, files: Sequence[Findings], parents: Mapping[str, ColumnC
     columns, found = dict(table.contract.columns), _by_column(files)
     for file in files:
         for name, own in file.types.items():
-            known = columns.setdefault(name, ColumnContract(type=EMPTY))
+            known = columns.setdefault(name, _empty(own))
             if known.type not in (EMPTY, own) and own != EMPTY:  # reading has refused any change that matters
                 columns[name] = known.model_copy(update={"type": widest({known.type, own})})
     for name, type in settled_types(table, files, parents).items():
@@ -136,7 +136,7 @@ def inherited(table: Input, files: Sequence[Findings], types: Mapping[str, str])
     columns, found = {}, _by_column(files)
     for name, type in types.items():
         try:
-            rule = _settled(table, name, type, found, None) if name in found else ColumnContract(type=EMPTY)
+            rule = _settled(table, name, type, found, None) if name in found else _empty(type)
         except UserError:  # two spellings of one key, which were two keys then
             rule = ColumnContract(type=type)
         columns[name] = rule.model_copy(update=dict.fromkeys(("words", "sizes", "last_year", "never_empty_but")))
@@ -147,6 +147,11 @@ def inherited(table: Input, files: Sequence[Findings], types: Mapping[str, str])
         if columns[name].spelling and not all(conforms(settled, each) for each in alone):
             columns[name] = columns[name].model_copy(update={"spelling": None})
     return contract.model_copy(update={"columns": columns})
+
+
+def _empty(type: str) -> ColumnContract:
+    """A code or a time has its type even before it has a value."""
+    return ColumnContract(type=EMPTY) if type == EMPTY else ColumnContract(type=EMPTY, until_filled=type)
 
 
 def _by_column(files: Sequence[Findings]) -> dict[str, list[Found]]:

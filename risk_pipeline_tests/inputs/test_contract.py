@@ -284,8 +284,18 @@ def test_the_words_that_a_label_is_derived_from_are_watched_too(feed):
 def test_a_word_among_arrears_is_not_advised_to_be_missing(feed):
     performance = {"table": "side*", "month": "month", "days_past_due": "dpd"}
     made = feed(**TIMED | {"label": {"performance": performance}}).add(at=["2024-01-05"])
-    with pytest.raises(UserError, match=r"'Charged off' is not a number. Give its days under .*buckets`.$"):
+    with pytest.raises(UserError, match=r"'Charged off' is not a number. Give its days under .*buckets`"):
         made.add("side", id=0, month=range(4), dpd=[0, 30, 60, "Charged off"]).night()
+
+
+def test_codes_and_times_have_their_types_before_they_have_values(feed):
+    made = feed(**REPORTED, categories=["code"]).add(at=["2024-01-05"], code=[None]).add("side", id=[], on=[]).night()
+    assert (made.manifest.main.types["code"], made.manifest.tables["reports"].types["_time"]) == (
+        "string",
+        "timestamp[us]",
+    )
+    made.add(at=["2024-01-06"], code=["007"]).add("side", id=[0], on=["2024-01-09"]).night()
+    assert (made.column("code"), made.bound("reports").contract.grain) == ([None, "007"], "day")
 
 
 def test_one_time_among_dates_leaves_the_others_dates(feed):
