@@ -132,7 +132,11 @@ def key_hashes(table: pa.Table) -> np.ndarray:
             is_whole = pc.match_substring_regex(column, "^(0|-?[1-9][0-9]{0,17})$")
         else:
             return hashed(column)
+        if not pc.any(is_whole).as_py():
+            return hashed(column)
         whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
+        if whole.null_count == column.null_count:
+            return hashed(whole)
         return np.where(whole.is_valid(), hashed(whole), hashed(column))
 
     return row_hashes(pa.table([whatever_its_type(column) for column in table.columns], table.column_names))

@@ -1,5 +1,6 @@
 """Column types and category codes, frozen at fit and imposed on every later batch."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,11 +53,19 @@ def _levels(column: pd.Series) -> list[str]:
     return [commonest[key] for key in sorted(commonest) if key not in ("", UNSEEN)]
 
 
+@functools.lru_cache(maxsize=512)
+def _coding(levels: tuple[str, ...]) -> tuple[dict[str, int], pd.CategoricalDtype]:
+    """Kept, since making these for thousands of levels takes longer than scoring a few rows."""
+    return {level_key(level): code for code, level in enumerate(levels)} | {"": -1}, pd.CategoricalDtype(
+        [*levels, UNSEEN]
+    )
+
+
 def _categories(column: pd.Series, levels: list[str]) -> pd.Categorical:
-    position = {level_key(level): code for code, level in enumerate(levels)} | {"": -1}
+    position, dtype = _coding(tuple(levels))
     codes, spellings = _spellings(column)
     lookup = np.array([*(position.get(level_key(text), len(levels)) for text in spellings), -1])
-    return pd.Categorical.from_codes(lookup[codes], [*levels, UNSEEN], validate=False)
+    return pd.Categorical.from_codes(lookup[codes], dtype=dtype, validate=False)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
