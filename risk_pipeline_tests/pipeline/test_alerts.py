@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -36,7 +39,7 @@ def hook(monkeypatch):
         server.messages = lambda: [body["message"] for _, body in server.taken]
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/secret")
-        monkeypatch.setattr(webhook.time, "sleep", server.pauses.append)
+        monkeypatch.setattr(webhook, "time", SimpleNamespace(sleep=server.pauses.append))
         monkeypatch.setattr(webhook.log, "warning", lambda text, *values: server.logged.append(text % values))
         yield server
         server.shutdown()
@@ -135,3 +138,20 @@ def test_users_text_is_no_markup_in_slack_or_teams_and_fits():
     for message in ("数" * 100_000, "a\n" * 100_000, "&" * 100_000):
         body = request_body(Alert("pay", "rows", None, message, alert.time), "")
         assert len(json.dumps(body, ensure_ascii=False).encode()) < 28_000
+
+
+def test_a_failed_night_reaches_the_team_once_the_webhook_is_back(hook, trained):
+    def night():
+        command = [sys.executable, "-m", "risk_pipeline", "rescore", "pay"]
+        return subprocess.run(command, cwd=trained.folder, capture_output=True, text=True)
+
+    trained.set(monitoring={"webhook": "HOOK"}).rescore()
+    trained.raw("payments.csv").rename(aside := trained.folder / "aside")
+    hook.answers = [(404, {}, "no_service")] * 10
+    failed = night()
+    assert failed.returncode and "could not be posted" in failed.stdout + failed.stderr and not hook.taken
+    aside.rename(trained.raw("payments.csv"))
+    hook.answers = []
+    assert night().returncode == 0
+    [message] = hook.messages()
+    assert "No file matches" in message

@@ -36,3 +36,10 @@ def test_a_delta_table_on_s3_scores_as_local_files_do_and_a_night_fetches_only_t
     pd.testing.assert_series_equal(
         scores["probability"], local.table("scores")["probability"], check_exact=True, check_dtype=False
     )
+
+    assert lake.stale_months() == []
+    bucket.files.rm(f"{bucket.url}/out/pay_scores", recursive=True)
+    lake.rescore()
+    assert lake.results["published"].figures["dagster/row_count"] == len(rows)
+    assert bucket.files.exists(f"{bucket.url}/out/pay_scores/_delta_log")
+    assert f"{table} at version 0" in (lake.store / "models" / "1" / "record.json").read_text()
