@@ -26,6 +26,7 @@ from risk_pipeline.inputs.pieces import Hints, pieces
 from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.card_fitting import fit_card
 from risk_pipeline.scorecard.card_settings import Card
+from risk_pipeline.scorecard.deployment import Deployment
 from risk_pipeline.scorecard.sql import card_query
 from risk_pipeline.workflow.sections.sources import Source
 
@@ -101,7 +102,7 @@ def try_card(cursor, frame, y):
     inputs = frame.drop(columns=["id", "applied"]).assign(ratio=ratio.to_pandas())
     sample, settings = Sample.of(inputs, y), Card(force_in=list(inputs))
     card, X = fit_card(sample, fit_bins(sample, settings.bins), settings), Types.fit(inputs).impose(inputs)
-    cursor.execute(card_query(card, "hive", DERIVE, ["id"], {"high": 0, "low": 600}))
+    cursor.execute(card_query(card, "hive", Deployment(DERIVE, ["id"], {"high": 0, "low": 600})))
     _, scores, probabilities, *_ = zip(*sorted(cursor.fetchall()), strict=True)
     np.testing.assert_array_equal(scores, card.points(X))
     np.testing.assert_allclose(probabilities, card.probability(X), rtol=1e-12)
