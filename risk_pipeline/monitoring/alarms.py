@@ -1,6 +1,7 @@
 """When a month raises an alarm: a change must be both past its limit and beyond chance."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from risk_pipeline.monitoring.watching import Watched
 
 SETTLED = 0.1  # of the limit on PSI, between two months running
+OTHER_VALUES = 10  # times the limit on PSI
 SCORE = "(score)"  # the score's name among the columns
 # Why a PSI past its limit raises no alarm.
 BY_CHANCE = "too few rows to tell from chance"
@@ -35,6 +37,7 @@ class Alarm:
     rows_to_end: int  # a later month can show that it is over only with so many rows; labelled ones, if it needs labels
     columns: list[str] = field(default_factory=list)  # the one that leads comes first
     effect: float | None = None  # the points by which an average row's score has moved
+    subject: str = ""  # "rows of TABLE" or "values of TABLE", where the cause lies in a joined table
 
     @property
     def needs_labels(self) -> bool:
@@ -99,10 +102,17 @@ class Rules:
             return replace(move, alarm=Alarm("score", f"The probability of bad {words}", size, rows))
         return replace(move, alarm=Alarm("columns", f"Column '{move.name}' {words}", size, rows, [move.name]))
 
+    def _other_values(self, move: Move, baseline: Baseline) -> bool:
+        """Whether the values that remain have changed so much that this is the news, and not that some are missing."""
+        terms = psi_terms(move.expected, move.shares)
+        was, now = (shares[:MISSING] / (shares[:MISSING].sum() or 1) for shares in (move.expected, move.shares))
+        is_large = psi_of_shares(was, now) > OTHER_VALUES * self.settings.psi
+        return baseline.kind == "steady" and is_large and terms[:MISSING].sum() > 2 * terms[MISSING] + self.settings.psi
+
     def _rise(self, move: Move, baseline: Baseline, bins: np.ndarray) -> Move | None:
         for at, what in ((MISSING, "is missing"), (NEW, "has a new category")):
             was, now = move.expected[at], move.shares[at]
-            if now - was > self.settings.share_change:
+            if now - was > self.settings.share_change and not (at == MISSING and self._other_values(move, baseline)):
                 effect = design_effect(bins == len(move.shares) + at, self.weight, self.cluster)
                 evidence = share_surprise(was, baseline.rows / effect, now, self.rows / effect)
                 if evidence > self.enough:
@@ -126,7 +136,10 @@ class Rules:
         if (evidence := surprise(expected, rows / effect, shares, self.rows / effect)) <= self.enough:
             return None
         at = int(psi_terms(expected, shares).argmax())
-        change = f"'{baseline.histogram.labels()[at]}' went from {expected[at]:.1%} to {shares[at]:.1%} of rows"
+        place = baseline.histogram.labels()[at]
+        if baseline.histogram.edges is not None:
+            place = re.sub(r"\d+\.\d+", lambda edge: _shortened(float(edge[0])), place)
+        change = f"'{place}' went from {expected[at]:.1%} to {shares[at]:.1%} of rows"
         return self._raised(move, f"has moved{since} (PSI {psi:.2f}): {change}.", evidence)
 
     def volume(self, now: int, rows_a_day: float) -> Alarm | None:
@@ -170,6 +183,10 @@ class Rules:
             return None
         text = f"The bad rate is {rate:.2%} in {len(labelled.y):,} labelled rows; the model expected {predicted:.2%}."
         return Alarm("bad rate", text, _factor(rate, expected, limit), self._rows_to_end(len(labelled.y), evidence))
+
+
+def _shortened(number: float) -> str:
+    return np.format_float_positional(number, max(4, len(f"{number:.0f}")), fractional=False, trim="-")
 
 
 def _factor(now: float, usual: float, limit: float) -> float:

@@ -6,11 +6,12 @@ right. It also accounts for the columns that are made from it, and for those tha
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from risk_pipeline.evaluation.drift import MISSING, psi_of_shares
+from risk_pipeline.evaluation.drift import MISSING
 from risk_pipeline.monitoring.alarms import Alarm, Move, excess
 from risk_pipeline.monitoring.effects import drawn_by_weight
 from risk_pipeline.monitoring.reference import Reference
@@ -19,7 +20,6 @@ from risk_pipeline.workflow.sections.evaluation import Monitoring
 ROWS_COMPARED = 8000
 ACCOUNTED_FOR = 0.4  # the least part of a column's move that a cause must take away
 SAME_ROWS = 0.9  # the least overlap of two columns' missing rows
-OWN_CHANGE = 10  # times the limit on PSI: a move so large among a joined column's values is a cause of its own
 LARGEST_WEIGHT = 20
 NAMED = 3
 
@@ -49,17 +49,25 @@ def by_cause(
     accounts = _by_weighting(moves, bins) | _missing_together(moves, bins) | _made_from(moves, lineage)
     np.fill_diagonal(accounts, True)
     keys = _fullest_of_tables(moves, reference, lineage)
-    for key, table in keys.items():
-        of_table = [lineage.tables.get(move.name) == table and move.is_emptier for move in moves]
-        accounts[key] |= np.logical_and(of_table, [_keeps_its_values(move, settings) for move in moves])
+    for key, name in keys.items():
+        accounts[key] |= [lineage.tables.get(move.name) == name and move.is_emptier for move in moves]
     sizes = np.array([excess(move.expected, move.shares, settings) for move in moves])
-    left, alarms = np.ones(len(moves), bool), []
+    left, causes = np.ones(len(moves), bool), dict[Any, list[list[int]]]()
     while left.any():
         candidates = [at for at in keys if left[at]] or np.flatnonzero(left).tolist()
         lead = max(candidates, key=lambda at: ((accounts[at] & left).sum(), sizes[at]))
-        others = [moves[at].name for at in np.flatnonzero(accounts[lead] & left) if at != lead]
+        members = [lead, *(at for at in np.flatnonzero(accounts[lead] & left).tolist() if at != lead)]
         left &= ~accounts[lead]
-        alarms.append(_alarm(moves[lead], others, keys.get(lead), effects))
+        # Whatever else changes in one joined table is a matter for the same people, so it is one alarm too.
+        table = None if lead in keys else lineage.tables.get(moves[lead].name)
+        causes.setdefault(table or lead, []).append(members)
+    alarms = []
+    for groups in causes.values():
+        lead = max((group[0] for group in groups), key=lambda at: (effects.get(moves[at].name, 0), sizes[at]))
+        others = [moves[at].name for group in groups for at in group if at != lead]
+        table = lineage.tables.get(moves[lead].name)
+        subject = f"{'rows' if lead in keys else 'values'} of {table}" if table else ""
+        alarms.append(replace(_alarm(moves[lead], others, keys.get(lead), effects), subject=subject))
     return sorted(alarms, key=lambda alarm: (-(alarm.effect or 0), -alarm.size))
 
 
@@ -95,12 +103,6 @@ def _made_from(moves: list[Move], lineage: Lineage) -> np.ndarray:
     return np.array([[cause.name in lineage.sources.get(move.name, ()) for move in moves] for cause in moves])
 
 
-def _keeps_its_values(move: Move, settings: Monitoring) -> bool:
-    """Whether the values that are still there spread much as they did."""
-    was, now = (shares[:MISSING] / (shares[:MISSING].sum() or 1) for shares in (move.expected, move.shares))
-    return not psi_of_shares(was, now) > OWN_CHANGE * settings.psi
-
-
 def _fullest_of_tables(moves: list[Move], reference: Reference, lineage: Lineage) -> dict[int, str]:
     """Where the fullest column of a joined table is missing more, rows no longer meet that table."""
     found = {}
@@ -109,7 +111,7 @@ def _fullest_of_tables(moves: list[Move], reference: Reference, lineage: Lineage
         emptier = [at for at, move in enumerate(moves) if move.name in usual and move.is_emptier]
         if len(emptier) > 1:
             fullest = min(emptier, key=lambda at: usual[moves[at].name])
-            if usual[moves[fullest].name] <= min(usual.values()) + 0.01:
+            if 1 - usual[moves[fullest].name] >= SAME_ROWS * (1 - min(usual.values())):
                 found[fullest] = table
     return found
 

@@ -52,15 +52,17 @@ def episodes(months: dict[str, Watched], acknowledgements: list[Record]) -> list
 
 
 def _same_cause(old: Alarm, new: Alarm) -> bool:
-    if old.kind != new.kind:
-        return False
+    if old.kind != new.kind or old.subject or new.subject:
+        return (old.kind, old.subject) == (new.kind, new.subject)
     return not new.columns or (new.columns[0] in old.columns and old.columns[0] in new.columns)
 
 
 def _covers(acknowledgement: Record, episode: Episode) -> bool:
     """It covers the alarm as it was: not a second outbreak, a much larger change or other columns."""
     seen, alarm = Alarm(**acknowledgement["alarm"]), episode.alarm
-    is_known = 2 * len(set(alarm.columns) & set(seen.columns)) >= len(alarm.columns) and _same_cause(seen, alarm)
+    known = set(alarm.columns) & set(seen.columns)
+    is_alike = not alarm.columns or (alarm.columns[0] in known and 2 * len(known) >= len(alarm.columns))
+    is_known = _same_cause(seen, alarm) and (is_alike or alarm.subject.startswith("rows of"))
     return is_known and episode.first <= acknowledgement["month"] and alarm.size <= MUCH_WORSE * seen.size
 
 

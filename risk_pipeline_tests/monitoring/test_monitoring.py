@@ -125,6 +125,17 @@ def test_columns_are_grouped_by_cause_and_causes_ranked_by_effect(watcher):
     assert [sorted(alarm.columns) for alarm in alarms] == [["x2"], ["x6", "x7", "x8"], ["amount", "x9"], ["x1"]]
 
 
+def test_a_joined_table_that_fewer_rows_meet_is_one_alarm_for_as_long_as_it_lasts(watcher):
+    joined, months = ["x5", "x6", "x7", "income"], {}
+    for number, columns in enumerate((joined, joined[1:]), 1):
+        frame = generated(number, 6000).assign(x1=lambda f: f["x1"] + 1)
+        frame.loc[frame.index % 5 == 0, columns] = np.nan
+        months[f"2024-0{number}"] = watcher(frame, lineage=Lineage({}, dict.fromkeys(joined, "bureau")))
+    [table, _] = episodes(months, [])
+    assert table.alarm.text.startswith("Fewer rows have values from the table 'bureau': 80.0%, against the usual 100")
+    assert (table.first, table.last, table.ended) == ("2024-01", "2024-02", None)
+
+
 def test_a_change_in_the_mix_of_rows_is_one_cause():
     def mixed(seed, web):
         random = np.random.default_rng(seed)
