@@ -61,8 +61,7 @@ def events_of(table: pa.Table, reports: Reports, side: Input, rows_have_times: b
     verdict = np.full(len(table), VERDICTS[reports.says], np.int8)
     if reports.column:
         verdict = _verdicts(table[reports.column], reports, side.name)
-    has_times = table[TIME].null_count < len(table)  # a column that has held no value has no type either
-    at = table[TIME].to_numpy() if has_times else np.full(len(table), "NaT", "datetime64[us]")
+    at = table[TIME].to_numpy()
     seen_from = np.where(side.date_only(at), side.clock.day_ends(at), at) if rows_have_times else at
     return Events(table.select(side.key), verdict, at, seen_from, reports.priority)
 

@@ -9,6 +9,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import Scale, expit, logit
 from risk_pipeline.errors import UserError
 from risk_pipeline.models.shared.calibration import Calibration
+from risk_pipeline.scorecard.fitted_card import PointsModel
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.scores import Reasons
@@ -28,7 +29,7 @@ def anchored(bundle: Bundle, held_out: np.ndarray, known: Sample, workflow: Work
     probability = replace(bundle, bands={"all": 0}).score_typed(some.X, Reasons(count=0))["probability"].to_numpy()
     shift = shift_to(rate, logit(probability), some.weight)
     if bundle.model.points(bundle.transformed(some.X.iloc[:1])) is not None:
-        if not hasattr(bundle.model, "shifted"):
+        if not isinstance(bundle.model, PointsModel):
             raise UserError("master_scale.long_run_rate: this kind of card has no base points to move. Remove the key.")
         points = round(shift * bundle.scale.slope)
         bundle, shift = replace(bundle, model=bundle.model.shifted(points)), points / bundle.scale.slope
