@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlglot.errors import SqlglotError
 
@@ -45,14 +45,6 @@ def card_files(
         why = "a selection step fills missing values with a model. Remove it, or use `fill_mean`"
         return _tables(model, deployment) | _no_sql(f"The card has no SQL or PMML, since {why}.")
     return all_files(model, deployment)
-
-
-def files(
-    model: PointsModel, transforms: list[Any], derive: Any, id_columns: Any, bands: Any, known: Any, missing: Any
-) -> dict[str, bytes]:
-    """The call without a policy, until registration uses `card_files`."""
-    fills = {name: value for transform in reversed(transforms) for name, value in transform.fills().items()}
-    return all_files(model, Deployment(derive, id_columns, bands, fills, known, missing))
 
 
 def all_files(model: PointsModel, deployment: Deployment) -> dict[str, bytes]:
