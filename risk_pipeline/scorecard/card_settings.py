@@ -136,7 +136,7 @@ class Card(ModelSettings):
     joint: bool = True
     """Fit the points of all bins together, keeping their trends, if held-out rows say that it pays. `false` gives
     the classic card, with one coefficient for each column's WOE."""
-    two_way: int = Field(5, ge=0, le=20)
+    two_way: int = Field(8, ge=0, le=20)
     """The most two-way tables that the joint fit may add."""
     shorten: bool = True
     """With `time`: ask more evidence of each bin and column, if the latest training rows show that little is lost.

@@ -27,8 +27,12 @@ LAST = FOLDS - 1
 FEWEST = 50  # rows of each class, under which held-out rows can say nothing
 MOST_CELLS = 1000  # the sums grow with their square
 PAIR_ROWS = 30_000  # the curvature comes from at most about so many rows, and the gradient from all
-TABLE_VARIANCE = 0.2  # of a table's log-odds, in the prior
-TABLE_EVIDENCE = 12.0  # the chi-square that a table must gain
+# How far the points may stray from a multiple of WOE, each with the held-out chi-square that it must earn. The edges
+# were chosen on all rows, which flatters more freedom.
+FREEDOMS = {1.0: 0.0, 8.0: 6.0}
+ROUNDS = 2  # of the search for tables
+TABLE_VARIANCE = 0.4  # of a table's log-odds, in the prior
+TABLE_EVIDENCE = 10.0  # the chi-square that a table must gain
 TRIED_FOR_EACH = 2  # tables that are tried for each one that may enter
 
 
@@ -52,12 +56,19 @@ def fit_jointly(sample: Sample, bins: Bins, start: Logistic, settings: step.Card
     fit = _Fit(sample, bins, settings)
     classic = (bins.by_column[name].woe * each for name, each in zip(bins.columns, start.coefficients, strict=True))
     sums = fit.sums(np.r_[start.intercept, *classic])
-    gain = fit.held_out_gain(sums)
+    gains = {freedom: fit.held_out_gain(sums, freedom) for freedom in FREEDOMS}
+    gain = gains[freedom := max(gains, key=lambda each: gains[each] - FREEDOMS[each])]
     if gain <= 0:
         return Joint(gain)
+    fit.allow(freedom)
     sums = fit.sums(fit.solved(sums))
-    if tables := fit.best_tables(sums):
-        sums = fit.sums(fit.solved(fit.with_tables(tables, sums)))
+    for _ in range(ROUNDS):
+        before = len(fit.tables)
+        if before < settings.two_way and (tables := fit.best_tables(sums)):
+            sums = fit.with_tables(tables, sums)
+        if len(fit.tables) == before:
+            break
+        sums = fit.sums(fit.solved(sums))
     return fit.result(gain, fit.solved(sums), sums)
 
 
@@ -83,12 +94,16 @@ class _Fit:
         terms = self.terms.values()
         self.basis = block_diag(1, *(term.basis for term in terms))
         self.is_step = np.r_[False, *(term.is_step for term in terms)]
-        self.precision = block_diag(0, *(np.linalg.inv(term.covariance(term.bins.woe)) for term in terms))
+
+    def allow(self, freedom: float) -> None:
+        """Set the prior for all that follows."""
+        priors = (term.covariance(term.bins.woe, freedom) for term in self.terms.values())
+        self.precision = block_diag(0, *map(np.linalg.inv, priors))
 
     def sums(self, values: np.ndarray) -> Sums:
         return Sums.of(self.cells, values, self.y, self.weight, self.draw, self.sure, self.fold)
 
-    def held_out_gain(self, sums: Sums) -> float:
+    def held_out_gain(self, sums: Sums, freedom: float) -> float:
         """Both cards are fitted without a fold, their WOE too, and judged on it."""
         gain, counts = 0.0, sums.counts.sum(axis=0)
         for fold in self.judges:
@@ -100,7 +115,7 @@ class _Fit:
                 own, is_fitted = self.places[name], not term.is_rigid and term.bins.held_out_iv is None
                 woe = term.bins.woe + is_fitted * ~term.thin * (moved[own] - moved[0])
                 classic[own, own] = np.outer(woe, woe) / max(self.settings.l2, 0.01)
-                joint[own, own] = term.covariance(woe)
+                joint[own, own] = term.covariance(woe, freedom)
             for sign, prior in ((2, classic), (-2, joint)):
                 gain += sign * sums.loss(fold, prior @ np.linalg.solve(hessian @ prior + np.eye(self.size), target))
         return gain
@@ -125,7 +140,10 @@ class _Fit:
             for values in [term.settled(sums.values[self.places[name]])[0].round(9)]
             for threshold in np.unique(values[~term.thin])[1:]
         ]
-        marks, owner = np.zeros((len(sides), self.size)), np.array([self.places[name].start for name, _ in sides])
+        marks, owner = (
+            np.zeros((len(sides), len(sums.values))),
+            np.array([self.places[name].start for name, _ in sides]),
+        )
         for mark, (name, side) in zip(marks, sides, strict=True):
             mark[self.places[name]] = side
 
@@ -139,6 +157,8 @@ class _Fit:
         information = 1 / (1 / variance).sum(axis=0)
         worth = (effect * information) ** 2 / (information + 1 / TABLE_VARIANCE) * (owner[:, None] < owner)
         tables: list[TwoWay] = []
+        for table in self.tables:
+            worth[np.ix_(*(owner == self.places[name].start for name in table.risky))] = 0
         while len(tables) < TRIED_FOR_EACH * self.settings.two_way and worth.max(initial=0) > TABLE_EVIDENCE / 2:
             pair = np.unravel_index(worth.argmax(), worth.shape)
             tables.append(TwoWay(dict(sides[at] for at in pair), bool(effect[pair] > 0), 0, np.ones(2), np.ones(2)))
@@ -147,15 +167,15 @@ class _Fit:
 
     def with_tables(self, tried: list[TwoWay], sums: Sums) -> Sums:
         """Add the tables that gain most outside the last fold, if they gain on it too. The new sums come back."""
-        holds = [table.holds(self.index) for table in tried]
-        plain = self.cells
+        kept, tried = len(self.tables), [*self.tables, *tried]
+        holds, plain = [table.holds(self.index) for table in tried], self.cells[: len(self.index) + 1]
 
         def take(chosen: list[int]) -> None:
             added = [holds[at] + np.uint16(self.size + 2 * rank) for rank, at in enumerate(chosen)]
             self.cells, self.tables = np.vstack([plain, *added]), [tried[at] for at in chosen]
 
         take(list(range(len(tried))))
-        sums = self.sums(np.r_[sums.values, np.zeros(2 * len(tried))])
+        sums = self.sums(np.r_[sums.values, np.zeros(2 * (len(tried) - kept))])
         hessian, target = sums.quadratic(slice(LAST))
         basis = self._with_tables(self.basis, np.array([[0], [1]]))
         hessian = basis.T @ (hessian + self._with_tables(self.precision, np.eye(2) / TABLE_VARIANCE)) @ basis
@@ -167,8 +187,8 @@ class _Fit:
             found = _bounded(hessian[np.ix_(own, own)], target[own], np.r_[self.is_step, np.ones(len(chosen), bool)])
             return target[own] @ found, sums.loss(LAST, basis[:, own] @ found)
 
-        chosen, (fit, loss) = list[int](), trial([])
-        for at in range(len(tried)):
+        chosen, (fit, loss) = list(range(kept)), trial(list(range(kept)))
+        for at in range(kept, len(tried)):
             if len(chosen) < self.settings.two_way:
                 new_fit, new_loss = trial([*chosen, at])
                 if new_fit > fit + TABLE_EVIDENCE and new_loss < loss:

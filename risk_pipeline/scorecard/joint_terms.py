@@ -10,8 +10,8 @@ from risk_pipeline.scorecard.bins import ColumnBins
 LEVEL = 100.0  # of a shift of all bins, which the intercept undoes
 WOE_SLOPE = 0.1  # of the multiple of WOE
 STRAIGHT = 0.3  # of an even rise over all the rows
-BEND = 0.05  # of a random walk from the first bin to the last
-CATEGORY = 0.03  # of a group of categories, by itself
+BEND = 0.03  # of a random walk from the first bin to the last
+CATEGORY = 0.045  # of a group of categories, by itself
 ASIDE, ASIDE_SLOPE = 0.3, 0.3  # of a missing, special or other bin by itself, and of the multiple of their WOE
 
 
@@ -33,12 +33,12 @@ class Term:
     def of(cls, bins: ColumnBins, is_rigid: bool) -> "Term":
         size, regular = len(bins.woe), bins.cuts.regular
         if is_rigid or not regular:
-            return cls(bins, True, -bins.woe[:, None], np.ones(1, bool), LEVEL + 1e-3 * np.eye(size))
+            return cls(bins, True, -bins.woe[:, None], np.ones(1, bool), 1e-3 * np.eye(size))
         share, direction = _shares(bins), np.where(np.diff(bins.woe[:regular]) > 0, -1, 1)
         steps, aside = np.zeros((size, regular - 1)), np.eye(size)[:, regular:]
         steps[:regular] = np.tri(regular, regular - 1, -1)
         steps[:regular] -= share @ steps[:regular]
-        smooth = LEVEL + ASIDE * aside @ aside.T
+        smooth = ASIDE * aside @ aside.T
         if bins.cuts.groups is None or bins.held_out_iv is not None:
             distance = ((share[1:] + share[:-1]) / 2 + 1 / max(regular - 1, 1)) / 2
             straight = steps @ (distance * direction)
@@ -51,13 +51,16 @@ class Term:
     def thin(self) -> np.ndarray:
         return np.asarray(self.bins.thin, bool)
 
-    def covariance(self, woe: np.ndarray) -> np.ndarray:
-        """The prior: log-odds are near a multiple of WOE, and neighbours are near each other."""
+    def covariance(self, woe: np.ndarray, freedom: float) -> np.ndarray:
+        """The prior: log-odds are near a multiple of WOE, and neighbours are near each other.
+
+        `freedom` scales how far they may stray.
+        """
         if self.is_rigid:
-            return self.smooth + np.outer(woe, woe)
+            return LEVEL + self.smooth + np.outer(woe, woe)
         regular = self.bins.cuts.regular
         aside = (woe - _shares(self.bins) @ woe[:regular]) * (np.arange(len(woe)) >= regular)
-        return self.smooth + WOE_SLOPE * np.outer(woe, woe) + ASIDE_SLOPE * np.outer(aside, aside)
+        return LEVEL + freedom * self.smooth + WOE_SLOPE * np.outer(woe, woe) + ASIDE_SLOPE * np.outer(aside, aside)
 
     def settled(self, values: np.ndarray) -> tuple[np.ndarray, float]:
         """Log-odds under the rules for thin and empty bins, with 0 for the average row; and what was taken off all."""

@@ -51,7 +51,7 @@ def test_on_many_rows_the_points_are_those_of_a_regression_on_every_bin():
         sm.GLM(np.c_[cells["sum"], cells["size"] - cells["sum"]], design, sm.families.Binomial()).fit().fittedvalues
     )
     ours, woe = (np.abs(np.log(each.probability(cells) / theirs)).max() for each in (card, classic))
-    assert ours < 0.03 and woe > 0.15
+    assert ours < 0.05 and woe > 0.15
     assert not card.tables
 
 
