@@ -62,7 +62,7 @@ def is_position(name: str) -> bool:
 
 def amount_of(frame: pd.DataFrame, by_values: bool) -> str | None:
     """By its name or, `by_values`, as the first column of skewed amounts in hundredths."""
-    sums = [str(name) for name, column in frame.items() if is_number(column) and column.min() >= 0]
+    sums = [str(name) for name, column in frame.items() if is_number(column) and (spread_rows(column) < 0).mean() < 0.1]
     sums = [name for name in sums if frame[name].count() > len(frame) / 2]
     others = r"\d$|income|salary|balance|收入"  # a number marks one of a series, such as last month's bill
     if (found := hints.named(sums, hints.MONEY, but=others)) or not by_values:

@@ -18,7 +18,7 @@ def _flow(value: Any) -> str:
         return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_flow, value)) + "]"
-    plain = r"(?!(?i:true|false|null)$)[^\W\d][\w./-]*( [\w./-]+)*|0|\d+(d|h|min)|[1-9]\d*|\d{4}-[\d.-]+"
+    plain = r"(?!(?i:true|false|null|yes|no|on|off)$)[^\W\d][\w./-]*( [\w./-]+)*|0|\d+(d|h|min)|[1-9]\d*|\d{4}-[\d.-]+"
     if isinstance(value, str) and re.fullmatch(plain, value):
         return value
     if isinstance(value, str) and '"' in value and value.isprintable():

@@ -129,7 +129,7 @@ def _features(found: Findings) -> Iterator[str]:
 
     why = "`search` tries many further features, and keeps those that help on held-out training rows."
     history: dict[str, Any] = {"search": any("aggregate" in each.settings for each in found.joins if not each.off)}
-    if time and parties.keys:
+    if time and (parties.keys or not found.usual.is_sparing):
         windows = windows_of(found.evidence, parties, time.span)
         why += " The windows follow the pace at which parties come back."
         if not set(History().windows) <= set(windows):

@@ -86,11 +86,9 @@ class Evidence:
         return bool(repeats > 0 and np.count_nonzero((last[ours] != theirs) & (ours > 0)) <= 0.02 * repeats)
 
     def predicts(self, name: str) -> bool:
-        """Whether the column's values, taken as codes, tell held-out labels clearly beyond chance."""
-        if not self.is_enough:
-            return False
+        """Whether the column's values, taken as codes, tell held-out labels beyond chance."""
         auc = cross_fitted_auc(self.codes(name)[self.judged], self.outcome, np.ones(len(self.judged)), self.fold)
-        return auc - 0.5 > 3 * np.sqrt((1 / np.bincount(self.outcome)).sum() / 12)
+        return auc - 0.5 > 2 * np.sqrt((1 / np.bincount(self.outcome)).sum() / 12)
 
     def start_from(self, columns: list[str]) -> None:
         """From now on, gains are beyond a small model of these columns."""

@@ -158,6 +158,12 @@ class Findings:
             if evidence.levels(name) > 3 * MANY_VALUES:
                 del self.derived.sql[name]
         ids = [name for name in self.parties.single if hints.is_id(name) or evidence.levels(name) > MANY_VALUES]
+        if self.time and self.time.span < 3 * self.delay:  # few labels arrive in time, so a model must learn the keys
+            ids = [
+                name
+                for name in ids
+                if not (evidence.is_enough and evidence.recurrence(name) > 0.9 and evidence.predicts(name))
+            ]
         self._hide("Keys of entities, whose history is used", [name for name in ids if name not in combined])
         self._hide("These may stand in for protected traits", hints.named(self.visible, self.usual.proxies))
 
@@ -174,7 +180,12 @@ class Findings:
             return hints.says(name, hints.PERSONAL) or (is_fine and evidence.follows_from(name, client[0]))
 
         self._hide("Names, streets and other details that point to one person", filter(points_to_one, texts))
-        many = [name for name in texts if evidence.levels(name) > MANY_VALUES and not evidence.predicts(name)]
+        many = [name for name in texts if evidence.levels(name) > MANY_VALUES]
+        many = [
+            name
+            for name in many
+            if evidence.recurrence(name) < 0.5 or (evidence.is_enough and not evidence.predicts(name))
+        ]
         self._hide("Many different values, which tell nothing of other rows", many)
         places = [place for place in self.derived.places if set(place) <= set(evidence.rows)]
         self._hide(COORDINATES, [name for place in places for name in place] if len(places) > 1 else [])

@@ -27,6 +27,9 @@ AFTERMATH = (
 LOOKS_BACK = r"\b(since|ever|prev\w*|prior|past|\d+)\b"  # as in inquiries_last_6m, which a bureau knew beforehand
 MONEY = r"\b(amount|amt|amnt|price)\b|金额|금액|^loan$"
 CLIENT = r"\b(customer|client|cust|user|account|acct|member|card|cc|borrower|payer|sender|source|from|orig)\b|客户|卡号"
+PARTY = (
+    r"^(customer|client|user|account|member|card|payer|payee|sender|receiver|merchant|terminal|device|ip)( address)?$"
+)
 PROTECTED = (
     r"\b(sex|gender|race|ethnic\w*|religion|marital|marriage|married|nationality|foreign worker|disability)\b"
     r"|性别|民族|婚姻|성별"
@@ -51,7 +54,7 @@ def named(names: Iterable[str], pattern: str, but: str = "$^") -> list[str]:
 
 
 def is_id(name: str) -> bool:
-    return says(name, ID, but=COUNT)
+    return says(name, f"{ID}|{PARTY}", but=COUNT)
 
 
 def fresh(name: str, taken: Iterable[str]) -> str:

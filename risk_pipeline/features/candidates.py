@@ -146,6 +146,8 @@ class Candidates:
         """Each entity's running mean of a measure, and how far the row is from it."""
         if self.kinds[column] not in ("integer", "number"):
             return
+        if self.amount and column != self.amount and column not in self.words:
+            yield ratio(self.amount, column, words=f"{self.amount} as a multiple of {column}")
         for summary, words in self.words.items() if column not in self.words else ():
             if self.kinds.get(summary) in ("integer", "number"):
                 yield ratio(summary, column, words=f"{words}, as a multiple of {column}")
