@@ -48,6 +48,8 @@ def _delay(text: str | None) -> timedelta | None:
 @click.option("--delimiter", help="The character between cells, if the guess is wrong.")
 @click.option("--header-row", type=click.IntRange(1), help="The row that holds the column names, counted from 1.")
 @click.option("--names", help="The column names of a file without a header, with commas between them.")
+@click.option("--date-format", help="An unusual spelling of days, in strftime's codes, such as %y/%m/%d.")
+@click.option("--century", type=click.Choice([1900, 2000]), help="Whether a year such as 58 is 1958 or 2058.")
 @reading_options
 def init(
     file: str | None,

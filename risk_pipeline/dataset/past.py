@@ -59,7 +59,8 @@ def history_of_stored(
 
 
 def _reads(snapshot: Snapshot, plan: Plan) -> list[str]:
-    return list(dict.fromkeys([*snapshot.layout.timing, *plan.reads]))
+    timing = snapshot.layout.timing if plan.reads_labels else [TIME]
+    return list(dict.fromkeys([*timing, *plan.reads]))
 
 
 def identity(snapshot: Snapshot) -> list[str]:
@@ -71,7 +72,12 @@ def indexed_past(snapshot: Snapshot, first: np.datetime64, plan: Plan | None = N
     """The stored rows that rows from this instant on can see. They are kept, until more are asked for."""
     kept: dict[str, Indexed] = snapshot.remember("past", dict)
     start = snapshot.clock.month_of(reach_start(snapshot, first, plan or snapshot.layout.history))
-    reads = [*_reads(snapshot, snapshot.layout.history), *(plan.reads if plan else ()), *identity(snapshot)]
+    reads = [
+        *snapshot.layout.timing,
+        *snapshot.layout.history.reads,
+        *(plan.reads if plan else ()),
+        *identity(snapshot),
+    ]
     for month, past in list(kept.items()):
         if month <= start and set(reads) <= set(past.table.column_names):
             return past
@@ -118,6 +124,8 @@ def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) 
         context = pa.concat_tables(
             [past.table.select(reads).take(seen), rows.select(reads)], promote_options="permissive"
         )
+        if EARLIER in reads and context[EARLIER].null_count == len(context):
+            context = context.drop_columns(EARLIER)
         of_seen = past.index(past_key)[0][seen]
         context = context.append_column(KEY, [np.append(of_seen, hashes)])
         if past_key != key:

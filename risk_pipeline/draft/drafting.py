@@ -34,7 +34,9 @@ def draft(
     if recipe and recipe not in recipes():
         raise UserError(f"--recipe: there is no recipe '{recipe}'. {suggestion(recipe, recipes())}")
     main, column, others = _labelled_file(path, project, label, reading)
-    shared = {key: value for key, value in reading.items() if key in ("encoding", "decimal", "day_first")}
+    shared = {
+        key: value for key, value in reading.items() if key in ("encoding", "decimal", "day_first", "date_format")
+    }
     others += [files.read(source, project) for child in children for source in files.sources_in(child, project, shared)]
     found = Findings(main, column, others, recipe, known_after)
     entries = (*_tables(found), _time(found), *_label(found), *_features(found), *_columns(found))

@@ -26,6 +26,7 @@ from risk_pipeline.names import TIME
 __all__ = ["Plan", "compute", "plan"]
 
 COMPILE_FROM = 300_000  # rows times features; below it, plain Python is done before Numba has loaded
+THREADS_FROM = 20_000  # rows; for fewer, starting threads costs more than they save
 SCOPES_AT_ONCE = 4  # each holds a few arrays as long as the rows
 
 _work_so_far = 0
@@ -57,9 +58,13 @@ def _grouped(features: Iterable[Feature], by: Callable[[Feature], Hashable]) -> 
     return groups
 
 
-def _each(work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, Any]:
+def _spread(rows: pd.DataFrame, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    return in_threads(work, items) if len(rows) >= THREADS_FROM else list(map(work, items))
+
+
+def _each(rows: pd.DataFrame, work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, Any]:
     distinct = list(dict.fromkeys(items))
-    return dict(zip(distinct, in_threads(work, distinct), strict=True))
+    return dict(zip(distinct, _spread(rows, work, distinct), strict=True))
 
 
 def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
@@ -67,7 +72,7 @@ def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
 
 
 def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray) -> dict[Feature, Any]:
-    groups = _each(lambda key: Groups(group_codes(rows, key), wanted), (each.entity.key for each in features))
+    groups = _each(rows, lambda key: Groups(group_codes(rows, key), wanted), (each.entity.key for each in features))
     jobs = _grouped(features, lambda feature: (feature.entity.key, feature.of, feature.statistic == "distinct"))
 
     def statistics(job: tuple[tuple[str, ...], str | None, bool]) -> Statistics:
@@ -78,7 +83,7 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
             return {"distinct": groups[key].distinct(_codes(rows, of))}
         return groups[key].of_values(arrays.numbers(rows[of], ranked=True), {f.statistic for f in jobs[job]})
 
-    return {f: found[f.statistic] for job, found in _each(statistics, jobs).items() for f in jobs[job]}
+    return {f: found[f.statistic] for job, found in _each(rows, statistics, jobs).items() for f in jobs[job]}
 
 
 class _Scope:
@@ -110,7 +115,7 @@ class _Past:
         self.changes = arrays.label_changes(rows) if any(each.reads_labels for each in plan.features) else None
         inner = dict.fromkeys(f.of for f in plan.features if isinstance(f.of, Feature))
         self.of_others = compute(replace(plan, features=[*inner]), rows, compile=compile) if inner else {}
-        self.inputs = _each(self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
+        self.inputs = _each(rows, self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
 
     def _input(self, use: tuple[Any, bool]) -> np.ndarray:
         of, is_distinct = use
@@ -137,7 +142,7 @@ class _Past:
         is_wanted: np.ndarray,
         wanted: slice | np.ndarray,
     ) -> None:
-        scopes = in_threads(lambda group: _Scope(group[0], self, is_wanted), groups)
+        scopes = _spread(self.rows, lambda group: _Scope(group[0], self, is_wanted), groups)
         places = [scope.asking.places[wanted] for scope in scopes]
 
         def fill_in_key_order(at: int, piece: tuple[int, int]) -> None:
@@ -157,8 +162,10 @@ class _Past:
             values.copy().take(places[at], out=values, mode="wrap")  # copying brings them into the cache
 
         pieces = [(at, piece) for at, scope in enumerate(scopes) for piece in scope.asking.pieces]
-        in_threads(lambda job: fill_in_key_order(*job), pieces)
-        in_threads(lambda job: put_in_row_order(*job), [(at, f) for at, group in enumerate(groups) for f in group])
+        _spread(self.rows, lambda job: fill_in_key_order(*job), pieces)
+        _spread(
+            self.rows, lambda job: put_in_row_order(*job), [(at, f) for at, group in enumerate(groups) for f in group]
+        )
 
     def _statistics(self, timeline: Timeline, features: list[Feature]) -> dict[timedelta | None, Statistics]:
         """By window, for features that share a key and a column, and so most of their work."""

@@ -206,6 +206,10 @@ class Plan:
         return list(dict.fromkeys(column for feature in self.features for column in feature.inputs))
 
     @property
+    def reads_labels(self) -> bool:
+        return any((each.of if isinstance(each.of, Feature) else each).reads_labels for each in self.features)
+
+    @property
     def looks_ahead(self) -> bool:
         return any(feature.looks_ahead for feature in self.features)
 
