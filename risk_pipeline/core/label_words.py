@@ -3,7 +3,8 @@
 import re
 
 _BAD = (
-    r"\b(bad|fraud\w*|default\w*|(charged?|chg) ?off|written off|late|delinquent|unpaid|high risk)\b"
+    r"\b(bad|fraud\w*|default\w*|(charged?|chg) ?off|written off|late|delinquent|unpaid|high risk"
+    r"|past due|overdue|arrears|collections?|write ?off|repossessed|bankrupt\w*|illicit|suspicious|spam|abuse)\b"
     r"|(?<![非无未低中])(风险|欺诈|违约|坏)"
 )
 _GOOD = r"\b(good|paid|repaid|performing|legit\w*|genuine|normal|clean|low risk)\b|正常|^好"

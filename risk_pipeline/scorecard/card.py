@@ -108,7 +108,7 @@ def _kept(selection: Selection) -> str:
 
 
 def _size(model: PointsModel) -> str:
-    return f"{len(model.columns)} columns in {len(model.table())} lines"
+    return f"{len(model.table())} lines"
 
 
 def _in_force(settings: step.Card, earlier: dict[str, Any]) -> step.Card:
