@@ -1,7 +1,8 @@
 """Generated import declarations of 2024, with inspections and the tables about firms.
 
 Some firms of each role are risky. They are younger, change their names, spread over ports, keep each other's
-company and understate prices. The part `planted` says which they are.
+company and understate prices. The part `planted` says which they are, and `outcomes` how an inspection of
+each declaration would end.
 """
 
 import numpy as np
@@ -43,12 +44,13 @@ def generate(rows: int = 20_000, seed: int = 0) -> dict[str, pd.DataFrame]:
     everyone = pd.concat(firms.values(), ignore_index=True)
     everyone["age"] = (30 + 365 * random.gamma(2, np.where(everyone["risky"], 1.6, 4.5))).astype(int)
     inspected = random.random(rows) < 0.45
-    fate = np.where(seized, "seized", "released")
+    outcomes = declarations[["Declaration ID"]].assign(Outcome=np.where(seized, "seized", "released"))
     verdict = np.where(everyone["risky"], "high", "low")
     assessed = random.random(len(everyone)) < 0.75
     return {
         "declarations": declarations,
-        "inspections": declarations[["Declaration ID"]].assign(Outcome=fate)[inspected].reset_index(drop=True),
+        "inspections": outcomes[inspected].reset_index(drop=True),
+        "outcomes": outcomes,
         "register": _register(random, everyone),
         "penalties": _penalties(random, everyone),
         "dishonest": _dishonest(random, everyone),
