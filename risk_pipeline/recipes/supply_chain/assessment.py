@@ -13,7 +13,7 @@ from risk_pipeline.core.outcomes import Model
 from risk_pipeline.dataset.feature_months import features_of_new
 from risk_pipeline.dataset.past import sides_for
 from risk_pipeline.features.assembly import assemble
-from risk_pipeline.inputs.staging import with_types
+from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.names import TIME
 from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.officer_view import OfficerView
@@ -135,15 +135,15 @@ def _whole_rows(view: OfficerView, columns: dict[str, list[Any]], when: np.datet
     """Joined and derived as the `rows` stage does it."""
     snapshot, workflow, types = view.snapshot, view.workflow, view.types
     assert workflow.time
-    count, column = len(next(iter(columns.values()))), workflow.time.column
-    moment: Any = when if "tz" in types[column] else snapshot.clock.local(np.array([when]))[0]
-    if snapshot.clock.seconds_since:
-        moment = (when - snapshot.clock.instant(snapshot.clock.seconds_since)) / pd.Timedelta(seconds=1)
-    times = pa.array(np.full(count, moment))
-    times = times.cast(pa.timestamp("us", "UTC")) if "tz" in types[column] else times
-    table = pa.table(columns | {column: times, TIME: np.full(count, when)})
-    rows = with_types(table, types, "The assessment", snapshot.clock.zone)
-    # A role or commodity that the workflow joins or derives is taken as the officer gave it.
+    clock, column = snapshot.clock, workflow.time.column
+    instants, kind = np.full(len(next(iter(columns.values()))), when), snapshot.layout.schema.field(column).type
+    if clock.origin:
+        times = pa.array(clock.counted(instants))
+    else:
+        times = pa.array(instants).cast(kind) if getattr(kind, "tz", None) else pa.array(clock.local(instants))
+    rows = with_types(pa.table(columns | {column: times, TIME: instants}), types, "The assessment", clock.zone)
+    # A role, commodity or time that the workflow joins or derives is taken as the officer gave it.
     made = {name: pa.array(values, pa.string()) for name, values in columns.items() if name not in types}
+    made |= {} if column in types else {column: times.cast(kind, safe=False)}
     keys = pa.table(dict(zip(rows.column_names, rows.columns, strict=True)) | made)
     return assemble(rows, sides_for(snapshot, keys), workflow, snapshot.inputs, pa.table(made)).rows

@@ -1,11 +1,12 @@
 """Every text that an officer may type for a firm, a commodity or a detail, and what it stands for."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from risk_pipeline.recipes.supply_chain.spellings import bare, commodity_codes, folded, shape
 
@@ -17,23 +18,32 @@ class Entry(NamedTuple):
     name: str = ""  # as the register writes it, where the text is a name and not the id
 
 
-def entries(source: str, ids: Iterable[str], names: Iterable[tuple[str, str]] = ()) -> set[Entry]:
-    """For these ids, also as a spreadsheet leaves them without leading zeros, and for these pairs of id and name."""
-    found = {Entry(folded(id), id, source) for id in ids}
-    unpadded = {each._replace(text=each.text.lstrip("0")) for each in found if each.id[:1] == "0" and each.id.isdigit()}
-    return (
-        found | unpadded | {Entry(text, id, source, name) for id, name in names for text in {folded(name), bare(name)}}
-    )
+def entries(source: str, ids: pa.Array | pa.ChunkedArray, names: pa.Array | pa.ChunkedArray | None = None) -> pa.Table:
+    """`Entry`'s columns for these ids, also as a spreadsheet leaves them without leading zeros, and for their names."""
 
+    def part(texts: Any, ids: Any, names: Any = None) -> pa.Table:
+        count = len(ids)
+        columns = [texts, ids, pa.repeat(source, count), pa.repeat("", count) if names is None else names]
+        return pa.Table.from_arrays(columns, schema=pa.schema(dict.fromkeys(Entry._fields, pa.string())))
 
-def as_table(found: Iterable[Entry]) -> pa.Table:
-    columns = list(zip(*sorted(each for each in found if each.text), strict=True)) or [()] * len(Entry._fields)
-    return pa.table([pa.array(column, pa.string()) for column in columns], list(Entry._fields))
+    distinct = pc.unique(ids).drop_null()
+    is_plain = pc.ascii_is_alnum(distinct)  # most are, and need no Python
+    plain, others = distinct.filter(is_plain), distinct.filter(pc.invert(is_plain))
+    padded = plain.filter(pc.match_substring_regex(plain, "^0+[1-9][0-9]*$"))
+    parts = [part(pc.ascii_lower(plain), plain), part(pc.utf8_ltrim(padded, "0"), padded)]
+    parts.append(part([folded(id) for id in others.to_pylist()], others))
+    if names is not None:
+        named = (
+            pa.table([ids, names], ["id", "name"]).drop_null().group_by(["id", "name"], use_threads=False).aggregate([])
+        )
+        for form in (folded, bare):
+            parts.append(part([form(name) for name in named["name"].to_pylist()], named["id"], named["name"]))
+    return pa.concat_tables(parts).filter(pc.field("text") != "")
 
 
 class Directory:
     def __init__(self, table: pa.Table, firm_tables: Mapping[str, Collection[str]]) -> None:
-        """`firm_tables` has each role, with the tables about firms that hold its ids."""
+        """`table` has the `entries` sorted by text. `firm_tables` has each role, with the tables that hold its ids."""
         self.firm_tables = firm_tables
         self._entries = list(map(Entry, *(column.to_pylist() for column in table.columns)))
         self._texts = [each.text for each in self._entries]

@@ -1,12 +1,10 @@
 """The rankings and the directory of names as the officer's page reads them, replaced as a whole each night."""
 
 import shutil
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +14,6 @@ from risk_pipeline.dataset.past import reach_start, stored_rows
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.recipes.supply_chain import directory, inspection_plan, rankings
-from risk_pipeline.recipes.supply_chain.directory import Entry
 from risk_pipeline.recipes.supply_chain.score_columns import detail_columns
 from risk_pipeline.recipes.supply_chain.workflow_keys import firm_tables, of, roles
 from risk_pipeline.scoring import versions
@@ -41,7 +38,7 @@ def read(snapshot: Snapshot, record: dict[str, Any]) -> dict[str, pa.Table]:
     tables = {kind: snapshot.store.read_month(rankings.FOLDER, kind) for kind in rankings.KINDS}
     plan = tables["declarations"].select([*snapshot.workflow.id, "time"])[:0].rename_columns({"time": "day"})
     plan = plan.append_column("pick", pa.array([], pa.string())).append_column("stands_for", pa.array([], pa.float64()))
-    return _indexed(snapshot, tables) | {"plan": plan, "chinese": pa.table({"en": [], "zh": []})}
+    return _indexed(snapshot, tables) | {"plan": plan, "reasons": pa.table({"en": [], "zh": []})}
 
 
 def ensure(snapshot: Snapshot) -> bool:
@@ -77,7 +74,7 @@ def ensure(snapshot: Snapshot) -> bool:
 def _write(snapshot: Snapshot, folder: Path) -> None:
     tables = _indexed(snapshot, {kind: rankings.read(snapshot, kind) for kind in rankings.KINDS})
     folder.mkdir()
-    for name, table in (tables | {"plan": inspection_plan.issue(snapshot), "chinese": _chinese(snapshot)}).items():
+    for name, table in (tables | {"plan": inspection_plan.issue(snapshot), "reasons": _reasons(snapshot)}).items():
         with pa.ipc.new_file(str(folder / f"{name}.arrow"), table.schema) as file:
             file.write_table(table.unify_dictionaries().combine_chunks())
 
@@ -88,8 +85,8 @@ def _months(snapshot: Snapshot) -> list[str]:
 
 
 def _indexed(snapshot: Snapshot, ranked: dict[str, pa.Table]) -> dict[str, pa.Table]:
-    known = directory.as_table(_directory(snapshot))
-    tables = ranked | {"firms": _every_firm(snapshot, ranked["firms"], known.to_pandas())}
+    known = _directory(snapshot)
+    tables = ranked | {"firms": _every_firm(snapshot, ranked["firms"], known)}
     return {kind: _for_filtering(table) for kind, table in tables.items()} | {"directory": known}
 
 
@@ -106,50 +103,43 @@ def _for_filtering(table: pa.Table) -> pa.Table:
     return table
 
 
-def _every_firm(snapshot: Snapshot, ranking: pa.Table, entries: pd.DataFrame) -> pa.Table:
+def _every_firm(snapshot: Snapshot, firms: pa.Table, entries: pa.Table) -> pa.Table:
     """The ranked firms, then those without a ranked declaration, each with the texts that a search looks in."""
-    workflow, ranked = of(snapshot), ranking.to_pandas()
-    parts, seen = [ranked], ranked["firm"]
+    workflow, levels = of(snapshot), firms["level"].combine_chunks().dictionary
     for role in sorted(roles(workflow), key=lambda role: role != "owner"):
-        ids = entries.loc[entries["source"].isin([role, *firm_tables(workflow, role)]), "id"].drop_duplicates()
-        if len(ids := ids[~ids.isin(seen)].reset_index(drop=True)):
-            names, listed = rankings.standing(snapshot, role, ids)
-            level = pd.Categorical.from_codes(
-                np.where(listed, len(ranked["level"].cat.categories) - 1, -1), dtype=ranked["level"].dtype
-            )
-            idle = {"role": role, "firm": ids, "listed": listed, "level": level, "high_risk": listed, "declarations": 0}
-            parts.append(pd.DataFrame(idle | ({} if names is None else {"name": names})))
-            seen = pd.concat([seen, ids])
-    firms = pd.concat(parts, ignore_index=True).reindex(columns=ranked.columns)
-    table = pa.Table.from_pandas(firms, ranking.schema, preserve_index=False)
-    texts = pa.table(entries[entries["source"].isin([*roles(workflow), "register", "penalties", "listing"])])
-    by_id = texts.group_by("id", use_threads=False).aggregate([("text", "distinct"), ("name", "distinct")])
-    position = pc.index_in(table["firm"], by_id["id"].cast(table["firm"].type))
-    for name, lists in (("_search", by_id["text_distinct"]), ("_names", by_id["name_distinct"])):
-        table = table.append_column(
-            name, pc.binary_join(lists.cast(pa.list_(pa.string())), "\n").take(position).fill_null("")
-        )
-    return table.append_column("_role", pc.index_in(table["role"].cast(pa.string()), pa.array(roles(workflow))))
+        ids = pc.unique(entries.filter(pc.field("source").isin([role, *firm_tables(workflow, role)]))["id"])
+        if len(ids := ids.filter(pc.invert(pc.is_in(ids, firms["firm"].cast(pa.string()))))):
+            names, listed = rankings.standing(snapshot, role, ids.to_pandas())
+            highest = pa.array(np.full(len(ids), len(levels) - 1), mask=~listed)
+            idle = {"role": [role] * len(ids), "firm": ids, "listed": listed, "high_risk": listed}
+            idle |= {"level": pa.DictionaryArray.from_arrays(highest, levels, ordered=True)}
+            idle |= {"declarations": np.zeros(len(ids), int)} | ({} if names is None else {"name": names})
+            own = pa.table(idle).cast(pa.schema(map(firms.schema.field, idle)))
+            firms = pa.concat_tables([firms, own], promote_options="default")
+    texts = entries.filter(pc.field("source").isin([*roles(workflow), "register", "penalties", "listing"]))
+    by_id = texts.group_by("id", use_threads=False).aggregate([("text", "list"), ("name", "list")])
+    position = pc.index_in(firms["firm"].cast(pa.string()), by_id["id"])
+    for name, lists in (("_search", by_id["text_list"]), ("_names", by_id["name_list"])):
+        firms = firms.append_column(name, pc.binary_join(lists, "\n").take(position).fill_null(""))
+    return firms.append_column("_role", pc.index_in(firms["role"].cast(pa.string()), pa.array(roles(workflow))))
 
 
-def _directory(snapshot: Snapshot) -> set[Entry]:
+def _directory(snapshot: Snapshot) -> pa.Table:
     workflow, register = of(snapshot), of(snapshot).supply_chain.firm_register
     keys = {name: name for name in detail_columns(snapshot) if snapshot.manifest.main.types[name] == "string"}
     keys |= {**roles(workflow), "commodity": workflow.entities["commodity"][0]}
-    past, found = stored_rows(snapshot, _months(snapshot), list(keys.values())), set[Entry]()
-    for source, key in keys.items():
-        found |= directory.entries(source, as_text(pc.unique(past[key])).drop_null().to_pylist())
+    past = stored_rows(snapshot, _months(snapshot), list(keys.values()))
+    parts = [directory.entries(source, as_text(past[key])) for source, key in keys.items()]
     sides = {name: side for role in roles(workflow) for name, side in firm_tables(workflow, role).items()}
     for source, side in sides.items():
         table = snapshot.sides[side]
-        ids = as_text(table[snapshot.inputs[side].key[0]]).to_pylist()
-        names = as_text(table[register.name]).to_pylist() if source == "register" and register and register.name else []
-        found |= directory.entries(source, set(filter(None, ids)), filter(all, zip(ids, names, strict=False)))
-    return found
+        names = as_text(table[register.name]) if source == "register" and register and register.name else None
+        parts.append(directory.entries(source, as_text(table[snapshot.inputs[side].key[0]]), names))
+    return pa.concat_tables(parts).sort_by("text")
 
 
-def _chinese(snapshot: Snapshot) -> pa.Table:
-    """Each reason of the rankings in Chinese, found by wording one row that has it in both languages."""
+def _reasons(snapshot: Snapshot) -> pa.Table:
+    """Each reason of the rankings in both languages, found by wording one row that has it in each."""
     workflow, bundle = of(snapshot), versions.scoring(snapshot)[""].bundle
     months = rankings.months_from(snapshot, rankings.period(snapshot)[0])
     seen, parts = pa.array([], pa.string()), []
@@ -164,8 +154,9 @@ def _chinese(snapshot: Snapshot) -> pa.Table:
             seen = pa.concat_arrays([seen, new])
     frames = [to_frame(pa.concat_tables(parts))] if parts else []
     frames += [rankings.own_features(snapshot, role) for role in roles(workflow) if workflow.supply_chain.firm_list]
-    reasons, found = workflow.reasons.model_copy(update={"rows": "all"}), {"en": list[str](), "zh": list[str]()}
-    for frame, (language, texts) in product(frames, found.items()):
-        scored = bundle.score(frame, reasons, wording_for(snapshot, bundle, language))
-        texts += scored.filter(regex=r"^reason_\d+$").to_numpy(object).ravel().tolist()
-    return pa.table(pd.DataFrame(found, dtype="str").dropna().drop_duplicates("en", ignore_index=True))
+    reasons, found = workflow.reasons.model_copy(update={"rows": "all"}), {}
+    for language in ("en", "zh"):
+        scored = (bundle.score(frame, reasons, wording_for(snapshot, bundle, language)) for frame in frames)
+        texts = [pa.array(each[name]).cast(pa.string()) for each in scored for name in each.filter(like="reason_")]
+        found[language] = pa.chunked_array(texts, pa.string())
+    return pa.table(found).drop_null().group_by(list(found), use_threads=False).aggregate([])

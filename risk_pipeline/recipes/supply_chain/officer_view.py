@@ -98,7 +98,9 @@ class OfficerView:
         self.rankings, self.plan = {kind: Indexed(stored[kind]) for kind in rankings.KINDS}, Indexed(stored["plan"])
         self.directory = Directory(stored["directory"], self.firm_tables)
         self.outcomes = Outcomes(snapshot, self.record.get("recorded", 0))
-        self._chinese = dict(zip(*stored["chinese"].to_pydict().values(), strict=True))
+        reasons = stored["reasons"].to_pydict()
+        own = reasons.pop(workflow.reasons.language)
+        self._translations = {language: dict(zip(own, texts, strict=True)) for language, texts in reasons.items()}
         self.columns: dict[str, list[str]] = {place: [] for place in PLACES}  # the features, by role or part
         for name in dict.fromkeys([*known_indicators(snapshot), *self.bundle.model.columns]):
             if name in self.origins:
@@ -111,8 +113,8 @@ class OfficerView:
         return wording_for(self.snapshot, self.bundle, language)
 
     def translated(self, reason: str, language: str) -> str:
-        """A stored reason, which is in English."""
-        return self._chinese.get(reason, reason) if language == "zh" else reason
+        """A stored reason in this language."""
+        return self._translations.get(language, {}).get(reason, reason)
 
     def title(self, column: str, language: str) -> str:
         """What a feature is called in a table."""

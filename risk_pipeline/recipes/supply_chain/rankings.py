@@ -22,6 +22,7 @@ from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.reason_lookup import wording_for
 from risk_pipeline.scoring.score_months import SCORES
 from risk_pipeline.store.folder import WHOLE, signature
+from risk_pipeline.training.sampling import read_features
 
 FOLDER = "rankings"
 KINDS = ("declarations", "chains", "firms")
@@ -158,4 +159,4 @@ def own_features(snapshot: Snapshot, role: str) -> pd.DataFrame:
     """What a model that learns from a list of firms scores: each firm's latest declaration, without its partners."""
     latest = _declarations(snapshot).dropna(subset=role).drop_duplicates(role, keep="last")
     chosen = FirmRows.of(latest.rename(columns={"_month": "month", "_position": "position"}).assign(role=role))
-    return to_frame(chosen.read(snapshot, None, snapshot.layout.context))
+    return to_frame(read_features(snapshot, chosen, versions.scoring(snapshot)[""].bundle.reads))

@@ -102,9 +102,5 @@ def recipe_sections(snapshot: Snapshot, bundle: Bundle, evidence: Evidence) -> d
     return {TITLE: Part(blocks=blocks, figures={"inspection_plan": {"test": rates, "issued": live.figures}})}
 
 
-def leading_sections(snapshot: Snapshot) -> list[str]:
-    return [TITLE, f"Model: {snapshot.workflow.model}"]
-
-
 def monitoring_sections(snapshot: Snapshot) -> dict[str, list[ReportBlock]]:
     return {TITLE: as_issued(snapshot).blocks}

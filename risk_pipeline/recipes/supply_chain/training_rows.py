@@ -56,7 +56,7 @@ def labelled_firms(snapshot: Snapshot) -> FirmRows:
             verdicts = pa.table({column: rows[f"{role}_list_{column}"]})
             part = rows.select([key, TIME]).rename_columns(["firm", "time"]).to_pandas()
             part = part.assign(month=index, position=part.index, role=role)
-            part["y"] = label_columns(verdicts, workflow.label, snapshot.clock, None)[LABEL]
+            part["y"] = label_columns(verdicts, workflow.label, snapshot.clock)[LABEL]
             part = part[part["y"].notna() & ~rows[EXCLUDED].to_numpy()]
             parts.append(part.drop_duplicates("firm", keep="last"))
     firms = pd.concat(parts).sort_values(["month", "position", "role"]).drop_duplicates("firm", keep="last")

@@ -166,7 +166,7 @@ def _age(workflow: RecipeWorkflow, role: str) -> dict[str, str]:
         return {}
     if register.changed in (None, register.registered):
         return {name: f"{role}_register_days_since / 365.25"}
-    today = "_time" if workflow.time.seconds_since else _quoted(workflow.time.column)
+    today = "_time" if workflow.time.origin else _quoted(workflow.time.column)
     return {name: f"date_diff('day', {_quoted(f'{role}_register_{register.registered}')}, {today}) / 365.25"}
 
 

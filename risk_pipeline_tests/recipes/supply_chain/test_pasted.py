@@ -1,14 +1,16 @@
+import pyarrow as pa
 import pytest
 
-from risk_pipeline.recipes.supply_chain.directory import Directory, as_table, entries
+from risk_pipeline.recipes.supply_chain.directory import Directory, entries
 from risk_pipeline.recipes.supply_chain.pasted import pieces
 from risk_pipeline.recipes.supply_chain.spellings import commodity_codes
 
 NAMES = {"A1": "Smith, Jones & Co", "B-2": "海通贸易（上海）有限公司", "12": "Old Mill", "C3": "恒达瑞贸易有限公司"}
 NAMES |= {"T1": "Twin Trading", "T2": "Twin Trading", "D4": "Old Mill", "1234": "Acme GmbH", "007": "Acme Ltd"}
 OWNERS = ["A1", "B-2", "C3", "007", "12", "1234", "T1", "T2"]
+SOURCES = {"owner": [OWNERS], "declarant": [["D4"]], "register": [list(NAMES), list(NAMES.values())]}
 DIRECTORY = Directory(
-    as_table(entries("owner", OWNERS) | entries("declarant", ["D4"]) | entries("register", NAMES, NAMES.items())),
+    pa.concat_tables(entries(source, *map(pa.array, columns)) for source, columns in SOURCES.items()).sort_by("text"),
     {"owner": ["register"], "declarant": ["register"]},
 )
 
