@@ -95,6 +95,8 @@ def requests(project: Path, running: ExitStack) -> dict[str, Callable[[], Any]]:
         "declarations of the largest operator": get("/declarations", role="operator", firm=heavy["operator"]),
         "chains, one filter": get("/chains", days=7),
         "firms, search for a name": get("/firms", q="marcor"),
+        "inspection plan": get("/plan"),
+        "page of a declaration": get("/declaration", id=rows["Declaration ID"].iloc[-1]),
         "page of the largest owner": get("/firm", role="owner", id=largest("Importer ID")),
         "page of the largest operator": get("/firm", role="operator", id=heavy["operator"]),
     }
