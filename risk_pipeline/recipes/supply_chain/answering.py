@@ -18,7 +18,7 @@ def answer(view: OfficerView, proposal: Proposal, language: str, in_full: bool =
 
 class _Answer:
     def __init__(self, view: OfficerView, proposal: Proposal, language: str, in_full: bool) -> None:
-        self.view, self.language, self.wording = view, language, view.wording(language)
+        self.view, self.described, self.wording = view, view.described(language), view.wording(language)
         self.assessed = assessed = assess(view, proposal, self.wording, in_full)
         names, lines = assessed.scores.columns.tolist(), assessed.scores.to_numpy(object).tolist()
         self.scores = [dict(zip(names, line, strict=True)) for line in lines]
@@ -82,7 +82,8 @@ class _Answer:
         )
 
     def _readings(self, place: str, row: int) -> list[Reading]:
-        return [self._reading(column, row, place) for column in self.view.columns[place] if column in self.values]
+        columns = (column for column in self.view.columns[place] if column in self.values)
+        return [self._reading(column, row, name=self.described[column]["short"]) for column in columns]
 
     def _reason(self, code: str, sentence: str, row: int) -> Reading:
         """With the points of all its columns, and the value of the one that adds most."""
@@ -91,28 +92,22 @@ class _Answer:
         column = max(points, key=lambda each: points[each] * self.view.towards_risk, default=columns[0])
         total = sum(points.values()) if points else None
         if (key := (column, self._value(column, row), total)) not in self.reasons:
-            self.reasons[key] = reading = self._reading(column, row)
-            reading.points, reading.sentence = total, sentence
+            self.reasons[key] = self._reading(column, row, points=total, sentence=sentence)
         return self.reasons[key]
 
     def _value(self, column: str, row: int) -> Any:
         value = self.values[column][row].as_py() if column in self.values else None
         return value if isinstance(value, str | int | float) and value == value else None
 
-    def _reading(self, column: str, row: int, place: str | None = None) -> Reading:
-        indicator, points = self.indicators.get(column), self.assessed.points.get(column)
-        value, usual = (
-            indicator.value(each) if indicator and isinstance(each, int | float) else each
-            for each in (self._value(column, row), self.wording.usual.get(column))
+    def _reading(self, column: str, row: int, **fields: Any) -> Reading:
+        indicator, points, value = (
+            self.indicators.get(column),
+            self.assessed.points.get(column),
+            self._value(column, row),
         )
-        name = self.view.title(column, self.language)
-        return Reading(
-            column=column,
-            name=indicator.name(self.language) if indicator and indicator.entity == place else name,
-            topic=indicator and indicator.topic,
-            days=indicator and indicator.days,
-            value=value,
-            usual=usual,
-            points=points and points[row],
-            assessed=column not in self.assessed.unassessed,
-        )
+        own = {
+            "value": indicator.value(value) if indicator and isinstance(value, int | float) else value,
+            "points": points and points[row],
+            "assessed": column not in self.assessed.unassessed,
+        }
+        return Reading.model_validate(self.described[column] | own | fields)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import to_frame
+from risk_pipeline.core.keys import key_hashes, to_frame
 from risk_pipeline.core.types import as_text
 from risk_pipeline.dataset.past import reach_start, stored_rows
 from risk_pipeline.dataset.row_months import ROWS
@@ -36,9 +36,7 @@ def read(snapshot: Snapshot, record: dict[str, Any]) -> dict[str, pa.Table]:
         return {path.stem: pa.ipc.open_file(pa.memory_map(str(path))).read_all() for path in paths}
     # An earlier release wrote them. Until the next night, the page shows its rankings, without a plan.
     tables = {kind: snapshot.store.read_month(rankings.FOLDER, kind) for kind in rankings.KINDS}
-    plan = tables["declarations"].select([*snapshot.workflow.id, "time"])[:0].rename_columns({"time": "day"})
-    plan = plan.append_column("pick", pa.array([], pa.string())).append_column("stands_for", pa.array([], pa.float64()))
-    return _indexed(snapshot, tables) | {"plan": plan, "reasons": pa.table({"en": [], "zh": []})}
+    return _indexed(snapshot, tables, None) | {"reasons": pa.table({"en": [], "zh": []})}
 
 
 def ensure(snapshot: Snapshot) -> bool:
@@ -72,9 +70,10 @@ def ensure(snapshot: Snapshot) -> bool:
 
 
 def _write(snapshot: Snapshot, folder: Path) -> None:
-    tables = _indexed(snapshot, {kind: rankings.read(snapshot, kind) for kind in rankings.KINDS})
+    ranked = {kind: rankings.read(snapshot, kind) for kind in rankings.KINDS}
+    tables = _indexed(snapshot, ranked, inspection_plan.issue(snapshot)) | {"reasons": _reasons(snapshot)}
     folder.mkdir()
-    for name, table in (tables | {"plan": inspection_plan.issue(snapshot), "reasons": _reasons(snapshot)}).items():
+    for name, table in tables.items():
         with pa.ipc.new_file(str(folder / f"{name}.arrow"), table.schema) as file:
             file.write_table(table.unify_dictionaries().combine_chunks())
 
@@ -84,9 +83,14 @@ def _months(snapshot: Snapshot) -> list[str]:
     return rankings.months_from(snapshot, reach_start(snapshot, rankings.period(snapshot)[0]))
 
 
-def _indexed(snapshot: Snapshot, ranked: dict[str, pa.Table]) -> dict[str, pa.Table]:
+def _indexed(snapshot: Snapshot, ranked: dict[str, pa.Table], plan: pa.Table | None) -> dict[str, pa.Table]:
     known = _directory(snapshot)
     tables = ranked | {"firms": _every_firm(snapshot, ranked["firms"], known)}
+    picks = pa.nulls(len(declarations := ranked["declarations"]), pa.string())
+    if plan is not None:
+        ours, planned = (pa.array(key_hashes(each.select(snapshot.workflow.id))) for each in (declarations, plan))
+        picks = plan["pick"].take(pc.index_in(ours, planned))
+    tables["declarations"] = declarations.append_column("pick", picks)
     return {kind: _for_filtering(table) for kind, table in tables.items()} | {"directory": known}
 
 
@@ -117,6 +121,7 @@ def _every_firm(snapshot: Snapshot, firms: pa.Table, entries: pa.Table) -> pa.Ta
             own = pa.table(idle).cast(pa.schema(map(firms.schema.field, idle)))
             firms = pa.concat_tables([firms, own], promote_options="default")
     texts = entries.filter(pc.field("source").isin([*roles(workflow), "register", "penalties", "listing"]))
+    texts = texts.group_by(["id", "text", "name"], use_threads=False).aggregate([])
     by_id = texts.group_by("id", use_threads=False).aggregate([("text", "list"), ("name", "list")])
     position = pc.index_in(firms["firm"].cast(pa.string()), by_id["id"])
     for name, lists in (("_search", by_id["text_list"]), ("_names", by_id["name_list"])):

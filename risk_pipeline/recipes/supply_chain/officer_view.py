@@ -1,7 +1,6 @@
 """Reading a night's snapshot: the rankings, searched and filtered, and a firm's record."""
 
 from dataclasses import dataclass, replace
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -49,11 +48,15 @@ class Filter:
 class Found:
     table: pa.Table
     positions: np.ndarray | range
-    is_cut: bool = False  # the search matched more than MOST_FIRMS firms
     search: str = ""
+    firms: "Found | None" = None  # those that the search matched
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def is_cut(self) -> bool:
+        return len(self.firms or ()) > MOST_FIRMS
 
     def rows(self, first: int, count: int) -> pa.Table:
         rows = self.table.take(np.asarray(self.positions[first : first + count], np.int64))
@@ -95,7 +98,9 @@ class OfficerView:
         self.levels = list(self.bundle.band(np.empty(0)).categories)
         self.towards_risk = 1 if self.bundle.scale.higher_is == "riskier" else -1
         stored = officer_files.read(snapshot, self.record)
-        self.rankings, self.plan = {kind: Indexed(stored[kind]) for kind in rankings.KINDS}, Indexed(stored["plan"])
+        self.rankings = {kind: Indexed(stored[kind]) for kind in rankings.KINDS}
+        self._picked = np.flatnonzero(stored["declarations"]["pick"].is_valid())
+        self.plan_days = stored["declarations"]["_day"].take(self._picked).to_numpy().astype("datetime64[D]")
         self.directory = Directory(stored["directory"], self.firm_tables)
         self.outcomes = Outcomes(snapshot, self.record.get("recorded", 0))
         reasons = stored["reasons"].to_pydict()
@@ -116,24 +121,36 @@ class OfficerView:
         """A stored reason in this language."""
         return self._translations.get(language, {}).get(reason, reason)
 
-    def title(self, column: str, language: str) -> str:
-        """What a feature is called in a table."""
-        wording, indicator = self.wording(language), known_indicators(self.snapshot).get(column)
-        if column in wording.settings.wording or (not indicator and self.origins[column].is_history):
-            return wording.phrase(column).says.replace("{value}", "…").replace("{usual}", "…")
-        if not indicator or column in wording.settings.names:
-            return wording.name(column)
-        subject = wording.name(indicator.entity).replace("_", " ")
-        text = SENTENCES["subject_of"][language == "zh"]
-        return text.format(subject=subject[:1].upper() + subject[1:], name=indicator.name(language))
+    def described(self, language: str) -> dict[str, dict[str, Any]]:
+        """For each feature, its name in full and within its own role or part, its topic, window and usual value."""
+        wording, indicators = self.wording(language), known_indicators(self.snapshot)
+
+        def of_column(column: str) -> dict[str, Any]:
+            indicator, usual = indicators.get(column), wording.usual.get(column)
+            if column in wording.settings.wording or (not indicator and self.origins[column].is_history):
+                name = short = wording.phrase(column).says.replace("{value}", "…").replace("{usual}", "…")
+            elif not indicator or column in wording.settings.names:
+                name = short = wording.name(column)
+            else:
+                subject, short = wording.name(indicator.entity).replace("_", " "), indicator.name(language)
+                name = SENTENCES["subject_of"][language == "zh"].format(
+                    subject=subject[:1].upper() + subject[1:], name=short
+                )
+                short = short if column in self.columns.get(indicator.entity, ()) else name
+            usual = indicator.value(usual) if indicator and isinstance(usual, float) else usual
+            topic, days = (indicator.topic, indicator.days) if indicator else (None, None)
+            return {"column": column, "name": name, "short": short, "topic": topic, "days": days, "usual": usual}
+
+        columns = (column for own in self.columns.values() for column in own)
+        return self.snapshot.remember(("described", language), lambda: {each: of_column(each) for each in columns})
 
     def find(self, kind: str, wanted: Filter) -> Found:
-        ranking, is_cut = self.rankings[kind], False
+        ranking, firms = self.rankings[kind], None
         positions: np.ndarray | None = None
         if wanted.firm is not None:
             positions = ranking.having("firm" if kind == "firms" else str(wanted.role), [wanted.firm])
         elif search := tidied(wanted.search):
-            positions, is_cut = self._searched(kind, search, wanted.role)
+            positions, firms = self._searched(kind, search, wanted.role)
         elif kind == "firms" and not wanted.listed:  # firms without declarations come only when asked for
             positions = np.flatnonzero(ranking.table["_day"].to_numpy() >= 0)
         least = {
@@ -151,20 +168,20 @@ class OfficerView:
             keep = ranking.table["_role"].to_numpy() == [*self.roles].index(wanted.role)
             keep |= ranking.table["_day"].to_numpy() < 0  # a firm without declarations has no role yet
             positions = np.flatnonzero(keep) if positions is None else positions[keep[positions]]
-        return Found(ranking.table, range(len(ranking)) if positions is None else positions, is_cut, wanted.search)
+        return Found(ranking.table, range(len(ranking)) if positions is None else positions, wanted.search, firms)
 
-    def _searched(self, kind: str, search: str, role: str | None) -> tuple[np.ndarray, bool]:
+    def _searched(self, kind: str, search: str, role: str | None) -> tuple[np.ndarray, Found | None]:
         """Part of a firm's id or of a name that it has had; or a whole declaration id or commodity code."""
         firms, ranking = self.rankings["firms"].table, self.rankings[kind]
         matches = np.flatnonzero(pc.match_substring(firms["_search"], bare(search) or search).to_numpy())
         if kind == "firms":
-            return matches, False
+            return matches, None
         ids = firms["firm"].take(matches[:MOST_FIRMS]).to_pylist()
         found = [ranking.having(each, [search, *ids]) for each in ([role] if role else self.roles)]
         if kind == "declarations":
             found += [ranking.having("commodity", self.directory.commodities(search))]
             found += [ranking.having(self.workflow.id[0], [search])]
-        return np.unique(np.concatenate(found)), len(matches) > MOST_FIRMS
+        return np.unique(np.concatenate(found)), Found(firms, matches, search)
 
     def declared(self, id: list[str]) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """A declaration's line in the ranking, and its columns as far as they bear on its score."""
@@ -176,19 +193,12 @@ class OfficerView:
 
     def planned(self, day: np.datetime64) -> Found:
         """The declarations in this day's inspection plan."""
-        ranking, own = self.rankings["declarations"], self.plan.table.filter(self.plan.table["day"].to_numpy() == day)
-        return Found(ranking.table, ranking.positions(own.select(self.workflow.id)))
+        return Found(self.rankings["declarations"].table, self._picked[self.plan_days == day])
 
     def lines(self, found: Found, first: int, count: int) -> list[dict[str, Any]]:
-        """Some of what was found. Declarations come with their `pick` in the plan and their latest outcome."""
-        table = found.rows(first, count)
-        rows = table.to_pylist()
+        """Some of what was found. Declarations come with the outcomes that were recorded since the night."""
+        rows = found.rows(first, count).to_pylist()
         if found.table is self.rankings["declarations"].table:
-            planned = self.plan.rows(table.select(self.workflow.id)).to_pylist()
-            key = itemgetter(*self.workflow.id)
-            picks = {key(each): each["pick"] for each in planned}
-            for row in rows:
-                row["pick"] = picks.get(key(row))
             self.outcomes.update(rows)
         return rows
 

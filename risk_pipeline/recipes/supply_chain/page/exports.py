@@ -54,20 +54,18 @@ def _chains(result: Assessment) -> list[dict[str, Any]]:
 
 @router.get("/plan.{format}")
 def plan(request: Request, format: Format, view: CurrentView, day: PlanDay) -> Response:
-    found = view.planned(day)
-    lines = view.lines(found, 0, len(found))
-    if format == "xlsx":
-        return _workbook(f"plan-{day}", view, lines, language_of(request))
-    frame = to_frame(found.rows(0, len(found)))
-    return _file(f"plan-{day}", format, csv_bytes(frame.assign(pick=[line["pick"] for line in lines])))
+    return _ranked(f"plan-{day}", format, view, view.planned(day), language_of(request))
 
 
 @router.get("/{kind}.{format}")
 def ranking(request: Request, kind: Kind, format: Format, view: CurrentView, wanted: Filtered) -> Response:
-    found: Found = view.find(kind, wanted)
+    return _ranked(kind, format, view, view.find(kind, wanted), language_of(request))
+
+
+def _ranked(name: str, format: Format, view: OfficerView, found: Found, language: Language) -> Response:
     if format == "xlsx":
-        return _workbook(kind, view, view.lines(found, 0, MOST_EXPORTED), language_of(request))
-    return _file(kind, format, csv_bytes(to_frame(found.rows(0, MOST_EXPORTED))))
+        return _workbook(name, view, view.lines(found, 0, MOST_EXPORTED), language)
+    return _file(name, format, csv_bytes(to_frame(found.rows(0, MOST_EXPORTED))))
 
 
 def _workbook(name: str, view: OfficerView, lines: list[dict[str, Any]], language: Language) -> Response:

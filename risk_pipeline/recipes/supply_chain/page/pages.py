@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.recipes.supply_chain.answering import answer
+from risk_pipeline.recipes.supply_chain.inspection_plan import RANDOM
 from risk_pipeline.recipes.supply_chain.officer_view import Filter
 from risk_pipeline.recipes.supply_chain.page import json_api
 from risk_pipeline.recipes.supply_chain.page.rendering import address, explained, render
@@ -50,7 +51,7 @@ def today(request: Request, view: CurrentView) -> Response:
     }
     counts = {name: len(view.find("declarations", wanted)) for name, wanted in filters.items()}
     counts["firms"] = len(view.find("firms", Filter(days=RECENT_DAYS, level=high)))
-    counts["planned"] = int(np.sum(view.plan.table["day"].to_numpy() == view.last_day))
+    counts["planned"] = len(view.planned(view.last_day))
     top = {
         kind: view.lines(view.find(kind, Filter(days=days)), 0, TOP_ROWS)
         for kind, days in (("declarations", 1), ("firms", RECENT_DAYS), ("chains", RECENT_DAYS))
@@ -60,10 +61,10 @@ def today(request: Request, view: CurrentView) -> Response:
 
 @router.get("/plan")
 def plan(request: Request, view: CurrentView, day: PlanDay, page: Page = 1) -> Response:
-    found, days = view.planned(day), view.plan.table["day"].to_numpy().astype("datetime64[D]")
+    found = view.planned(day)
     first, paging = _paged(len(found), page)
-    drawn = view.plan.table["stands_for"].filter(days == day).drop_null()
-    shown: dict[str, Any] = {"day": day, "days": np.unique(days)[::-1][:PLAN_DAYS], "drawn": len(drawn)}
+    drawn = found.table["pick"].take(found.positions).to_pylist().count(RANDOM)
+    shown: dict[str, Any] = {"day": day, "days": np.unique(view.plan_days)[::-1][:PLAN_DAYS], "drawn": drawn}
     return render(request, "plan", view, rows=view.lines(found, first, PAGE_ROWS), **shown, **paging)
 
 
@@ -145,7 +146,6 @@ def ranking(request: Request, kind: Kind, view: CurrentView, wanted: Filtered, p
         "rows": view.lines(found, first, PAGE_ROWS),
         "wanted": wanted,
     }
-    if wanted.search.strip() and kind != "firms":
-        firms = view.find("firms", Filter(search=wanted.search))
-        shown |= {"firms": view.lines(firms, 0, TOP_ROWS), "firm_count": len(firms)}
+    if found.firms:
+        shown |= {"firms": view.lines(found.firms, 0, TOP_ROWS), "firm_count": len(found.firms)}
     return render(request, "ranking", view, **shown, **paging)
