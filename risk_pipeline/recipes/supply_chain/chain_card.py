@@ -17,10 +17,11 @@ from risk_pipeline.recipes.supply_chain import chain_card_settings as step
 from risk_pipeline.recipes.supply_chain.parts import PARTS, ChainCard, for_each_role, multipliers, place_of, spreads
 from risk_pipeline.recipes.supply_chain.section import ROLES, Weights
 from risk_pipeline.scorecard import card as plain
-from risk_pipeline.scorecard.binning import fit_bins, frequencies, training_woe
+from risk_pipeline.scorecard.binning import fit_bins, training_woe
 from risk_pipeline.scorecard.bins import Bins
 from risk_pipeline.scorecard.card_fitting import Chosen, filtered, pointed, stepwise
 from risk_pipeline.scorecard.fitted_card import Card
+from risk_pipeline.scorecard.woe import evidence
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class _Training:
         terms = training_woe(sample, bins.keep(kept), settings.bins) * model.coefficients
         factors = multipliers(terms, [self.places[name] for name in kept], sample.weight, self.weights)
         total = terms @ factors
-        line = fit_logistic(total[:, None] / total.std(), sample.y, frequencies(sample.weight), signs=1)
+        line = fit_logistic(total[:, None] / total.std(), sample.y, evidence(sample), signs=1)
         factors = np.r_[1, factors * line.coefficients[0] / total.std()]
         coefficients, covariance = (
             model.coefficients * factors[1:],

@@ -20,15 +20,20 @@ published:
     - mostly_empty: {above: 0.3}
     - outliers: {z: 2}
     - one_class
-    - fill_mean
+    - fill_mean: {rounded: true}
     - low_variance: {below: 0.16}
     - chi_square
   models:
     card:
-      bins: {method: tree, leaves: 8, max_bins: 5, min_share: 0.05, trend: monotone}
+      bins: {method: tree, leaves: 8, max_bins: 4, min_share: 0.05, trend: monotone}
       min_iv: 0.1
       max_luck: 1
+      max_correlation: 1
+      max_inflation: false
+      max_psi: false
+      signs: false
       stepwise: 1
       l2: 1
       class_weight: balanced
+      true_odds: false
   points: {base: 650, odds: 20, double: 20, higher_is: riskier}

@@ -17,6 +17,7 @@ from risk_pipeline.evaluation.metrics import share
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.recipes.supply_chain import flags
 from risk_pipeline.recipes.supply_chain.inspection_plan import RANDOM, RISKIEST, issued, picks
+from risk_pipeline.recipes.supply_chain.rankings import last_day
 from risk_pipeline.recipes.supply_chain.score_columns import any_listed, flags_read
 from risk_pipeline.recipes.supply_chain.workflow_keys import of
 from risk_pipeline.scoring.bundle import Bundle
@@ -70,7 +71,7 @@ def with_outcomes(snapshot: Snapshot, plan: pa.Table) -> pd.DataFrame:
 def as_issued(snapshot: Snapshot) -> Part:
     """Without the newest day, whose inspections are still to come."""
     plan = issued(snapshot)
-    if plan is None or not len(plan := plan.filter(pc.less(plan["day"], pc.max(plan["day"])))):
+    if plan is None or not len(plan := plan.filter(plan["day"].to_numpy() < last_day(snapshot))):
         return Part(blocks=[Note("No earlier day has been planned yet. Each night adds its plan and its outcomes.")])
     rates, days = hit_rates(with_outcomes(snapshot, plan)), plan["day"].to_numpy().astype("datetime64[D]")
     return Part(blocks=_blocks(f"The plans issued from {days.min()} to {days.max()}", rates), figures=rates)

@@ -245,3 +245,17 @@ def test_sparse_inputs_with_numbers_for_ids(tmp_path, made):
     assert "no declarant" in page.post("/api/assess", json=question | {"declarants": "A"}).json()["detail"]
     for path in ("/", "/chains", "/firms?role=operator", f"/firm?role=owner&id={row['Importer ID']}"):
         assert page.get(path).is_success
+
+
+def test_a_rule_decides_on_the_page_as_in_the_night(changeable, made):
+    rule = {"name": "heavy", "when": '"Net Mass" > 3000', "then": "decline"}
+    rows = made["declarations"].tail(60)
+    new = rows.assign(Date=pd.Timestamp("2025-01-01"), **{"Declaration ID": rows["Declaration ID"] + 10**6})
+    changeable.write(new, "declarations_new.csv").set(decisions={"rules": [rule]}, reasons={"language": "zh"}).rescore()
+    page, heavy = trade.client(changeable), new.nlargest(1, "Net Mass").iloc[0]
+    [chain] = page.post("/api/assess", json=asked(heavy) | {"language": "zh"}).json()["chains"]
+    stored = scores(changeable).loc[heavy["Declaration ID"]]
+    assert (chain["decision"], chain["rule"]) == (stored["decision"], stored["rule"]) == ("decline", "heavy")
+    assert chain["reasons"][0]["sentence"] == stored["reason_1"]
+    text = page.get("/declaration", params={"id": heavy["Declaration ID"], "lang": "en"}).text
+    assert "Hold, by the rule heavy" in text and stored["reason_1"] not in text
