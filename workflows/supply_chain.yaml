@@ -29,6 +29,4 @@ supply_chain:
   dishonest: {table: {sample: declarations, part: dishonest}, firm: Firm ID, date: Listed, until: Until}
   route: [Country of Origin]
   inspection_plan: {capacity: 20, random_share: 0.1}  # a day
-reasons:
-  names: {Net Mass: {zh: 净重}}  # what the page calls a column
 points: {higher_is: riskier}

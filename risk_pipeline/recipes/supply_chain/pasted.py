@@ -79,6 +79,7 @@ def _matches(cell: str, role: str, directory: Directory) -> Iterator[_Match]:
     """From the left, the longest runs of words that are an id or a name."""
     words, position = list(WORD.finditer(cell)), 0
     items = (WORD.findall(item) for item in SEPARATOR.split(cell))
+    only_ids = all(re.search(r"\d", word[0]) for word in words)
     in_a_list = {word for item in items if all(re.search(r"\d", word) for word in item) for word in item}
     for first, word in enumerate(words):
         if word.start() < position:
@@ -88,7 +89,7 @@ def _matches(cell: str, role: str, directory: Directory) -> Iterator[_Match]:
             if not directory.begins(cell[word.start() : words[last].end()]):
                 break
             match = _known(cell, word.start(), words[last].end(), role, directory) or match
-        if not match and _is_new_id(word[0], word[0] in in_a_list, directory.shapes[role]):
+        if not match and _is_new_id(word[0], word[0] in in_a_list, only_ids, directory.shapes[role]):
             match = _Match(word.start(), word.end(), (word[0],), is_known=False)
         if match:
             position = match.end
@@ -111,12 +112,15 @@ def _known(cell: str, start: int, end: int, role: str, directory: Directory) -> 
     return _Match(start, end, (text,), is_known=False) if text in others else None
 
 
-def _is_new_id(word: str, in_a_list: bool, shapes: set[str]) -> bool:
-    """Letters with digits need the shape of known ids, or to stand in a list. A bare number needs both."""
+def _is_new_id(word: str, in_a_list: bool, among_ids: bool, shapes: set[str]) -> bool:
+    """It has the shape of the role's ids, or begins with a letter and stands among nothing but ids.
+
+    A bare number must also be an item of a list, since a sentence may hold any number.
+    """
     if not re.search(r"\d", word):
         return False
-    has_shape = shape(word) in shapes
-    return (has_shape or in_a_list) if re.search(r"[^\W\d_]", word) else (has_shape and in_a_list)
+    has_shape = shape(word) in shapes and (in_a_list or not word.isdigit())
+    return has_shape or (among_ids and word[0].isalpha())
 
 
 def _column_of_ids(rows: list[list[list[_Match]]]) -> int | None:

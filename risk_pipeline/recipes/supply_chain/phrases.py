@@ -8,20 +8,21 @@ from risk_pipeline.recipes.supply_chain.workflow_keys import RecipeWorkflow, rol
 from risk_pipeline.scorecard.bins import ColumnBins
 from risk_pipeline.scoring.reason_wording import Phrase, Wording, language_file
 
-ORIGIN = re.compile(r"(origin|原产[国地]|원산지국가(코드)?)$", re.IGNORECASE)
+ORIGIN = re.compile(r"(origin|原产[国地])$", re.IGNORECASE)
 
 
-def names(workflow: RecipeWorkflow, language: str) -> dict[str, str]:
+def names(workflow: RecipeWorkflow, columns: list[str], language: str) -> dict[str, str]:
     """What the columns and entities that the recipe knows are called, where the user does not name them."""
-    at, chain = language == "zh", workflow.supply_chain
+    at, chain, chinese = language == "zh", workflow.supply_chain, SENTENCES["chinese"]
     found = {entity: words[at].lower() for entity, words in SUBJECTS.items()}
-    found |= {column: found[role] for role, column in roles(workflow).items()}
-    if language != "en":  # in English, the columns' own names serve
-        origins = [column for column in chain.route if ORIGIN.search(column)]
-        found |= dict.fromkeys(origins, SENTENCES["origin"][at]) | {chain.place: SENTENCES["place"][at]}
-        found |= {workflow.id[0]: SENTENCES["id"][at]} if len(workflow.id) == 1 else {}
+    if language == "zh":  # in English, the columns' own names serve
+        found = {name: chinese["columns"].get(name.lower().replace("_", " "), name) for name in columns} | found
+        found |= {column: chinese["origin"] for column in columns if ORIGIN.search(column)}
+        found |= dict.fromkeys(workflow.id if len(workflow.id) == 1 else (), chinese["id"]) | {
+            chain.place: chinese["place"]
+        }
         found |= {chain.unit_price: TOPICS["unit_price"]["name"][at], workflow.amount: TOPICS["amount"]["name"][at]}
-    return found
+    return found | {column: SUBJECTS[role][at].lower() for role, column in roles(workflow).items()}
 
 
 def of_indicator(column: str, indicator: Indicator, workflow: RecipeWorkflow, wording: Wording) -> Phrase:

@@ -101,7 +101,7 @@ def any_listed(snapshot: Snapshot, rows: pa.Table) -> np.ndarray:
 
 def recipe_wording(snapshot: Snapshot, wording: Wording, bundle: Bundle) -> Wording:
     workflow, indicators = of(snapshot), known_indicators(snapshot)
-    wording = replace(wording, names=phrases.names(workflow, wording.language))
+    wording = replace(wording, names=phrases.names(workflow, snapshot.layout.schema.names, wording.language))
     own = {column: phrases.of_indicator(column, each, workflow, wording) for column, each in indicators.items()}
     if isinstance(bundle.model, Card) and workflow.learns_from_rows:
         for column, bins in bundle.model.bins.by_column.items():

@@ -154,6 +154,23 @@ scope:  # the parts of {scope}, one for each column of an entity's key
   between: [" ", 、]
 when: ["in the last {days} days", "近 {days} 天"]
 ever: [so far, 迄今]
-id: [declaration id, 报关单号]
-origin: [origin, 原产地]
-place: [place of declaration, 申报地点]
+
+chinese:  # what the usual columns of a declaration are called, where the user gives no name
+  id: 报关单号
+  origin: 原产地
+  place: 申报地点
+  columns:
+    net mass: 净重
+    net weight: 净重
+    gross mass: 毛重
+    gross weight: 毛重
+    quantity: 数量
+    heading: 品目
+    chapter: 章
+    country of departure: 启运国
+    country of destination: 运抵国
+    mode of transport: 运输方式
+    tax rate: 税率
+    tax type: 税种
+    payment type: 付款方式
+    currency: 币制

@@ -41,7 +41,7 @@ def project(tmp_path_factory, made, owners):
     long = {"Declaration ID": lambda table: table["Declaration ID"] + LONG_ID}
     tables = made | {name: made[name].assign(**long) for name in ("declarations", "inspections")}
     tables |= {"register": pd.concat([former, register, ghost]), "dishonest": pd.concat([made["dishonest"], listing])}
-    return trade.trade(tmp_path_factory.mktemp("jobs"), tables).run()
+    return trade.trade(tmp_path_factory.mktemp("jobs"), tables, reasons={"names": {"Net Mass": {"zh": "千克数"}}}).run()
 
 
 @pytest.fixture
@@ -127,8 +127,8 @@ def test_chinese_leaves_no_english(page, made):
         sheet = pd.read_excel(io.BytesIO(page.get(f"/{kind}.xlsx?lang=zh").content))
         assert sheet.filter(like="原因").stack().dropna().str.contains(r"[\u4e00-\u9fff]").all()
     form = text_of(page.get("/assess?lang=zh"))
-    assert all(name in form for name in ("净重", "申报货值", "原产地")) and "Net Mass" not in form
-    assert "净重必须大于 0" in text_of(page.get("/assess", params={"owner": row["Importer ID"], "d.Net Mass": 0}))
+    assert all(name in form for name in ("千克数", "申报货值", "原产地")) and "Net Mass" not in form
+    assert "千克数必须大于 0" in text_of(page.get("/assess", params={"owner": row["Importer ID"], "d.Net Mass": 0}))
     assert "只能取以下值" in text_of(page.get("/firms?level=worst"))
     assert "页面不存在" in text_of(page.get("/declaration?id=1"))
 

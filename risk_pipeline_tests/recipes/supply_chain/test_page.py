@@ -2,13 +2,20 @@
 
 import io
 import re
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from fastapi.testclient import TestClient
 
 from risk_pipeline.cli import main
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.recipes.supply_chain.page.rendering import WORDS
+from risk_pipeline.server.access import Access
+from risk_pipeline.server.app import create_app
+from risk_pipeline.workflow.load import load
 from risk_pipeline_tests import trade
 from risk_pipeline_tests.trade import MARKUP, asked, ranking, scores
 
@@ -46,13 +53,13 @@ def test_so_they_do_with_trees_links_short_windows_hours_and_a_zone(tmp_path, ma
     changes = {"history": history, "time": {"column": "Date", "zone": "Asia/Shanghai"}, "model": "trees"}
     changes["models"] = {"card": False, "trees": {"kind": "xgboost", "trees": 30, "patience": 0}}
     row = rows.iloc[-5]
-    late = pd.DataFrame({"Firm ID": [row["Importer ID"], "OTHER"], "Date": [row["Date"].normalize(), row["Date"]]})
-    penalties = pd.concat([made["penalties"], late])  # only another firm's line shows that times are given
+    late = pd.DataFrame({"Firm ID": [row["Importer ID"]], "Date": [row["Date"] - pd.Timedelta(hours=6)]})
+    penalties = pd.concat([made["penalties"], late])
     project = trade.trade(tmp_path, made | {"declarations": rows, "penalties": penalties}, **changes).run()
     page = trade.client(project)
     assert_as_the_batch(page, project, rows.sample(8, random_state=1))
     [owner] = [f for f in page.post("/api/assess", json=asked(row)).json()["firms"] if f["role"] == "owner"]
-    assert {each["topic"]: each["value"] for each in owner["indicators"]}["since_penalty"] == row["Date"].hour / 24
+    assert {each["topic"]: each["value"] for each in owner["indicators"]}["since_penalty"] == 0.25
     opened = page.get("/declaration", params={"id": row["Declaration ID"]}).text
     assert f"<b>{scores(project)['score'][row['Declaration ID']]:.0f}</b>" in opened
     assert page.get("/").is_success and page.get("/firm", params={"role": "owner", "id": row["Importer ID"]}).is_success
@@ -259,3 +266,13 @@ def test_a_rule_decides_on_the_page_as_in_the_night(changeable, made):
     assert chain["reasons"][0]["sentence"] == stored["reason_1"]
     text = page.get("/declaration", params={"id": heavy["Declaration ID"], "lang": "en"}).text
     assert "Hold, by the rule heavy" in text and stored["reason_1"] not in text
+
+
+def test_the_page_opens_on_a_released_store_before_its_next_night(tmp_path):
+    archive = Path(__file__).parents[2] / "pipeline" / "stores" / "format_1_supply_chain.tar.xz"
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    workspace = Workspace.at(tmp_path, "supply_chain", load(tmp_path / "workflows" / "supply_chain.yaml"))
+    page = TestClient(create_app(workspace, Access()), base_url="http://localhost")
+    row = pd.read_parquet(workspace.store / "rankings" / "declarations.parquet").iloc[0]
+    assert f"<b>{row['score']}</b>" in page.get("/declaration", params={"id": row["Declaration ID"]}).text
+    assert page.get("/").is_success and page.get("/api/plan").json()["rows"] == []

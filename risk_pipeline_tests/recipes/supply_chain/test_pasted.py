@@ -49,6 +49,7 @@ DIRECTORY = Directory(
         # Amounts, row numbers and other roles' firms in a sheet, and the words of an e-mail.
         ("A1\t1234\tD4\nC3\t12,500.00\tUSD90", "A1 C3", ["1234", "D4", "12,500.00", "USD90"]),
         ("1\t1234\t550\n2\t999\t70", "1234 999", ["1", "550", "2", "70"]),
+        ("A1,Smith Jones,USD90,12kg\nC3,1.5E3", "A1 C3", ["USD90", "12kg", "1.5E3"]),
         ("A1\tC3\nT1\tT2", "A1 C3 T1 T2", []),
         ("Check A1 and X9 by 15 March (ref 2024b)", "A1 X9", ["Check", "by 15 March (ref 2024b"]),
     ],

@@ -153,7 +153,7 @@ other_role: ["{id} was given as {role}, but has declared only as {others}. Are t
 no_role_given: ["{role}: none was given, so it is not assessed and gives no points.", "未填写{role}，不予评估，也不计分。"]
 no_price: ["The price could not be assessed. That needs the commodity and {columns}.", "无法评估价格：需要填写商品编码和{columns}。"]
 partly: [Partly assessed, 部分评估]
-in_ranking: [With its usual partners and goods, 计入其平时的合作方和商品]
+in_ranking: [With its partners and goods, 计入其合作方和商品]
 price: [Price, 价格]
 result: ["Chains: {count}, as of {day}", "共 {count} 条供应链，评估日期 {day}"]
 sum_note: ["A score is {base} base points plus those of firm, commodity and trade.", "分数 = 基础分 {base} + 企业 + 商品 + 贸易得分。"]
