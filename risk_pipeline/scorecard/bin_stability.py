@@ -6,21 +6,24 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.report_blocks import Chart
-from risk_pipeline.reports.text import for_page, shortened
+from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard.card_file import BASE
 from risk_pipeline.scorecard.fitted_card import PointsModel
 
+Labelled = tuple[pd.DataFrame, np.ndarray, np.ndarray]  # typed columns, labels and weights
 CLEAR = 3.0  # standard errors; a card has many bins, and some will differ by two
 MOST_PERIODS = 12
 FEWEST_IN_A_PERIOD = 30  # rows of a bin, for a point on its line
 
 
-def bins_compared(model: PointsModel, X: pd.DataFrame, y: np.ndarray, weight: np.ndarray) -> pd.DataFrame:
-    """Each bin's share and bad rate in training and in these typed test rows.
+def bins_compared(model: PointsModel, test: Labelled, training: Labelled | None = None) -> pd.DataFrame:
+    """Each bin's share and bad rate in training and in the test. Without `training`, the card's own counts are used.
 
     `reversed` marks a bin that was safer than its column's average and is now clearly riskier, or the other way round.
     """
-    lines = model.table().filter(["segment", "column", "bin", "points", "share", "bad_rate", "rows", "bad"])
+    lines, (X, y, weight) = model.table().filter(["segment", "column", "bin", "points", "rows", "bad"]), test
+    if training:
+        lines["rows"], lines["bad"] = (model.tally(training[0], training[2] * each) for each in (1, training[1]))
     keys = [lines[name] for name in lines.filter(["segment", "column"])]
 
     def in_column(values: np.ndarray | pd.Series) -> pd.Series:
@@ -29,11 +32,12 @@ def bins_compared(model: PointsModel, X: pd.DataFrame, y: np.ndarray, weight: np
     rows, bad, squares = (model.tally(X, each) for each in (weight, weight * y, weight**2))
     rows_or_none, usual = np.where(rows > 0, rows, np.nan), in_column(bad) / in_column(rows)
     distance = (bad / rows_or_none - usual) * rows_or_none / np.sqrt(squares * usual * (1 - usual))
-    before = lines["bad_rate"] - in_column(lines["bad"]) / in_column(lines["rows"])
-    table = lines.drop(columns=["share", "bad_rate", "rows", "bad"]).assign(
-        training_share=lines["share"],
+    bad_rate = lines["bad"] / lines["rows"].replace(0, np.nan)
+    before = bad_rate - in_column(lines["bad"]) / in_column(lines["rows"])
+    table = lines.drop(columns=["rows", "bad"]).assign(
+        training_share=lines["rows"] / in_column(lines["rows"]),
         test_share=rows / in_column(rows),
-        training_bad_rate=lines["bad_rate"],
+        training_bad_rate=bad_rate,
         test_bad_rate=bad / rows_or_none,
         test_rows=rows,
         reversed=(distance.abs() > CLEAR) & (distance * before < 0),
@@ -61,6 +65,6 @@ def charts_over_time(over_time: pd.DataFrame) -> Iterator[Chart]:
     note = f"Lines that keep their order show bins that last. A point needs {FEWEST_IN_A_PERIOD} rows."
     shown = over_time[over_time["rows"] >= FEWEST_IN_A_PERIOD]
     for names, own in shown.groupby(list(shown.filter(["column", "segment"])), sort=False):
-        own = for_page(own.assign(bin=[shortened(each, 40) for each in own["bin"]])[["period", "bin", "bad_rate"]])
+        own = for_page(own[["period", "bin", "bad_rate"]], 40)
         title = f"Bad rate over time: {' in '.join(names)}"
         yield Chart(title, "line", own, "period", ["bad rate"], note, series="bin", percent=["bad rate"])

@@ -155,7 +155,7 @@ def _joint_part(joint: Joint) -> Part:
     if joint.gain is None:
         text = "The joint fit needs 50 rows of each class and under 1,000 bins, so the classic card stands."
     elif not joint.values:
-        text = "The joint fit did no better on held-out rows, so the classic card stands."
+        text = "The joint fit gained too little on held-out rows, so the classic card stands."
     else:
         tables = ", ".join(table.name for table, _ in joint.tables) or "none"
         text = f"The joint fit gained a chi-square of {joint.gain:,.0f} on held-out rows. Two-way tables: {tables}."

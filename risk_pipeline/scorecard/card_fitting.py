@@ -19,7 +19,7 @@ from risk_pipeline.core.stored import Stored
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models.shared.fit_rows import validation_masks
-from risk_pipeline.models.shared.newton import Logistic
+from risk_pipeline.models.shared.newton import Logistic, fit_logistic
 from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard import card_settings as step
 from risk_pipeline.scorecard.binning import fit_bins, training_woe
@@ -28,6 +28,7 @@ from risk_pipeline.scorecard.false_discovery import lucky
 from risk_pipeline.scorecard.fitted_card import Card
 from risk_pipeline.scorecard.information_value import weak
 from risk_pipeline.scorecard.joint import Joint, fit_jointly
+from risk_pipeline.scorecard.optimal import FEW_CELLS
 from risk_pipeline.scorecard.stepwise import Regressions, search
 from risk_pipeline.scorecard.variance_inflation import correlations, inflated
 from risk_pipeline.scorecard.woe import evidence
@@ -86,6 +87,8 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
             "step dropped it. Loosen that, or give the card an earlier `columns_from`."
         )
     shifts, shifting = unstable(sample.keep(bins.columns), settings.max_psi or math.inf)
+    if settings.max_psi == DEFAULTS.max_psi:
+        shifting = {name: why for name, why in shifting.items() if not _only_the_mix_moved(sample, bins, name)}
     failed = shifting | lucky(bins, sample, settings.max_luck) | weak(iv, settings.min_iv)
     reasons = {name: why for name, why in failed.items() if name not in forced}
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
@@ -103,6 +106,16 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
     if sample.time is not None:
         figures["psi"] = shifts
     return Selection.dropping(bins.columns, reasons | explained, figures)
+
+
+def _only_the_mix_moved(sample: Sample, bins: Bins, name: str) -> bool:
+    """Whether a column has few values, whose WOE still holds in the latest third of the rows, as for a new product."""
+    if sample.X[name].nunique() > FEW_CELLS:
+        return False
+    latest = slice(len(sample) * 2 // 3, None)
+    woe, y, weight = bins.keep([name]).woe(sample.X[latest]), sample.y[latest], evidence(sample)[latest]
+    fit = fit_logistic(woe, y, weight)
+    return bool(-fit.coefficients[0] > max(0.5, 3 * fit.errors[1]))
 
 
 def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:

@@ -116,7 +116,8 @@ class Card(ModelSettings):
     max_inflation: Annotated[float, Field(gt=1)] | Literal[False] = 10.0
     """The greatest variance inflation factor of a column's WOE. `false` makes no such test."""
     max_psi: Annotated[float, Field(gt=0)] | Literal[False] = 0.25
-    """With `time`: the greatest PSI of a column between the last two thirds of the training rows, or `false`."""
+    """With `time`: the greatest PSI of a column between the last two thirds of the training rows, or `false`.
+    At the default, a column of up to 12 values stays if its WOE holds in the latest third."""
     stepwise: Annotated[float, Field(gt=0, le=1)] | Literal["aic", "bic"] = 0.5
     """The p-value at which columns enter and leave, or a stricter criterion. 1 only enforces the signs."""
     max_columns: int | None = Field(None, ge=1)

@@ -219,7 +219,7 @@ class Scorecard(ClassifierMixin, Tabular):
         if not np.isin(y, self.classes_).all():
             raise UserError(f"y has labels that training did not have. Use only {self.classes_.tolist()}.")
         weight = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight, float)
-        return bins_compared(self.card_, self._typed(X, self.card_.columns), np.asarray(y) == self.bad_, weight)
+        return bins_compared(self.card_, (self._typed(X, self.card_.columns), np.asarray(y) == self.bad_, weight))
 
     def save(self, folder: str | Path, id: str | None = None) -> list[Path]:
         """Write the card as CSV, Parquet, Excel, PMML and SQL. The SQL gives the column `id` with each score."""

@@ -30,6 +30,7 @@ PAIR_ROWS = 30_000  # the curvature comes from at most about so many rows, and t
 # How far the points may stray from a multiple of WOE, each with the held-out chi-square that it must earn. The edges
 # were chosen on all rows, which flatters more freedom.
 FREEDOMS = {1.0: 0.0, 8.0: 6.0}
+LASTING = 10.0  # with time, the chi-square to gain on the latest rows, as part of any gain fades
 ROUNDS = 2  # of the search for tables
 TABLE_VARIANCE = 0.4  # of a table's log-odds, in the prior
 TABLE_EVIDENCE = 10.0  # the chi-square that a table must gain
@@ -58,7 +59,7 @@ def fit_jointly(sample: Sample, bins: Bins, start: Logistic, settings: step.Card
     sums = fit.sums(np.r_[start.intercept, *classic])
     gains = {freedom: fit.held_out_gain(sums, freedom) for freedom in FREEDOMS}
     gain = gains[freedom := max(gains, key=lambda each: gains[each] - FREEDOMS[each])]
-    if gain <= 0:
+    if gain <= (0 if sample.time is None else LASTING):
         return Joint(gain)
     fit.allow(freedom)
     sums = fit.sums(fit.solved(sums))

@@ -10,6 +10,7 @@ ALLOWED = {"auto": SHAPES, "monotone": SHAPES[:2], "peak": SHAPES[:3], "valley":
 BIN_COST = 0.2  # times the square of `caution`
 TURN_COST = 3.0  # times ln(the number of smallest bins that fit): more places to turn give chance more tries
 SLIVER_COST, SLIVER = 5.0, 0.05  # times ln(SLIVER / an inner bin's share): the narrower, the more places it can be
+HALF_A_ROW = 0.5  # the least weight of each class in a bin; inferred outcomes come in fractions
 FEW_CELLS = 12  # with so few cuts to choose from, a small bin is seldom chance
 CLEAR = 10.83  # p = 0.001
 
@@ -31,9 +32,8 @@ def optimal_cuts(
     unit of weight is worth in real rows.
     """
     goods, bads = np.abs(good[:, None] - good), np.abs(bad[:, None] - bad)
-    # Running sums of weights leave dust where a class is absent.
-    dust = 1e-12 * sum(totals)
-    valid = (goods + bads >= min_weight - dust) & (goods > dust) & (bads > dust)
+    dust = 1e-12 * sum(totals)  # running sums of weights are not exact
+    valid = (goods + bads >= min_weight - dust) & (np.minimum(goods, bads) >= HALF_A_ROW)
     if not (valid[0] & valid[-1]).any():
         return _one_class_cut(good, bad, min_weight - dust, trend, evidence)
     good_share, bad_share = np.where(valid, goods / totals[0], 1), np.where(valid, bads / totals[1], 1)

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from risk_pipeline.scorecard.optimal import ALLOWED
+from risk_pipeline.scorecard.optimal import ALLOWED, HALF_A_ROW
 
 
 def tree_cuts(
@@ -14,7 +14,7 @@ def tree_cuts(
     bounds = _grown(good, bad, min_weight, leaves)
     while len(bounds) > 2:
         goods, bads = np.diff(good[bounds]), np.diff(bad[bounds])
-        pure = (goods <= 0) | (bads <= 0)
+        pure = np.minimum(goods, bads) < HALF_A_ROW
         shape = _shape(bads / (goods + bads))
         if not pure.any() and len(goods) <= max_bins and shape in ALLOWED.get(trend, (trend,)):
             return bounds[1:-1], shape

@@ -11,6 +11,7 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.scorecard.bins import SMALL_SHARE, ColumnBins, Cuts
 from risk_pipeline.scorecard.card_settings import Binning
+from risk_pipeline.scorecard.optimal import HALF_A_ROW
 
 SCARCE = 5  # a missing, special or other bin with fewer rows of a class has its WOE drawn to 0
 FEWEST_ROWS, ENOUGH_ROWS = 20, 50
@@ -37,7 +38,9 @@ class Rows:
 
     @classmethod
     def of(cls, sample: Sample) -> "Rows":
-        is_bad, weight = sample.y == 1, None if (sample.weight == 1).all() else frequencies(sample.weight)
+        is_bad, weight = sample.y == 1, None
+        if (sample.weight != 1).any():
+            weight = sample.weight if sample.counts_rows else frequencies(sample.weight)
         totals = np.bincount(is_bad, weight, 2).astype(float)
         if not totals.all():
             raise UserError("The training rows hold only one class. Check `label` and `split`.")
@@ -76,7 +79,7 @@ def weighed(cuts: Cuts, counts: np.ndarray, trend: str, rows: Rows, settings: Bi
     home = _homes(cuts, own, (override and override.merge) or {}, find)
     counts, totals = own @ (home[:, None] == home), own.sum(axis=1, keepdims=True)
     real, regular, empty = counts / rows.unit[:, None], home < cuts.regular, counts.sum(axis=0) == 0
-    scarce = np.where(regular, real.min(axis=0) == 0, real.min(axis=0) < SCARCE)
+    scarce = np.where(regular, counts.min(axis=0) < HALF_A_ROW, real.min(axis=0) < SCARCE)
     # A bin that is short of a class gets half a row of the rarer class, and the other class in proportion.
     shares = counts / totals + scarce * 0.5 / (totals[:, 0] / rows.unit).min()
     woe = np.log(shares[0] / shares[1])

@@ -58,20 +58,21 @@ def _stability(snapshot: Snapshot, bundle: Bundle) -> Part:
     fitting, model = training(snapshot), bundle.model
     assert isinstance(model, PointsModel)
     train, (test, _) = fitting.sample, as_sample(snapshot, split(snapshot).test, fitting.typing)
-    test_X = bundle.transformed(test.X)[model.columns]
-    table = bins_compared(model, test_X, test.y, test.weight)
+    train_X, test_X = (bundle.transformed(each.X)[model.columns] for each in (train, test))
+    # The card's own counts may hold inferred outcomes, which the test rows do not.
+    table = bins_compared(model, (test_X, test.y, test.weight), (train_X, train.y, train.weight))
     turned = table[table["reversed"]]
     note = (
         "A bin is reversed if it was safer than its column's average in training and is clearly riskier in the test, "
     )
-    note += "or the other way round. Merge such a bin, or set its column's `trend`."
+    note += "or the other way round. Merge such a bin, or set its column's trend."
     shares = [name for name in for_page(table) if name.endswith(("share", "rate"))]
     blocks: list[ReportBlock] = [Table("Bad rates in training and test", for_page(table), note, shares)]
     if len(turned):
         names = ", ".join(turned["column"].unique())
         blocks.insert(0, Note(f"Some bins' bad rates are reversed in the test rows, in: {names}.", warning=True))
     if train.time is not None and test.time is not None:
-        X = pd.concat([bundle.transformed(train.X)[model.columns], test_X], ignore_index=True)
+        X = pd.concat([train_X, test_X], ignore_index=True)
         y, weight, time = (np.r_[getattr(train, name), getattr(test, name)] for name in ("y", "weight", "time"))
         over_time, importances = bins_over_time(model, X, y, weight, time), model.importances()
         strongest = sorted(importances, key=importances.__getitem__, reverse=True)[:CHARTED]

@@ -93,7 +93,7 @@ def test_weights_equal_repeated_rows(method, text):
 
 def test_weights_that_sum_to_one_do_not_look_like_one_row():
     x = np.random.default_rng(0).normal(size=1000)
-    assert binned(x, draw(x), np.full(1000, 0.001)).cuts == binned(x, draw(x)).cuts
+    assert binned(x, draw(x), np.full(1000, 0.001), counts_rows=False).cuts == binned(x, draw(x)).cuts
 
 
 def test_a_turn_is_found_where_it_is_and_seldom_invented():
@@ -265,6 +265,13 @@ def test_five_sampled_rows_are_five_rows_whatever_their_weight():
     x[np.flatnonzero(y == 0)[:5]] = np.nan
     weight = np.where(y, 100, 200)
     assert binned(x, y, weight, counts_rows=False).woe[-1] == 0 < binned(x, y, weight, counts_rows=True).woe[-1]
+
+
+def test_a_fraction_of_a_bad_row_does_not_make_a_bin():
+    x = np.random.default_rng(0).random(3000)
+    bad = np.where(x < 0.05, 0.001, 0.05 + x / 4)
+    bins = binned(np.r_[x, x], np.repeat([0, 1], 3000), np.r_[1 - bad, bad])
+    assert bins.bad[:-1].min() >= 0.5 and (bins.good + bins.bad).sum() == pytest.approx(3000)
 
 
 def test_chance_makes_no_sliver_but_a_real_spike_keeps_its_bin():

@@ -182,6 +182,15 @@ def test_each_filter_says_why():
     assert {name: reasons[name][: len(start)] for name, start in starts.items()} == starts
 
 
+def test_a_new_product_passes_the_stability_filter_and_a_calendar_column_does_not():
+    random, rows = np.random.default_rng(0), np.arange(9000)
+    frame = pd.DataFrame({"term": np.where((rows > 6000) & (rows % 3 == 0), 60, 36), "year": rows // 1500})
+    y = random.random(9000) < expit((frame["term"] == 60) - 0.5 * (rows < 3000) - 2)
+    sample = Sample.of(frame, y, time=rows)
+    assert filtered(sample, fit_bins(sample), Card()).kept == ["term"]
+    assert filtered(sample, fit_bins(sample), Card(max_psi=0.3)).kept == []
+
+
 def test_the_card_keeps_to_its_size_with_forced_columns():
     assert set(card_of(max_columns=3, force_in=["LOAN"]).columns) == {"LOAN", "DEBTINC", "DELINQ"}
     with pytest.raises(UserError, match="force_in: 'gone'"):
