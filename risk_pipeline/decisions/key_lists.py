@@ -1,15 +1,12 @@
 """Block and allow lists, as they stood at each row's time."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import key_codes
-from risk_pipeline.core.types import as_text
+from risk_pipeline.core.keys import key_codes, loose
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.inputs.input_tables import Input
@@ -22,8 +19,7 @@ EARLIEST, LATEST = np.datetime64("0001-01-01", "us"), np.datetime64("9999-12-31"
 def as_input(name: str, settings: KeyList, main: Input) -> Input:
     key = settings.their_key or settings.key
     needs = dict.fromkeys([*key, *filter(None, [settings.as_of, settings.until])], f"decisions.lists.{name}")
-    own = {"sources": settings.table, "time": settings.as_of, "key": key, "codes": key, "spellings": [*needs]}
-    return replace(main, role=name, name=name, needs=needs, clock=Clock(main.clock.zone), **own)  # type: ignore[arg-type]
+    return Input(name, name, settings.table, Clock(main.clock.zone), settings.as_of, key, needs, key, [*needs])
 
 
 def entries(table: Input, until: str | None, project: Path) -> pa.Table:
@@ -43,18 +39,14 @@ def entries(table: Input, until: str | None, project: Path) -> pa.Table:
 def on_list(keys: pa.Table, time: np.ndarray | None, listed: pa.Table, clock: Clock) -> np.ndarray:
     """Whether each key was listed at its time. An entry that has only a date holds once that day is over."""
     pairs = zip(keys.columns, listed.columns, strict=False)
-    columns = [pa.chunked_array([*_plain(ours).chunks, *_plain(theirs).chunks], pa.string()) for ours, theirs in pairs]
+    columns = [pa.chunked_array([*loose(ours).chunks, *loose(theirs).chunks], pa.string()) for ours, theirs in pairs]
     codes = key_codes(pa.table(columns, keys.column_names))
     start, end = (listed[name].fill_null(LATEST).to_numpy() for name in ("from", "until"))
     time = np.full(len(keys), EARLIEST) if time is None else time
-    if (start > EARLIEST).all() and clock.are_dates(start):
-        known = np.where(time == clock.midnights(time), time, clock.midnights(time) - 1)
-    else:
-        known = time
-    spans = pd.DataFrame({"code": codes[len(keys) :], "start": start, "end": end}).query("code >= 0")
-    met = pd.DataFrame({"code": codes[: len(keys)], "known": known, "time": time}).reset_index().merge(spans)
-    return np.isin(np.arange(len(keys)), met["index"][(met["start"] <= met["known"]) & (met["time"] < met["end"])])
-
-
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_lower(pc.utf8_trim_whitespace(as_text(column)))
+    spans = pd.DataFrame({"code": codes[len(keys) :], "start": start, "end": end, "whole_day": start})
+    ours = pd.DataFrame({"code": codes[: len(keys)], "time": time}).reset_index()
+    if (start > EARLIEST).any():  # a row that has only a date sees the entries of its own day
+        spans["start"] += (start == clock.midnights(start)) * np.timedelta64(1, "D")
+    met = ours.merge(spans.query("code >= 0"))
+    has_begun = (met["start"] <= met["time"]) | (met["whole_day"] == met["time"])
+    return np.isin(np.arange(len(keys)), met["index"][has_begun & (met["time"] < met["end"])])

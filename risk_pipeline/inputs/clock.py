@@ -28,10 +28,6 @@ class Clock:
     def of(cls, time: Time | None) -> "Clock":
         return cls(time.zone, time.origin, time.unit) if time else cls()
 
-    @property
-    def seconds_since(self) -> datetime | date | None:
-        return self.origin
-
     def __str__(self) -> str:
         """Stored signatures are made from this text."""
         unit = "" if self.unit == "seconds" else f", unit={self.unit!r}"
@@ -103,11 +99,6 @@ class Clock:
         """The first instant of the day after each one's."""
         days = (self.local(instants).astype("datetime64[D]") + np.timedelta64(1, "D")).astype("datetime64[us]")
         return days if self.zone == "UTC" else self._to_utc(pd.DatetimeIndex(days))
-
-    def are_dates(self, instants: np.ndarray) -> bool:
-        """Whether these name only days, so that each may stand for any time of its day."""
-        known = instants[~np.isnat(instants)]
-        return bool((known == self.midnights(known)).all())
 
     def month_of(self, instant: np.datetime64) -> str:
         return str(self.local(np.array([instant]))[0].astype("datetime64[M]"))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from risk_pipeline.core.keys import among, key_codes, key_hashes
+from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.recorded_labels import RecordedLabels
 from risk_pipeline.dataset.scanning import completed
@@ -86,6 +87,8 @@ def linked_entries(view: Snapshot, entries: list[Entry]) -> list[Entry]:
             * any(not e.ids_of for e in entries),
             client,
         )
+    if workflow.label.performance and (named := view.inputs[labelling.PERFORMANCE].our_key) != workflow.id:
+        note([part.select(labelling.account_key(view)) for part in theirs], named)
     if workflow.id:
         note([part.select(workflow.id) for part in theirs], workflow.id)
     return found[len(entries) :]
