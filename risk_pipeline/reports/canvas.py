@@ -64,7 +64,7 @@ class Canvas:
         shown = range(0, len(names), -(-count * 13 // int(room)))
         labels = [shortened(names[at], 22) for at in shown]
         longest = max(map(width, labels), default=0) * LETTER
-        slant = 0 if (longest + 2) * len(labels) < room else 35 if len(labels) <= 13 else 90
+        slant = 0 if (longest + 9) * len(labels) < room else 35 if len(labels) <= 13 else 90
         if slant:
             self.bottom += longest * np.sin(np.radians(slant)) - 6
             self.left = max(self.left, width(labels[0]) * LETTER * np.cos(np.radians(slant)) - room / count / 2)
