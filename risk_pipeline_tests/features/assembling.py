@@ -4,12 +4,11 @@ import json
 
 import pyarrow as pa
 
-from risk_pipeline.dataset.scanning import scan
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.features.assembly import assemble
+from risk_pipeline.pipeline.reading import read_inputs
 from risk_pipeline.pipeline.run import running
 from risk_pipeline.workflow.load import parse
-from risk_pipeline.workflow.user_code import with_code
 
 
 def scanned(folder, rows, others, **settings):
@@ -18,8 +17,8 @@ def scanned(folder, rows, others, **settings):
     label = {"column": "bad"} | ({"known_after": "1d"} if "time" in settings else {})
     text = json.dumps({"recipe": "fraud", "table": "rows.parquet", "id": "id", "label": label} | settings)
     name = f"run{len(list(folder.glob('data/store/*')))}"
-    with running(Workspace.at(folder, name, with_code(parse(text), folder))) as run:
-        return scan(run.workspace)
+    with running(Workspace.at(folder, name, parse(text, project=folder))) as run:
+        return read_inputs(run.workspace).of_file
 
 
 def assembled(folder, rows, others, **settings):
