@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import sys
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ def _delay(text: str | None) -> timedelta | None:
 @click.option("--recipe", help="The recipe, if the guess is wrong.")
 @click.option("--name", help="The workflow's name; by default the file's.")
 @click.option("--known-after", help="How long after a row its label is known, such as 60d.")
+@click.option("--since", type=click.DateTime(["%Y-%m-%d"]), help="The day from which a counter of time counts.")
 @click.option("--delimiter", help="The character between cells, if the guess is wrong.")
 @click.option("--header-row", type=click.IntRange(1), help="The row that holds the column names, counted from 1.")
 @click.option("--names", help="The column names of a file without a header, with commas between them.")
@@ -58,6 +59,7 @@ def init(
     recipe: str | None,
     name: str | None,
     known_after: str | None,
+    since: datetime | None,
     **reading: Any,
 ) -> None:
     """Start a project here from the examples, or draft a workflow from your own FILE. Nothing is overwritten.
@@ -75,7 +77,9 @@ def init(
             raise UserError(f"{path} is already there. Give the new workflow another `--name`.")
         given = {key: value for key, value in reading.items() if value is not None}
         given |= {"names": [each.strip() for each in given["names"].split(",")]} if "names" in given else {}
-        text = draft(file, Path.cwd(), label, recipe, child_files, _delay(known_after), **given)
+        text = draft(
+            file, Path.cwd(), label, recipe, child_files, _delay(known_after), since.date() if since else None, **given
+        )
         drafts = {path: f"# yaml-language-server: $schema=../{SCHEMA_FILE}\n{text}"}
     else:
         examples = sorted((SHIPPED / "workflows").rglob("*.yaml"))

@@ -1,7 +1,7 @@
 """A commented workflow, drafted from the user's own files. It proposes; a run then chooses on its training rows."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from risk_pipeline.draft.files import File
 from risk_pipeline.draft.findings import Findings
 from risk_pipeline.draft.label_guess import label_of
 from risk_pipeline.draft.parties import windows_of
+from risk_pipeline.draft.time_guess import PLACEHOLDER_ORIGIN, time_of
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.registry import recipes
@@ -19,6 +20,7 @@ from risk_pipeline.workflow.sections.features import History
 
 # In multiples of the label's delay: the shortest file that can wait for its labels, and that can also leave a gap.
 SPAN_TO_WAIT, SPAN_FOR_GAP = 1.8, 3
+STILL_DELIVERED = timedelta(days=4 * 365)  # an older file is an archive, and open months would only be empty
 
 
 def draft(
@@ -28,9 +30,13 @@ def draft(
     recipe: str | None = None,
     children: Sequence[Path | str] = (),
     known_after: timedelta | None = None,
+    since: date | None = None,
     **reading: Any,
 ) -> str:
-    """The workflow's text. `reading` holds keys of the main `table`, such as `encoding` and `sheet`."""
+    """The workflow's text. `since` is the start of a time that is a counter.
+
+    `reading` holds keys of the main `table`, such as `encoding` and `sheet`.
+    """
     if recipe and recipe not in recipes():
         raise UserError(f"--recipe: there is no recipe '{recipe}'. {suggestion(recipe, recipes())}")
     main, column, others = _labelled_file(path, project, label, reading)
@@ -38,7 +44,7 @@ def draft(
         key: value for key, value in reading.items() if key in ("encoding", "decimal", "day_first", "date_format")
     }
     others += [files.read(source, project) for child in children for source in files.sources_in(child, project, shared)]
-    found = Findings(main, column, others, recipe, known_after)
+    found = Findings(main, column, time_of(main.frame.drop(columns=column), since), others, recipe, known_after)
     entries = (*_tables(found), _time(found), *_label(found), *_features(found), *_columns(found))
     return "\n\n".join(filter(None, entries)) + "\n"
 
@@ -84,13 +90,16 @@ def _tables(found: Findings) -> Iterator[str]:
 def _time(found: Findings) -> str:
     if not (time := found.guessed_time):
         return comment("No column seems to say when a row happened. With `time`, the test is on the latest rows.")
-    why = "When each row happened. The test is on the latest rows. Months with an open end run up to today."
+    is_open = found.id and datetime.now() - time.times.max() < STILL_DELIVERED  # only with an id are there nights
+    why = "When each row happened. The test is on the latest rows. "
+    why += "The months run up to today." if is_open else "Leave off the last month to run up to today."
     if not found.time:
         why = "Too few of the early rows are bad, or good, for a test by time. With `time`, add label.known_after."
-    if "since" in time.settings:
+    if time.settings.get("since") == str(PLACEHOLDER_ORIGIN):
         why += f" CHECK: the column seems to count {time.settings['unit']}, and this start is made up."
+        why += " Correct `months` with it, or draft again with --since."
     why += f" CHECK: it could also be {listed(time.rivals)}." if time.rivals else ""
-    last = "" if found.id else f"{time.times.max():%Y-%m}"  # only a workflow with an id runs nightly
+    last = "" if is_open else f"{time.times.max():%Y-%m}"
     return entry(why, not found.time, time=time.key, months=f"{time.times.min():%Y-%m}..{last}")
 
 

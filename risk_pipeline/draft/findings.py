@@ -19,7 +19,7 @@ from risk_pipeline.draft.label_guess import LabelGuess, label_in
 from risk_pipeline.draft.leak_guesses import suspects_of
 from risk_pipeline.draft.parties import MANY_VALUES, Parties, evident, parties_of, recurring
 from risk_pipeline.draft.suggestion import Clues, best_recipe
-from risk_pipeline.draft.time_guess import is_sorted, time_of
+from risk_pipeline.draft.time_guess import TimeGuess, is_sorted
 from risk_pipeline.features.labels import meanings
 from risk_pipeline.names import TIME, fold
 from risk_pipeline.workflow.sections.label import Label
@@ -31,7 +31,15 @@ COORDINATES = "Coordinates, whose distance is used"
 class Findings:
     """`rows` are the early half's, with joined and derived columns. Each step may hide some from the later ones."""
 
-    def __init__(self, main: File, label: str, others: list[File], recipe: str | None, delay: timedelta | None) -> None:
+    def __init__(
+        self,
+        main: File,
+        label: str,
+        time: TimeGuess | None,
+        others: list[File],
+        recipe: str | None,
+        delay: timedelta | None,
+    ) -> None:
         self.main, self.wanted_recipe, self.given_delay = main, recipe, delay
         self.hidden: dict[str, list[str]] = {}  # by reason
         self.joins: list[JoinGuess] = []
@@ -39,6 +47,7 @@ class Findings:
         self.entity_names: dict[Key, str] = {}
         self.moving: Place | None = None  # coordinates that change from one row of the client to the next
         frame = main.frame.drop(columns=label)
+        self.time = self.guessed_time = time
         self._find_time_and_label(frame, main.frame[label])
         unique = [name for name in columns.unique_keys(frame) if not self.time or name != self.time.column]
         self.id = next(iter(unique), None)
@@ -68,7 +77,6 @@ class Findings:
 
     def _find_time_and_label(self, frame: pd.DataFrame, label: pd.Series) -> None:
         """`guessed_time` is only suggested, and `time` is None, where a test by time would lack a class."""
-        self.time = self.guessed_time = time_of(frame)
         for times in [*([self.time.times] if self.time else []), None]:
             early = early_half(frame, times)
             self.label = label_in(label, early)

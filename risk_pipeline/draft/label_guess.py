@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from risk_pipeline.core.label_words import senses
 from risk_pipeline.draft.name_hints import OUTCOME, words
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import fold, suggestion
@@ -13,13 +14,6 @@ _STATUS = (
     r"\b(class|outcome|status|result|flag|dlq\w*|delinq\w*|risk|performance)\b"
     r"|逾期|风险|等级|是否|연체|여부"
 )
-_BAD = (
-    r"\b(bad|fraud\w*|default\w*|(charged?|chg) ?off|written off|late|delinquent|unpaid|high risk"
-    r"|past due|overdue|arrears|collections?|write ?off|repossessed|bankrupt\w*|illicit|suspicious|spam|abuse)\b"
-    r"|(?<![非无未低中])(风险|欺诈|违约|坏)"
-)
-_GOOD = r"\b(good|paid|repaid|performing|legit\w*|genuine|normal|clean|low risk)\b|正常|^好"
-_NEGATION = r"\b(not?|non|never) (fully )?$"
 _YES, _NO = {"1", "yes", "y", "t", "是"}, {"0", "no", "n", "f", "否"}
 _RUNNING = r"\b(current|active|open|up to date)\b"  # good so far, which must do where no value says more
 MOST_VALUES = 20
@@ -40,13 +34,7 @@ class LabelGuess:
 
 
 def _senses(text: str) -> set[str]:
-    """Whether the words speak of a bad outcome, a good one, both or neither."""
-    spaced = words(text)
-    return {
-        opposite if re.search(_NEGATION, spaced[: found.start()]) else sense
-        for pattern, sense, opposite in ((_BAD, "bad", "good"), (_GOOD, "good", "bad"))
-        for found in re.finditer(pattern, spaced)
-    }
+    return senses(words(text))
 
 
 def _flag(name: str, counts: dict[str, int], evidence: int) -> LabelGuess | None:
@@ -56,7 +44,7 @@ def _flag(name: str, counts: dict[str, int], evidence: int) -> LabelGuess | None
     if not yes or not no or others > 1:
         return None
     yeses, noes = (sum(counts[value] for value in side) for side in (yes, no))
-    said = senses if len(senses := _senses(name)) == 1 else None
+    said = meant if len(meant := _senses(name)) == 1 else None
     yes_is_bad = said == {"bad"} if said else yeses <= 2 * noes
     bad, good = (yes, no) if yes_is_bad else (no, yes)
     sure = not others and bool(said or yeses <= noes)

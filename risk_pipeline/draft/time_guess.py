@@ -36,6 +36,8 @@ class TimeGuess:
 
     @property
     def key(self) -> Any:
+        if self.settings.get("unit") == "seconds":
+            return {"column": self.column, "seconds_since": self.settings["since"]}
         return {"column": self.column, **self.settings} if self.settings else self.column
 
     @property
@@ -44,12 +46,14 @@ class TimeGuess:
         return "_time" if self.settings else sql_name(self.column)
 
 
-def time_of(frame: pd.DataFrame) -> TimeGuess | None:
+def time_of(frame: pd.DataFrame, since: date | None = None) -> TimeGuess | None:
     """The time by which the file is sorted, or else one that is named like an event's; of several, the latest."""
     full = [name for name in frame if frame[name].count() >= 0.99 * len(frame)]
     found = [each for each in times_in(frame[full]) if each.span <= LONGEST_SPAN]
     usable = [each for each in found if not hints.says(each.column, hints.OTHER_TIME) or is_sorted(each.times)]
-    usable = usable or list(filter(None, [_from_parts(frame[full]) or _counter(frame[full])]))
+    usable = usable or list(
+        filter(None, [_from_parts(frame[full]) or _counter(frame[full], since or PLACEHOLDER_ORIGIN)])
+    )
     if not usable:
         return None
     best = max(usable, key=lambda t: (is_sorted(t.times), hints.says(t.column, hints.EVENT), t.times.median()))
@@ -151,7 +155,7 @@ def _from_parts(frame: pd.DataFrame) -> TimeGuess | None:
     return None
 
 
-def _counter(frame: pd.DataFrame) -> TimeGuess | None:
+def _counter(frame: pd.DataFrame, since: date) -> TimeGuess | None:
     """A count of seconds, hours or days from a start that the file does not give."""
     for name in sorted(frame, key=lambda name: not hints.says(name, hints.EVENT)):
         column = frame[name].dropna()
@@ -160,9 +164,9 @@ def _counter(frame: pd.DataFrame) -> TimeGuess | None:
         if _counts_time(name, column):
             unit = _unit(name, column)
             elapsed = pd.to_timedelta(column * 30.44, "D") if unit == "months" else pd.to_timedelta(column, UNITS[unit])
-            settings = {"since": str(PLACEHOLDER_ORIGIN), "unit": unit}
+            settings = {"since": str(since), "unit": unit}
             if elapsed.max() <= LONGEST_SPAN:
-                return TimeGuess(name, (pd.Timestamp(PLACEHOLDER_ORIGIN) + elapsed).reindex(frame.index), settings)
+                return TimeGuess(name, (pd.Timestamp(since) + elapsed).reindex(frame.index), settings)
     return None
 
 

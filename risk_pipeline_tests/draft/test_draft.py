@@ -41,7 +41,7 @@ def test_payments_get_time_entities_and_their_leaks_ignored(drafted):
         }
     )
     assert (workflow.recipe, workflow.table[0].path, workflow.id) == ("fraud", "mine.csv", ["PaymentRef"])
-    assert (workflow.time.column, workflow.months) == ("created", (date(2024, 1, 1), None))
+    assert (workflow.time.column, workflow.months.first) == ("created", date(2024, 1, 1))
     assert (workflow.label.column, workflow.label.known_after) == ("is_fraud", timedelta(days=30))
     assert list(workflow.entities.values()) == [["customer_no"], ["merchantId"]]
     assert (workflow.amount, workflow.categories) == ("amount", ["mcc"])

@@ -136,7 +136,7 @@ def test_two_years_of_loans_are_drafted_as_a_lender_would(tmp_path):
     random = np.random.default_rng(0)
     columns = {
         "loan_id": range(ROWS),
-        "opened": moments(random, 730).normalize(),
+        "opened": (moments(random, 730) + (pd.Timestamp.now() - START - pd.Timedelta(days=800))).normalize(),
         "age": random.integers(18, 80, ROWS),
         "zip_code": random.integers(10000, 10300, ROWS),
         "income": random.integers(20, 200, ROWS) * 1000,

@@ -16,7 +16,7 @@ ROWS = pa.table(
 
 def column(folder, python="mine:f"):
     text = f"{{recipe: fraud, table: a.csv, label: y, derive: {{z: {{python: '{python}', inputs: [x, mail]}}}}}}"
-    return user_code.with_code(parse(text), folder).derive["z"]
+    return parse(text, project=folder).derive["z"]
 
 
 def computed(folder, body):
