@@ -6,10 +6,10 @@ put earlier columns first in a tie, and the last ones tell its text.
 
 from collections.abc import Callable
 
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from risk_pipeline.scorecard.expressions import Node
-from risk_pipeline.scorecard.reason_codes import Attribute, Characteristic, Label, ReasonCodes
+from risk_pipeline.scorecard.reason_codes import Attribute, Characteristic, ReasonCodes
 from risk_pipeline.scorecard.sql_steps import Step, lookup
 
 MOST_ARGUMENTS = 100  # of a function, in SQLite
@@ -33,6 +33,11 @@ class SqlReasons:
         self.codes, self.count, self.dialect = codes, count, dialect
         self.names = [f"_reason_{at}" for at in range(1, len(codes.characteristics) + 1) if count]
         self.place = 10 ** len(str(len(codes.labels)))
+        write = Dialect.get_or_raise(dialect).generator().sql
+        self.literals = {
+            part: [write(exp.Literal.string(label[at])) for label in codes.labels]
+            for at, part in enumerate(("code", "reason"))
+        }
         self.point = self.place * 10 ** len(str(len(self.names)))
 
     def candidates(self, bins: dict[str, str]) -> dict[str, Node]:
@@ -79,8 +84,5 @@ class SqlReasons:
         return f"{function}({', '.join([*values[:MOST_ARGUMENTS], rest])})" if values else "0"
 
     def _text(self, rank: int, part: str) -> Node:
-        def literal(label: Label) -> str:
-            return exp.Literal.string(label[part == "reason"]).sql(self.dialect)
-
         nothing = "" if self.codes.labels else exp.cast(exp.null(), "text").sql(self.dialect)
-        return lookup(f"t._top_{rank} % {self.place}", ["", *map(literal, self.codes.labels)], nothing)
+        return lookup(f"t._top_{rank} % {self.place}", ["", *self.literals[part]], nothing)
