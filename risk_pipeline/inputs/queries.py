@@ -177,6 +177,8 @@ class _Query:
         with connected(self.url, f"read {self.name}") as connection:
             # MariaDB drops the ORDER BY of a query that is wrapped.
             plainest = self.whole if is_plain and not conditions else statement
+            if (table := self.engine.in_bulk(connection, plainest, self.type_codes)) is not None:
+                return pa.table([simplified(*each, cells) for each in zip(names, table.columns, strict=True)], names)
             result = connection.execute(plainest, execution_options={"stream_results": True})
             for rows in result.partitions(max(100, CHUNK_CELLS // len(names))):
                 by_column = map(self.engine.cells, zip(*rows, strict=True), self.type_codes)

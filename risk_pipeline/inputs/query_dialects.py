@@ -1,11 +1,16 @@
-"""What differs between the databases that we read from: odd values, the bounds of a month, and checksums."""
+"""What differs between the databases that we read from: odd values, bounds of a month, checksums, bulk reads."""
 
 import hashlib
 from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import sqlalchemy as sa
+
+from risk_pipeline.inputs.numbers import try_cast
 
 Expression = sa.ColumnElement[Any]
 ROWS = "source_rows"  # the name under which the user's query is a table
@@ -42,6 +47,10 @@ class Engine:
         """What the driver returned, as numbers, times, text and None."""
         return cells
 
+    def in_bulk(self, connection: sa.Connection, statement: sa.ClauseElement, type_codes: list[Any]) -> pa.Table | None:
+        """The statement's rows without a Python object for each cell, where the database offers a way."""
+        return None
+
     def checksum(self, column: Expression) -> Expression | None:
         """A sum over the rows that changes with any one value, where the database can make one."""
         return None
@@ -57,6 +66,14 @@ def _md5_sum(column: Expression) -> Expression:
     return sa.func.sum(sa.cast(sa.func.conv(digits, _sql(16), _sql(10)), sa.BigInteger))
 
 
+def _decimals(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers keep every digit, as text if there are too many."""
+    text = pc.if_else(pc.is_in(text, pa.array(["NaN", "Infinity", "-Infinity"])), None, text)
+    if pc.any(pc.match_substring(text, ".")).as_py():
+        return text.cast(pa.float64())
+    return text if (whole := try_cast(text, pa.int64())) is None else whole
+
+
 class SQLite(Engine):
     def prepare(self, connection: sa.Connection) -> None:
         def checksum(value: object) -> int:
@@ -69,7 +86,45 @@ class SQLite(Engine):
 
 
 class PostgreSQL(Engine):
-    MONEY, BIT, TIMES = 790, 1560, (1082, 1114, 1184)
+    MONEY, NUMERIC, BIT, TIMES = 790, 1700, 1560, (1082, 1114, 1184)
+    COPIED_AS = (
+        dict.fromkeys([20, 21, 23], pa.int64())
+        | dict.fromkeys([700, 701], pa.float64())
+        | dict.fromkeys([25, 1042, 1043, 2950, MONEY, NUMERIC], pa.string())  # text, char, varchar and uuid too
+        | {16: pa.bool_(), 1082: pa.date32(), 1114: pa.timestamp("us"), 1184: pa.timestamp("us", "UTC")}
+    )
+
+    def in_bulk(self, connection: sa.Connection, statement: sa.ClauseElement, type_codes: list[Any]) -> pa.Table | None:
+        if connection.dialect.driver != "psycopg" or not self.COPIED_AS.keys() >= set(type_codes):
+            return None
+        import psycopg
+
+        types = {str(position): self.COPIED_AS[code] for position, code in enumerate(type_codes)}
+        sql, text = statement.compile(connection), bytearray(f"{','.join(types)}\n".encode())
+        parameters = sql.params | {"unused": 0}  # without any, psycopg would leave SQLAlchemy's %% doubled
+        try:
+            with connection.connection.cursor() as cursor:  # type: ignore[attr-defined]
+                cursor.execute("SET LOCAL client_encoding = 'UTF8'; SET LOCAL datestyle = 'ISO'")
+                with cursor.copy(f"COPY ({sql}) TO STDOUT (FORMAT csv)", parameters) as copy:
+                    for line in copy:
+                        text += line
+            rows = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+                convert_options=pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                    true_values=["t"],
+                    false_values=["f"],
+                ),
+            )
+        except (pa.ArrowInvalid, psycopg.Error):  # a year BC, or a server without COPY, such as Redshift
+            connection.connection.rollback()
+            return None
+        is_decimal = (code in (self.MONEY, self.NUMERIC) for code in type_codes)
+        return pa.table([_decimals(c) if d else c for c, d in zip(rows.columns, is_decimal, strict=True)], list(types))
 
     def selected(self, column: Expression, type_code: object) -> Expression:
         if type_code in self.TIMES:

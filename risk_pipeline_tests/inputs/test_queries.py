@@ -11,7 +11,7 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.inputs import queries
 from risk_pipeline.inputs.database import connected, resolved
 from risk_pipeline.inputs.pieces import Hints, pieces, table_name
-from risk_pipeline.inputs.query_dialects import ENGINES, Engine
+from risk_pipeline.inputs.query_dialects import ENGINES, Engine, PostgreSQL
 from risk_pipeline.workflow.load import parse
 from risk_pipeline.workflow.sections.sources import Source
 
@@ -147,6 +147,47 @@ def test_postgresqls_money_is_a_number_and_its_infinity_is_missing(database, tmp
         "ratio": [None, 0.5, None],
         "flag": [1, 0, None],
     }
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_postgresqls_bulk_read_gives_what_its_driver_does(database, tmp_path, monkeypatch):
+    columns = {
+        "id INT": [1, 2, 3],
+        "paid_at TIMESTAMPTZ": ["2024-01-01 00:00:00.000001+05:30", "2024-01-31 12:00+00", "2024-01-02"],
+        "note TEXT": ['\ufeff"a",\r\n\\.\n50% 北京', "", None],
+        "word VARCHAR(9)": ["NULL", "\\N", "007"],
+        "ratio FLOAT8": [0.1 + 0.2, "NaN", "-Infinity"],
+        "small REAL": [0.1, None, 1e30],
+        "whole NUMERIC": [2**53 + 1, "NaN", -1],
+        "long NUMERIC": [10**25 + 1, None, 1],
+        "cents NUMERIC(9, 2)": [0.07, None, 5],
+        "fee MONEY": ["1234.50", None, "-1"],
+        "flag BOOLEAN": [True, False, None],
+        "day DATE": ["infinity", "1999-12-31", None],
+        "token UUID": ["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", None, None],
+        "nothing INT": [None] * 3,
+    }
+    database.run(f"CREATE TABLE @t ({', '.join(columns)})")
+    names = [column.split()[0] for column in columns]
+    rows = [
+        dict(zip(names, (v if v is None else str(v) for v in row), strict=True))
+        for row in zip(*columns.values(), strict=True)
+    ]
+    database.run(f"INSERT INTO @t VALUES (:{', :'.join(names)})", rows)
+    in_bulk, used = PostgreSQL.in_bulk, []
+    for query in (
+        "@t",
+        "SELECT note, id, paid_at FROM @t WHERE note NOT LIKE '%:x' -- a",
+        "SELECT nothing FROM @t",
+        "SELECT note, '5%' AS share FROM @t",
+    ):
+        source = Source(url="${TEST_DB}", query=query.replace("@", database.prefix))
+        time = None if query.endswith("FROM @t") else "paid_at"
+        monkeypatch.setattr(PostgreSQL, "in_bulk", lambda *given: used.append(in_bulk(*given)) or used[-1])
+        quick = [piece.read(HINTS) for piece in pieces(source, tmp_path, time)]
+        monkeypatch.setattr(PostgreSQL, "in_bulk", Engine.in_bulk)
+        assert quick == [piece.read(HINTS) for piece in pieces(source, tmp_path, time)]
+    assert len(used) == 6 and all(table is not None for table in used)
 
 
 def test_a_range_that_the_database_misreads_loses_no_row(payments, tmp_path, monkeypatch):
