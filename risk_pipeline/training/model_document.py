@@ -33,6 +33,7 @@ def model_document(version: Version, name: str, settings: Document) -> bytes:
         REJECTS: sections.pop(REJECTS, []),
         "Characteristics considered": _definitions(record["settings"]) + sections.pop("Column sets", []),
         "The model": [_scale(record), *sections.pop("The card", []), *about_model],
+        "Reason codes": sections.pop("Reason codes", []),
         "Overrides": _overrides(metrics["fits"][model].get("overrides", [])),
         MASTER_SCALE: sections.pop(MASTER_SCALE, []),
     }
@@ -57,7 +58,10 @@ def model_document(version: Version, name: str, settings: Document) -> bytes:
             writer.heading(f"{next(number)}  {heading}", new_page=heading == "Data")
             writer.blocks(blocks)
     writer.heading(f"{next(number)}  Tests")
-    writer.paragraph("The test rows had no part in any fit or choice that the pipeline made. Their outcomes are known.")
+    writer.paragraph(
+        "The test rows had no part in any fit or choice that the pipeline made. Their outcomes are known.",
+        keep_with_next=True,
+    )
     for heading, blocks in tests.items():
         writer.heading(heading, 2)
         writer.blocks(blocks)

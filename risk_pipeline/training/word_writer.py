@@ -50,6 +50,7 @@ class WordWriter:
         document.styles.element.extend(parse_xml(STYLES))
         body = document.styles["Normal"]
         body.font.name, body.font.size, body.paragraph_format.space_after = "Calibri", Pt(10), Pt(6)
+        body.paragraph_format.space_before = Pt(3)
         for name in ("Title", "Heading 1", "Heading 2", "Caption"):
             document.styles[name].font.color.rgb = INK
         caption = document.styles["Caption"].paragraph_format
@@ -104,13 +105,14 @@ class WordWriter:
             cell.add_paragraph(_clean(chart.note.replace("`", "")), "Remark")
 
     def _table(self, table: Table) -> None:
-        """One that is too wide for the page comes in parts, each with the first column."""
+        """One that is too wide for the page comes in parts, each with the columns that name its lines."""
         header, rows = list(map(str, table.frame.columns)), texts.rows(table, MOST_ROWS)
         numeric = [texts.is_number(column) for _, column in table.frame.items()]
-        least, parts = _least_widths(header, rows), [[0]]
-        for position in range(1, len(header)):
-            if len(parts[-1]) > 1 and sum(least[each] for each in (*parts[-1], position)) > PAGE_WIDTH:
-                parts.append([0])
+        names = [0, 1] if numeric[:3] == [False, False, True] else [0]
+        least, parts = _least_widths(header, rows), [names[:]]
+        for position in range(len(names), len(header)):
+            if parts[-1] != names and sum(least[each] for each in (*parts[-1], position)) > PAGE_WIDTH:
+                parts.append(names[:])
             parts[-1].append(position)
         for part in parts:
             self.paragraph(table.title + " (continued)" * (part is not parts[0]), "Caption")
