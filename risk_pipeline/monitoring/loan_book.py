@@ -82,7 +82,10 @@ def _early_arrears(snapshot: Snapshot) -> Part:
         )
         if seen.any():
             tables.append(table := _by_vintage(loans[seen], age, int(is_late[usual].sum())))
-            blocks += _arrears_blocks(table, age)
+            # A small lender's single vintage shows little, so the latest are also tested together.
+            latest = loans[seen & (loans["opened"] > loans["opened"][seen].max() - LATEST)]
+            together = _by_vintage(latest.assign(opened=0), age, int(is_late[usual].sum()))
+            blocks += _arrears_blocks(table, together.assign(vintage=f"the latest {LATEST} vintages"), age)
     whole = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     return Part({"early_arrears": whole}, blocks or [Note("No loan is old enough to show early arrears.")])
 
@@ -103,7 +106,7 @@ def _by_vintage(loans: pd.DataFrame, age: int, late_in_training: int) -> pd.Data
     return table
 
 
-def _arrears_blocks(table: pd.DataFrame, age: int) -> list[ReportBlock]:
+def _arrears_blocks(table: pd.DataFrame, together: pd.DataFrame, age: int) -> list[ReportBlock]:
     title, shares = f"Ever {EARLY_DAYS}+ days past due by month {age}", ["in arrears", "expected"]
     note = "Expected is what loans with the same scores did in the training period."
     if table["expected"].isna().all():
@@ -117,13 +120,12 @@ def _arrears_blocks(table: pd.DataFrame, age: int) -> list[ReportBlock]:
             f"past due by month {age}. Their scores would give {line['expected']:.1%}.",
             warning=True,
         )
-        for line in table.tail(LATEST).query("alarm").to_dict("records")
+        for line in pd.concat([table.tail(LATEST), together]).query("alarm").to_dict("records")
     ]
-    dated = table.assign(vintage=pd.to_datetime(table["vintage"]))[["vintage", *shares]]
     latest_first = table.drop(columns="month on book")[::-1]
     return [
         *alarms,
-        Chart(title, "line", dated, "vintage", shares, note, percent=shares),
+        Chart(title, "line", table[["vintage", *shares]], "vintage", shares, note, percent=shares),
         Table(f"{title}, latest vintage first", latest_first, percent=["in arrears", "expected"]),
     ]
 

@@ -81,9 +81,7 @@ def model_document(version: Version, name: str, settings: Document) -> bytes:
     writer.heading("Appendix: settings and software", new_page=True)
     writer.paragraph("These are all the settings that the version was trained with, defaults included.")
     stated = {key: _filled(value) for key, value in record["settings"].items() if key not in NOT_SHOWN}
-    writer.code(
-        yaml.safe_dump(_filled(stated), sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
-    )
+    writer.code(yaml.safe_dump(_filled(stated), sort_keys=False, allow_unicode=True, default_flow_style=None, width=76))
     writer.paragraph(", ".join(f"{library} {release}" for library, release in record["libraries"].items()), "Remark")
     return writer.saved()
 

@@ -182,8 +182,8 @@ def _shown(bad: np.ndarray, everyone: pd.DataFrame, settings: Rejects) -> Part:
     if infers:
         text += (
             f" Their inferred bad rate is {rates['inferred']:.1%}, against {rates['known']:.1%} known, so their odds "
-            f"of bad are {ratio:.1f} times as high. That is an assumption. It is part of the figures of the fit, such as "
-            "the bins' counts, but every test uses known outcomes only."
+            f"of bad are {ratio:.1f} times as high. That is an assumption. It is part of the figures of the "
+            "fit, such as the bins' counts, but every test uses known outcomes only."
         )
         figures |= {"inferred_bad_rate": rates["inferred"], "odds_ratio": ratio, "odds_factor": settings.odds_factor}
     else:
