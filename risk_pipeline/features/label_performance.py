@@ -37,6 +37,7 @@ class Book:
     is_dated: bool
     last_month: int | None
     fates: dict[str, int]  # what became of the table's rows
+    missing_months: list[int]  # single months without any record
 
     def state_of(self, days: int) -> int:
         return int(np.searchsorted(self.edges, days)) + 1
@@ -147,7 +148,10 @@ def book(ours: pa.Table, time: np.ndarray | None, table: pa.Table, label: Label,
             observed[opened + LATEST_START < min(covered)] = -1
         for own in _cohorts(opened):
             states[max(observed[own.start] + 1, 0) :, own] = 0
-    return Book(settings, account, opened, observed, edges, states, is_dated, last_month, fates)
+    missing = (
+        [] if is_on_book else [each + 1 for each in sorted(covered) if each + 1 not in covered and each + 2 in covered]
+    )
+    return Book(settings, account, opened, observed, edges, states, is_dated, last_month, fates, missing)
 
 
 def _unmatched(

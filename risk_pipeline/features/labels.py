@@ -34,7 +34,7 @@ def never_seen(column: pa.ChunkedArray, label: Label) -> list[str]:
     return [value for value in (*(label.bad or ()), *(label.good or ()), *label.grades) if label_key(value) not in seen]
 
 
-def label_columns(rows: pa.Table, label: Label, clock: Clock, _: None = None) -> dict[str, Any]:
+def label_columns(rows: pa.Table, label: Label, clock: Clock) -> dict[str, Any]:
     """What the label's own column says. Tables of labels then change these columns, and add none."""
     columns: dict[str, Any] = {LABEL: np.full(len(rows), np.nan, np.float32)}
     if label.column:

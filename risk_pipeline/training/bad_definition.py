@@ -43,6 +43,10 @@ def _worked_out(snapshot: Snapshot) -> Part:
     if workflow.label.performance:
         book, chosen = booked_accounts(snapshot, rows)
         curves, rolls = vintages(book, chosen, book.settings.bad), roll_counts(book, chosen)
+        if book.missing_months:
+            months = ", ".join(map(str, month_names(book, np.array(book.missing_months[:6]))))
+            text = f"The performance table has no record for {months}, so arrears of that time are not seen. Add them."
+            blocks.append(Note(text, warning=True))
         blocks += [*_vintage_blocks(book, curves), *_roll_blocks(book, chosen, rolls)]
         tables["vintages"] = curves.assign(opened=month_names(book, curves["opened"].to_numpy()))
         tables["roll_rates"] = rolls.rename_axis("from").reset_index()

@@ -167,3 +167,12 @@ def test_vintages_and_roll_rates_equal_a_brute_force_reference(tmp_path, seed):
     curves = vintages(book, everyone, 90).set_index(["opened", "month on book"])
     assert curves["accounts"].to_dict() == dict(observed) and curves["bad"].to_dict() == dict(bad)
     assert +Counter(roll_counts(book, everyone).stack().to_dict()) == rolls
+
+
+def test_a_month_that_the_table_lacks_is_named(tmp_path):
+    loans, records = lender()
+    kept = records[records["month"] != FIRST + 7]
+    project = project_of(tmp_path, loans, kept.assign(month=as_date(kept["month"]))).run("sources", "bad_definition")
+    assert any(
+        "no record for 2022-08" in getattr(each, "text", "") for each in project.results["bad_definition"].blocks
+    )
