@@ -151,9 +151,9 @@ def _grade_back_test(snapshot: Snapshot) -> Part:
         for by in (["period"], ["period", "grade"])
     )
     whole = pd.concat([periods.assign(grade=grade_tests.ALL), cells.astype({"grade": str})])[list(cells)]
-    latest = whole[whole["period"] == periods["period"].iloc[-1]]
+    latest = periods["period"].tail(2)  # the last may have only just begun to mature
     blocks: list[ReportBlock] = [
-        *grade_tests.warnings(latest, f"In {periods['period'].iloc[-1]}"),
+        *(note for each in latest for note in grade_tests.warnings(whole[whole["period"] == each], f"In {each}")),
         Table("PDs by period", periods[::-1], grade_tests.explanation(settings), grade_tests.SHARES),
         Table(
             "PDs by period and grade",

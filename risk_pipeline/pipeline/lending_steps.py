@@ -23,7 +23,7 @@ from risk_pipeline.workflow.schema import Workflow
 from risk_pipeline.workflow.sections.lending import Document
 
 NO_EARLY_ARREARS = Check("no_early_arrears", "The latest vintages pay as their scores say they should.", blocking=False)
-PDS_HOLD = Check("pds_hold", "In the latest mature period, no grade has too many defaults for its PD.", blocking=False)
+PDS_HOLD = Check("pds_hold", "In the two latest periods, no grade has too many defaults for its PD.", blocking=False)
 
 
 def with_lending(workflow: Workflow, nodes: list[Node]) -> list[Node]:
