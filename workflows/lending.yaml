@@ -8,7 +8,7 @@ join:
   - table: {sample: lending, part: bureau}
     key: application_id
     as_of: reported_on
-    aggregate: {balance: sum, utilisation: mean, missed_payments: max}
+    aggregate: {balance: [sum], utilisation: [mean], missed_payments: [max]}
 label:
   performance:
     table: {sample: lending, part: performance}
