@@ -54,21 +54,21 @@ def fit_bins(sample: Sample, settings: Binning = DEFAULTS) -> Bins:
     return Bins(dict(zip(sample.columns, fitted, strict=True)))
 
 
-def training_woe(sample: Sample, bins: Bins, settings: Binning = DEFAULTS) -> np.ndarray:
+def training_woe(sample: Sample, bins: Bins, settings: Binning = DEFAULTS, rows: slice = slice(None)) -> np.ndarray:
     """`bins.woe` for the rows that the bins were fitted on, to fit a model with.
 
     A row helps to place its own category, so a column of many categories looks better than it is. Such a
     column takes its WOE from bins fitted on other folds.
     """
-    woe = np.empty((len(sample), len(bins.columns)), order="F")
+    woe = np.empty((len(sample.y[rows]), len(bins.columns)), order="F")
 
     def fill(position: int) -> None:
         name = bins.columns[position]
         index, from_other_folds = placed(sample, name, bins.by_column[name], settings)
         if from_other_folds is None:
-            bins.by_column[name].woe.take(index, out=woe[:, position], mode="clip")
+            bins.by_column[name].woe.take(index[rows], out=woe[:, position], mode="clip")
         else:
-            woe[:, position] = from_other_folds
+            woe[:, position] = from_other_folds[rows]
 
     list((in_threads if len(sample) > THREADS_FROM else map)(fill, range(woe.shape[1])))
     return woe

@@ -36,6 +36,7 @@ from risk_pipeline.selection.correlation import stand_ins
 from risk_pipeline.selection.stability import unstable
 
 SIGN = -1  # more evidence of good must lower the odds of bad
+CORRELATED_ROWS = 50_000  # enough for two decimals
 WIDE = 200  # columns
 STRICT_CAUTION = 4.0
 LITTLE = 0.005  # of AUC, which a shorter card may lose on the latest training rows
@@ -95,7 +96,8 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
 
     left = sorted((name for name in iv if name not in reasons), key=lambda c: (c not in forced, -iv[c]))
     with _threads_for(left):
-        alike = correlations(training_woe(sample, bins.keep(left), settings.bins), sample.weight, left)
+        some = slice(None, None, len(sample) // CORRELATED_ROWS + 1)
+        alike = correlations(training_woe(sample, bins.keep(left), settings.bins, some), sample.weight[some], left)
     for name, twin in stand_ins(alike.abs().clip(upper=1), left, settings.max_correlation).items():
         if name not in forced:
             reasons[name] = f"WOE correlated {alike.at[name, twin]:.3f} with that of '{twin}'"

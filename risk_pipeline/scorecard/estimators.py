@@ -21,6 +21,7 @@ from risk_pipeline.scorecard.card_fitting import fit_card, shortens, strict
 from risk_pipeline.scorecard.estimator_inputs import Specials, Tabular, parsed
 from risk_pipeline.scorecard.fitted_card import Card, PointsModel
 from risk_pipeline.scorecard.imported_card import imported_card
+from risk_pipeline.scorecard.reason_codes import check_bin_names
 from risk_pipeline.scorecard.segments import segmented
 from risk_pipeline.workflow.sections.scores import Points, Reasons
 
@@ -160,9 +161,10 @@ class Scorecard(ClassifierMixin, Tabular):
             sample = replace(sample, time=instants).take(np.argsort(instants, kind="stable"))
         if settings.imported:
             self.card_: PointsModel = imported_card(sample, settings.imported)
-            return self
-        settings = strict(settings) if shortens(sample, settings) else settings
-        self.card_ = segmented(sample, fit_card(sample, fit_bins(sample, settings.bins), settings), settings)
+        else:
+            settings = strict(settings) if shortens(sample, settings) else settings
+            self.card_ = segmented(sample, fit_card(sample, fit_bins(sample, settings.bins), settings), settings)
+        check_bin_names(self.reasons_, self.card_.cuts_by_column(), self.types_.levels)
         return self
 
     def points(self, X: Any) -> pd.Series:

@@ -34,7 +34,7 @@ LASTING = 10.0  # with time, the chi-square to gain on the latest rows, as part 
 ROUNDS = 2  # of the search for tables
 TABLE_VARIANCE = 0.4  # of a table's log-odds, in the prior
 TABLE_EVIDENCE = 10.0  # the chi-square that a table must gain
-TRIED_FOR_EACH = 2  # tables that are tried for each one that may enter
+SPARE = 4  # tables that are tried beyond those that may enter
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def fit_jointly(sample: Sample, bins: Bins, start: Logistic, settings: step.Card
     fit = _Fit(sample, bins, settings)
     classic = (bins.by_column[name].woe * each for name, each in zip(bins.columns, start.coefficients, strict=True))
     sums = fit.sums(np.r_[start.intercept, *classic])
-    gains = {freedom: fit.held_out_gain(sums, freedom) for freedom in FREEDOMS}
+    gains = fit.held_out_gains(sums)
     gain = gains[freedom := max(gains, key=lambda each: gains[each] - FREEDOMS[each])]
     if gain <= (0 if sample.time is None else LASTING):
         return Joint(gain)
@@ -104,22 +104,29 @@ class _Fit:
     def sums(self, values: np.ndarray) -> Sums:
         return Sums.of(self.cells, values, self.y, self.weight, self.draw, self.sure, self.fold)
 
-    def held_out_gain(self, sums: Sums, freedom: float) -> float:
-        """Both cards are fitted without a fold, their WOE too, and judged on it."""
-        gain, counts = 0.0, sums.counts.sum(axis=0)
+    def held_out_gains(self, sums: Sums) -> dict[float, float]:
+        """The chi-square gained over the classic card, by freedom. Each card is fitted without a fold, its WOE too."""
+        gains, counts = dict.fromkeys(FREEDOMS, 0.0), sums.counts.sum(axis=0)
         for fold in self.judges:
-            hessian, target = sums.quadratic(np.arange(len(sums.counts)) != fold)
+            hessian, target = sums.quadratic(np.arange(FOLDS) != fold)
             moved = np.log((counts - sums.counts[fold] + 0.5) / (counts + 0.5)) @ [1, -1]
-            classic, joint = np.zeros((2, self.size, self.size))
-            classic[0, 0] = joint[0, 0] = LEVEL
-            for name, term in self.terms.items():
+            classic, priors = (
+                np.zeros((self.size, len(self.terms) + 1)),
+                np.zeros((len(FREEDOMS), self.size, self.size)),
+            )
+            classic[0, 0], priors[:, 0, 0] = 1, LEVEL
+            for at, (name, term) in enumerate(self.terms.items(), 1):
                 own, is_fitted = self.places[name], not term.is_rigid and term.bins.held_out_iv is None
-                woe = term.bins.woe + is_fitted * ~term.thin * (moved[own] - moved[0])
-                classic[own, own] = np.outer(woe, woe) / max(self.settings.l2, 0.01)
-                joint[own, own] = term.covariance(woe, freedom)
-            for sign, prior in ((2, classic), (-2, joint)):
-                gain += sign * sums.loss(fold, prior @ np.linalg.solve(hessian @ prior + np.eye(self.size), target))
-        return gain
+                classic[own, at] = woe = term.bins.woe + is_fitted * ~term.thin * (moved[own] - moved[0])
+                priors[:, own, own] = term.covariance(woe, np.array([*FREEDOMS])[:, None, None])
+            penalty = np.diag([0, *[max(self.settings.l2, 0.01)] * len(self.terms)])
+            loss = sums.loss(
+                fold, classic @ np.linalg.solve(classic.T @ hessian @ classic + penalty, classic.T @ target)
+            )
+            for freedom, prior in zip(FREEDOMS, priors, strict=True):
+                values = prior @ np.linalg.solve(hessian @ prior + np.eye(self.size), target)
+                gains[freedom] += 2 * (loss - sums.loss(fold, values))
+        return gains
 
     def solved(self, sums: Sums) -> np.ndarray:
         """Each cell's log-odds after a step of Newton's method."""
@@ -160,7 +167,9 @@ class _Fit:
         tables: list[TwoWay] = []
         for table in self.tables:
             worth[np.ix_(*(owner == self.places[name].start for name in table.risky))] = 0
-        while len(tables) < TRIED_FOR_EACH * self.settings.two_way and worth.max(initial=0) > TABLE_EVIDENCE / 2:
+        while (
+            len(tables) < self.settings.two_way - len(self.tables) + SPARE and worth.max(initial=0) > TABLE_EVIDENCE / 2
+        ):
             pair = np.unravel_index(worth.argmax(), worth.shape)
             tables.append(TwoWay(dict(sides[at] for at in pair), bool(effect[pair] > 0), 0, np.ones(2), np.ones(2)))
             worth[np.ix_(owner == owner[pair[0]], owner == owner[pair[1]])] = 0

@@ -51,7 +51,7 @@ class Term:
     def thin(self) -> np.ndarray:
         return np.asarray(self.bins.thin, bool)
 
-    def covariance(self, woe: np.ndarray, freedom: float) -> np.ndarray:
+    def covariance(self, woe: np.ndarray, freedom: float | np.ndarray) -> np.ndarray:
         """The prior: log-odds are near a multiple of WOE, and neighbours are near each other.
 
         `freedom` scales how far they may stray.

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.errors import UserError
+from risk_pipeline.names import suggestion
 from risk_pipeline.scorecard.bins import Cuts, limit, written
 from risk_pipeline.scorecard.two_way import TwoWay
 from risk_pipeline.workflow.sections.scores import Reasons
@@ -121,6 +122,15 @@ class ReasonCodes:
             with suppress(UserError):  # a later card may lack the category, and a night must go on
                 labels[bins.cuts.find(member, "reasons.bins")] = column, own
         return labels
+
+
+def check_bin_names(settings: Reasons, cuts: Mapping[str, Cuts], levels: Mapping[str, list[str] | None]) -> None:
+    """Refuse a mistake under `reasons.bins`. `levels` has every training column, with its categories if it has any."""
+    for column, members in settings.bins.items():
+        if column not in levels:
+            raise UserError(f"reasons.bins: there is no column '{column}'. {suggestion(column, levels)}")
+        for member in members if column in cuts else ():
+            cuts[column].find(member, f"reasons.bins.{column}", levels[column] or ())
 
 
 def reason_table(card: "Card", settings: Reasons) -> pd.DataFrame:

@@ -62,6 +62,9 @@ class Regressions:
 
     def quadratic(self, columns: Columns) -> Quadratic:
         parameters = self._spread(columns)
+        if columns == self.everything and self.l2 >= 1 and parameters.all():  # the fit has the Hessian already
+            hessian = np.linalg.inv(self.fit(columns).covariance)
+            return Quadratic(hessian, hessian @ parameters, self.sign)
         _, gradient, hessian = derivatives(self.X, self.y, self.weight, parameters)
         penalty = np.diag([0, *[self.l2] * len(self.everything)])
         return Quadratic(hessian + penalty, hessian @ parameters - gradient, self.sign)

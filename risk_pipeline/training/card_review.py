@@ -9,14 +9,12 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.report_blocks import Note, ReportBlock, Table
 from risk_pipeline.dataset.snapshot import Snapshot
-from risk_pipeline.errors import UserError
-from risk_pipeline.names import suggestion
 from risk_pipeline.reports.text import for_page
 from risk_pipeline.scorecard import card_settings as step
 from risk_pipeline.scorecard.bin_stability import bins_compared, bins_over_time, charts_over_time
 from risk_pipeline.scorecard.fitted_card import PointsModel
 from risk_pipeline.scorecard.proxies import STRONG, cells_of, proxies
-from risk_pipeline.scorecard.reason_codes import reason_table
+from risk_pipeline.scorecard.reason_codes import check_bin_names, reason_table
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.training.fitting import training
 from risk_pipeline.training.sampling import as_sample
@@ -90,12 +88,7 @@ def _stability(snapshot: Snapshot, bundle: Bundle) -> Part:
 def _reasons(snapshot: Snapshot, bundle: Bundle) -> Part:
     model, settings, sample = bundle.model, snapshot.workflow.reasons, training(snapshot).sample
     assert isinstance(model, PointsModel)
-    for column, members in settings.bins.items():
-        if column not in snapshot.layout.origins | sample.origins:
-            raise UserError(f"reasons.bins: there is no column '{column}'. {suggestion(column, sample.columns)}")
-        if cuts := model.cuts_by_column().get(column):
-            for member in members:
-                cuts.find(member, f"reasons.bins.{column}", bundle.types.levels[column] or ())
+    check_bin_names(settings, model.cuts_by_column(), training(snapshot).typing.types.levels)
     rows = slice(None, None, len(sample) // SAMPLED + 1)
     X, weight = sample.X.iloc[rows].reset_index(drop=True), sample.weight[rows]
     scores = bundle.score_typed(X, settings.model_copy(update={"rows": "all"}))

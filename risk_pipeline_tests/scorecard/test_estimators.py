@@ -91,7 +91,11 @@ def test_a_card_is_plotted_saved_and_handed_to_a_workflow(tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "problem"),
-    [({"bins": {"max_bins": 1}}, "bins.max_bins: it must be"), ({"bins": {"colums": {}}}, "bins.colums: unknown key")],
+    [
+        ({"bins": {"max_bins": 1}}, "bins.max_bins: it must be"),
+        ({"bins": {"colums": {}}}, "bins.colums: unknown key"),
+        ({"reasons": {"bins": {"JOB": {"Ofice": "x"}}}}, "Did you mean 'Office'"),
+    ],
 )
 def test_a_mistaken_setting_is_a_plain_error(settings, problem):
     with pytest.raises(UserError, match=problem):
