@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +43,7 @@ class Sample:
     group: np.ndarray | None = None  # without time: rows of one code stay on one side of any split
     grade: np.ndarray | None = None  # positions in `grades`
     context: pd.DataFrame | None = None  # never inputs: id, amount, entity keys, protected columns
+    gap: timedelta = timedelta(0)  # the least time from a training row to a row that the model scores
     amount: str | None = None  # the name of the workflow's money column
     grades: list[str] = field(default_factory=list)
     special_values: dict[str, list[float]] = field(default_factory=dict)  # by column

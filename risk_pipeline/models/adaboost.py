@@ -12,13 +12,14 @@ from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.scale import expit
 from risk_pipeline.errors import UserError
 from risk_pipeline.models.adaboost_settings import AdaBoost
-from risk_pipeline.models.shared.boosting import Binned
+from risk_pipeline.models.shared.boosted_model import BoostedModel
+from risk_pipeline.models.shared.boosting import Binned, parameters
 from risk_pipeline.models.shared.design import Design
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 # Small leaves would chase the few rows whose weights have grown large.
-GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5)
+GENTLE_TREES = XGBoost(row_share=0.5, column_share=0.3, min_leaf_weight=2, l2=5, thin=False)
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,17 @@ def train(sample: Sample, settings: AdaBoost) -> Model:
 
 def _gentle(sample: Sample, settings: AdaBoost) -> Model:
     """A Newton step on the exponential loss is gentle AdaBoost's step, so XGBoost's trees can take it."""
-    data = Binned(sample, GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate}))
+    trees = GENTLE_TREES.model_copy(update={"depth": settings.depth, "rate": settings.rate})
+    sample = sample.take(sample.weight > 0)
+    data = Binned(sample, trees)
     sign = 2.0 * sample.y - 1
 
     def exponential_loss(log_odds: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
         attention = data.weight * np.exp(-sign * log_odds / 2)
         return -sign * attention / 2, attention / 4
 
-    data.parameters["base_score"] = np.average(sample.y, weights=data.weight)
-    return data.grow(settings.trees, exponential_loss)
+    start = {"base_score": np.average(sample.y, weights=data.weight)}
+    return BoostedModel(sample.columns, data.grow(parameters(sample, trees) | start, settings.trees, exponential_loss))
 
 
 def _discrete(sample: Sample, settings: AdaBoost) -> DiscreteVotes:

@@ -1,6 +1,8 @@
-"""Boosted trees: the number of rounds is found on held-out training rows, then all rows are fitted."""
+"""Boosted trees of several shapes. Held-out training rows choose each one's number of trees, and its weight."""
 
+import itertools
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,81 +10,164 @@ import pandas as pd
 
 from risk_pipeline.core import cluster
 from risk_pipeline.core.outcomes import Fitted
-from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
+from risk_pipeline.core.scale import expit
+from risk_pipeline.core.types import is_category
+from risk_pipeline.evaluation.metrics import auc, average_precision, log_loss
 from risk_pipeline.models.shared.boosted_model import BoostedModel
-from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, best_rounds
-from risk_pipeline.models.shared.mixture import Mixture
+from risk_pipeline.models.shared.boosting import Binned, Fold, Parameters, Stopped, parameters
+from risk_pipeline.models.shared.fit_rows import ENOUGH, has_both
+from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.xgboost_settings import XGBoost
 
-FOLDS = 5
-FEW_ROWS = 20_000  # below this, one held-out fifth is too noisy to stop or calibrate on
-ENOUGH_FOR_DEEP = 3_000  # rows of each class
-DEEP = 10
+# Shallow trees find what lasts. Deep ones, free of constraints, are surer of the worst rows and of small pockets.
+FREE = {"monotone_constraints": None}
+DEEP_OVER_TIME = FREE | {"max_depth": 10}
+DEEP = FREE | {"max_depth": 12, "eta": 0.08, "colsample_bytree": 1, "colsample_bynode": 0.15, "lambda": 1}
+DEEP |= {"min_child_weight": 0.05, "max_cat_to_onehot": 64}
+# Trees need many splits to follow a ratio such as debt to income, so one member is given those of the best numbers.
+WITH_RATIOS = FREE | {"max_depth": 4, "eta": 0.07, "colsample_bytree": 0.3, "lambda": 20}
+RATIO_COLUMNS = 10
+FIFTHS, WINDOWS = 5, 2
+BAGGED_ROWS, QUICK_BAGGED_ROWS = 100_000, 10_000  # up to these, every fifth is held out in turn
+ENOUGH_TO_JUDGE = 200  # rows of each class
+LEAST_WEIGHT = 0.1  # a member with less is not worth its time at scoring
+
+
+@dataclass(frozen=True)
+class Member:
+    data: Binned
+    parameters: Parameters
+    stopped: Stopped
+    log_odds: np.ndarray  # of the held-out rows, and NaN for the others
 
 
 def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = None) -> Fitted:
-    data = _binned(sample, settings)
-    if settings.depth or sample.time is None or np.bincount(sample.y, minlength=2).min() < ENOUGH_FOR_DEEP:
-        return _stopped(data, settings)
-    # Shallow trees hold up over time, and deep ones are surer of the worst rows. Their mean beats either.
-    shallow = _stopped(data, settings)
-    data.parameters["max_depth"] = DEEP
-    deep = _stopped(data, settings)
-    assert shallow.held_out is not None and deep.held_out is not None
-    return Fitted(
-        Mixture.of([shallow.model, deep.model], np.ones(2)),
-        (shallow.held_out + deep.held_out) / 2,
-        shallow.blocks + deep.blocks,
-        shallow.figures | {"deep": deep.figures},
-    )
-
-
-def _stopped(data: Binned, settings: XGBoost) -> Fitted:
-    sample, chosen = data.sample, data.parameters
-    if sample.time is None and len(sample) < FEW_ROWS:
-        fold = sample.folds(FOLDS)
-        masks = [fold == each for each in np.unique(fold)]
-    else:
-        masks = [sample.held_out()]
-    models, losses = data.search(masks, settings, _new_clients(sample, masks[0]))
-    rounds, held_out = best_rounds(losses, settings), np.full(len(sample), np.nan)
-    for model, mask in zip(models, masks, strict=True):
-        held_out[mask] = model.probability_of(data.values[mask])
-    model = data.grow(rounds) if settings.refit else models[0]
-    measure = f"held-out {settings.stop_on}"
-    curve = pd.DataFrame({"trees": np.arange(1, len(losses) + 1), measure: losses})
-    blocks: list[ReportBlock] = [
-        Chart(
-            f"Early stopping at depth {chosen['max_depth']}", "line", curve, "trees", [measure], f"{rounds} are kept."
-        )
-    ]
-    if settings.patience and rounds == settings.trees:
-        blocks.append(Note(f"The model still gained at its limit of {rounds} trees. Raise `trees` or `rate`."))
-    figures = {"trees": rounds, "depth": chosen["max_depth"], "rate": chosen["eta"], "device": chosen["device"]}
-    return Fitted(model, held_out, blocks, figures)
+    data = _binned(sample, settings, [])
+    folds = _folds(data)
+    members = {"shallow": _member(data, {}, folds)}
+    ratios: list[tuple[int, int]] = []
+    if not (settings.depth or settings.quick) and settings.patience:
+        members["deep"] = _member(data, DEEP if sample.time is None else DEEP_OVER_TIME, folds)
+        if sample.time is None and (ratios := _ratios(sample, members["shallow"].stopped)):
+            members["with ratios"] = _member(_binned(sample, settings, ratios), WITH_RATIOS, folds)
+    weights = _weights(sample, members, folds)
+    used = {name: members[name] for name, weight in weights.items() if weight}
+    refit = not np.any([fold.held for fold in folds], axis=0).all() if settings.refit is None else settings.refit
+    boosters, shares = [], []
+    for name, member in used.items():
+        own = member.stopped.boosters if sample.time is None else member.stopped.boosters[-1:]
+        own = [member.data.grow(member.parameters, member.stopped.rounds)] if refit else own
+        boosters += own
+        shares += [weights[name] / len(own)] * len(own)
+    model = BoostedModel(sample.columns, boosters, shares, ratios if "with ratios" in used else [])
+    held_out = expit(np.sum([weights[name] * member.log_odds for name, member in used.items()], axis=0))
+    sizes = {name: (member.stopped.rounds, member.parameters["max_depth"]) for name, member in used.items()}
+    first = members["shallow"].parameters
+    figures = {"trees": sum(rounds for rounds, _ in sizes.values()), "depth": max(d for _, d in sizes.values())}
+    figures |= {"rate": first["eta"], "device": first["device"], "weights": weights, "folds": len(folds)}
+    summary = " and ".join(f"{rounds} trees of depth {depth}" for rounds, depth in sizes.values())
+    return Fitted(model, held_out, _blocks(sample, settings, members, weights, held_out), figures, summary=summary)
 
 
 def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> BoostedModel:
-    """Grow `rounds` trees, by default `settings.trees`, on all the rows and with no early stopping."""
-    return _binned(sample, settings).grow(rounds or settings.trees)
+    """Grow `rounds` trees of one shape, by default `settings.trees`, on all the rows and with no early stopping."""
+    saved = _binned(sample, settings, []).grow(parameters(sample, settings), rounds or settings.trees)
+    return BoostedModel(sample.columns, saved)
 
 
-def _new_clients(sample: Sample, held_out: np.ndarray) -> np.ndarray | bool:
-    """The rows of clients that the fit does not see, if there are enough.
+def _folds(data: Binned) -> list[Fold]:
+    """With time, each of the last fifths against the rows before it. Without, stratified fifths against the rest."""
+    sample, settings, folds = data.sample, data.settings, []
+    if sample.time is not None:
+        starts = sample.time[np.arange(FIFTHS) * len(sample) // FIFTHS]
+        fifth = np.searchsorted(starts, sample.time, "right") - 1
+        suffices = settings.quick or np.bincount(sample.y[fifth == FIFTHS - 1], minlength=2).min() >= ENOUGH
+        for at in range(FIFTHS - (settings.folds or (1 if suffices else WINDOWS)), FIFTHS):
+            folds.append(Fold(fifth < at, fifth == at, _judges(sample, fifth < at, fifth == at)))
+        folds = [fold for fold in folds if has_both(sample, fold.train) and has_both(sample, fold.held)]
+    if not folds:
+        is_small = np.count_nonzero(data.weight) <= (QUICK_BAGGED_ROWS if settings.quick else BAGGED_ROWS)
+        is_small |= np.bincount(sample.y, minlength=2).min() < FIFTHS * ENOUGH_TO_JUDGE
+        fifth = sample.folds(FIFTHS)
+        masks = [fifth == at for at in np.unique(fifth)[: settings.folds or (FIFTHS if is_small else 1)]]
+        folds = [Fold(~held, held, held) for held in masks]
+    return folds
+
+
+def _judges(sample: Sample, train: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The held-out rows of clients that the fit does not see, if there are enough.
 
     The held-out rows follow the fitted ones at once, where scored rows follow after the label's delay. So
     late trees, which learn single clients by heart, would seem to gain on clients that are on both sides.
     """
-    if sample.client is None or sample.time is None:
-        return True
-    is_new = (sample.client < 0) | ~np.isin(sample.client, sample.client[~held_out])
-    return is_new if np.bincount(sample.y[is_new & held_out], minlength=2).min() >= ENOUGH_TO_JUDGE else True
+    if sample.client is None:
+        return held
+    new = held & ((sample.client < 0) | ~np.isin(sample.client, sample.client[train]))
+    return new if np.bincount(sample.y[new], minlength=2).min() >= ENOUGH_TO_JUDGE else held
 
 
-def _binned(sample: Sample, settings: XGBoost) -> Binned:
+def _member(data: Binned, shape: Parameters, folds: list[Fold]) -> Member:
+    own = parameters(data.sample, data.settings, shape)
+    stopped, log_odds = data.search(own, folds), np.full(len(data.sample), np.nan)
+    inputs = list(map(str, range(len(data.kinds))))  # the ratios are among the values already
+    for saved, fold in zip(stopped.boosters, folds, strict=True):
+        log_odds[fold.held] = BoostedModel(inputs, saved).log_odds_of(data.values[fold.held])
+    return Member(data, own, stopped, log_odds)
+
+
+def _ratios(sample: Sample, shallow: Stopped) -> list[tuple[int, int]]:
+    gains = BoostedModel(sample.columns, shallow.boosters, [1.0] * len(shallow.boosters)).importances()
+    numbers = [
+        at
+        for at, (name, column) in enumerate(sample.X.items())
+        if not (is_category(column) or sample.origins[name].raises_risk) and column[:2000].nunique() > 5
+    ]
+    best = sorted(numbers, key=lambda at: -gains[sample.columns[at]])[:RATIO_COLUMNS]
+    return list(itertools.combinations(best, 2))
+
+
+def _weights(sample: Sample, members: dict[str, Member], folds: list[Fold]) -> dict[str, float]:
+    """From a logistic regression on the members' held-out log-odds, with no weight below zero."""
+    rows = np.any([fold.held for fold in folds], axis=0)
+    log_odds = np.column_stack([member.log_odds[rows] for member in members.values()])
+    weights = np.eye(len(members))[0]
+    if len(members) > 1:
+        weight = sample.weight[rows] / sample.weight[rows].mean()
+        found = fit_logistic(log_odds, sample.y[rows], weight, l2=10, signs=1).coefficients
+        found[found < LEAST_WEIGHT * found.sum()] = 0
+        weights = found / found.sum() if found.any() else weights
+    return dict(zip(members, weights.tolist(), strict=True))
+
+
+def _blocks(
+    sample: Sample, settings: XGBoost, members: dict[str, Member], weights: dict[str, float], held_out: np.ndarray
+) -> list[ReportBlock]:
+    measure, rows = f"held-out {settings.stop_on}", ~np.isnan(held_out)
+    curves = pd.DataFrame(
+        [(name, *point) for name, member in members.items() for point in member.stopped.measures.items()],
+        columns=["member", "trees", measure],
+    )
+    kept = ", ".join(f"{member.stopped.rounds} {name}" for name, member in members.items())
+    note = (
+        f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The model keeps {kept.split()[0]} trees."
+    )
+    blocks: list[ReportBlock] = [Chart("Early stopping", "line", curves, "trees", [measure], note, series="member")]
+    if len(members) > 1:
+        said = {name: expit(member.log_odds) for name, member in members.items()} | {"together": held_out}
+        table = pd.DataFrame({"member": list(said), "weight": [*weights.values(), 1.0]})
+        for title, judged in {"AUC": auc, "average precision": average_precision, "log loss": log_loss}.items():
+            table[title] = [judged(sample.y[rows], each[rows], sample.weight[rows]) for each in said.values()]
+        blocks.append(Table("Members of the boosted model", table, "On held-out training rows.", ["weight"]))
+    if settings.patience and any(members[name].stopped.rounds == settings.trees for name in members if weights[name]):
+        blocks.append(Note(f"The model still gained at its limit of {settings.trees} trees. Raise `trees` or `rate`."))
+    return blocks
+
+
+def _binned(sample: Sample, settings: XGBoost, ratios: list[tuple[int, int]]) -> Binned:
     if settings.distributed and (client := cluster.client()):
         from risk_pipeline.models.shared.boosting_cluster import Scattered
 
-        return Scattered(sample, settings, client)
-    return Binned(sample, settings)
+        return Scattered(sample, settings, ratios, client)
+    return Binned(sample, settings, ratios)

@@ -32,6 +32,7 @@ from risk_pipeline.training.reject_inference import infers, with_inferred
 from risk_pipeline.training.row_set import RowSet
 from risk_pipeline.training.sampling import Typing, as_sample, read_features
 from risk_pipeline.training.split import split
+from risk_pipeline.workflow.step import ModelSettings
 
 Outcome = TypeVar("Outcome", Selection, Part, Fitted)
 SHARED = ("label", "protected", "weight", "weight_counts_rows", "amount", "special_values", "stages", "encode", "seed")
@@ -93,7 +94,7 @@ class Fitting:
         return self._outcome(f"selection.{name}", self._selection_signature(name), select)
 
     def part(self, model: str, name: str) -> Part:
-        settings = self.workflow.models[model]
+        settings = self._settings(model)
 
         test = split(self.snapshot).test if name in settings.studies() and settings.sees_test_rows(name) else None
 
@@ -111,7 +112,7 @@ class Fitting:
         return self._outcome(f"part.{model}.{name}", inputs, fit_part)
 
     def fitted(self, model: str) -> Fitted:
-        settings = self.workflow.models[model]
+        settings = self._settings(model)
 
         def fit() -> Fitted:
             sample = self._input(model)[0]
@@ -175,6 +176,10 @@ class Fitting:
             cutoff=choose_cutoff(sample.y[rows], probability, sample.weight[rows], amount, self.workflow.evaluation),
             bands=bands or default_bands(probability, sample.weight[rows], sample.scale),
         )
+
+    def _settings(self, model: str) -> ModelSettings:
+        models, scoring = self.workflow.models, self.workflow.model
+        return models[model].for_scoring() if model in (scoring, *models[scoring].builds_on()) else models[model]
 
     def _steps(self, last: str | None) -> list[str]:
         names = list(self.workflow.selection)
@@ -265,7 +270,7 @@ class Fitting:
         return signature(self._signature, [step.model_dump(mode="json") for step in steps], later)
 
     def _model_signature(self, model: str) -> str:
-        settings = self.workflow.models[model]
+        settings = self._settings(model)
         others = [self._model_signature(other) for other in settings.builds_on()]
         if self.workflow.rejects:  # the scoring model infers the outcomes that every model learns from
             others += [self._selection_signature(None), signature(self.workflow.settings("rejects", "models", "model"))]

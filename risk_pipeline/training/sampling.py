@@ -67,6 +67,7 @@ def as_sample(
         "time": None if rows.time is None else snapshot.clock.local(rows.time),
         "counts_rows": workflow.weight_counts_rows,
         "amount": workflow.amount,
+        "gap": workflow.gap,
         "grades": workflow.label.grades,
         "scale": Scale(**workflow.points.model_dump(exclude={"bands"})),
     }

@@ -59,6 +59,10 @@ class ModelSettings(StepSettings):
     history: bool = True
     """Whether the model sees history features."""
 
+    def for_scoring(self) -> Self:
+        """The settings to use when the model scores, and is not just there to compare with."""
+        return self
+
     def parts(self) -> dict[str, str]:
         """Names and descriptions of assets that the module's `fit_part` makes, in order, before the model."""
         return {}

@@ -12,7 +12,7 @@ from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import Types
 from risk_pipeline.errors import UserError
 from risk_pipeline.models import xgboost
-from risk_pipeline.models.shared import trees
+from risk_pipeline.models.shared import boosting, trees
 from risk_pipeline.models.shared.boosted_model import read_trees, tree_values
 from risk_pipeline.models.xgboost_settings import XGBoost
 
@@ -70,14 +70,20 @@ def test_an_unseen_level_is_a_gap_and_a_huge_number_is_large(fitted):
     assert first == second > 0.5
 
 
-def test_the_latest_rows_stop_it_and_the_best_round_scores():
+def test_with_time_each_window_is_predicted_from_its_past_and_the_best_round_scores():
     frame, y, _ = rows()
-    timed = Sample.of(frame, y, time=hours(len(y)))
-    fitted = xgboost.fit(timed, QUICK.model_copy(update={"refit": False, "tolerance": 0}))
-    assert np.flatnonzero(~np.isnan(fitted.held_out)).tolist() == list(range(1200, 1500))
+    timed, settings = Sample.of(frame, y, time=hours(len(y))), XGBoost(rate=0.3, patience=8, depth=4, refit=False)
+    fitted = xgboost.fit(timed, settings.model_copy(update={"tolerance": 0}))
+    assert np.flatnonzero(~np.isnan(fitted.held_out)).tolist() == list(range(900, 1500))
     curve = fitted.blocks[0].frame["held-out logloss"]
-    assert len(curve) == fitted.figures["trees"] + QUICK.patience
-    assert log_loss(y[1200:], fitted.model.probability(timed.X[1200:])) == pytest.approx(curve.min())
+    assert len(curve) == fitted.figures["trees"] + settings.patience
+    windows = [log_loss(y[at : at + 300], fitted.held_out[at : at + 300]) for at in (900, 1200)]
+    assert np.mean(windows) == pytest.approx(curve.min())
+    np.testing.assert_allclose(fitted.model.probability(timed.X[1200:]), fitted.held_out[1200:])
+    fixed, other = settings.model_copy(update={"patience": 0, "trees": 9}), timed.y.copy()
+    other[1200:] = other[:1199:-1]
+    before, after = (xgboost.fit(replace(timed, y=labels), fixed).held_out[900:1200] for labels in (timed.y, other))
+    assert np.corrcoef(before, after)[0, 1] > 0.99, "later labels move only the bin edges"
 
 
 def test_learning_clients_by_heart_does_not_count_as_gain():
@@ -87,19 +93,42 @@ def test_learning_clients_by_heart_does_not_count_as_gain():
         pd.DataFrame(rng.random((600, 3))[client], columns=list("abc")),
         rng.integers(2, size=600)[client],
     )
-    settings = QUICK.model_copy(update={"trees": 40})
+    settings = QUICK.model_copy(update={"trees": 40, "depth": 4, "folds": 1, "tolerance": 0})
     blind, aware = (xgboost.fit(Sample.of(frame, y, time=hours(5000), client=c), settings) for c in (None, client))
     assert aware.figures["trees"] <= 2 < blind.figures["trees"]
 
 
-def test_with_enough_bad_rows_a_deep_model_is_averaged_in(monkeypatch):
-    monkeypatch.setattr(xgboost, "ENOUGH_FOR_DEEP", 100)
-    frame, y, _ = rows()
-    timed = Sample.of(frame, y, time=hours(len(y)))
-    both, *each = (xgboost.fit(timed, QUICK.model_copy(update={"depth": depth})) for depth in (None, 4, 10))
-    mean = np.mean([fitted.model.probability(timed.X) for fitted in each], axis=0)
-    np.testing.assert_allclose(stored.loads(stored.dumps(both)).model.probability(timed.X), mean)
-    np.testing.assert_allclose(both.held_out, np.mean([fitted.held_out for fitted in each], axis=0))
+def test_held_out_rows_choose_the_member_that_suits_the_data():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.lognormal(0, 2, (2000, 2)), columns=["debt", "income"]).assign(noise=rng.random(2000))
+    sample = Sample.of(frame, rng.random(2000) < expit(20 * np.log(frame["debt"] / frame["income"])))
+    fitted = stored.loads(stored.dumps(xgboost.fit(sample, QUICK)))
+    assert max(fitted.figures["weights"], key=fitted.figures["weights"].get) == "with ratios"
+    one = xgboost.fit(sample, QUICK.model_copy(update={"depth": 5}))
+    assert log_loss(sample.y, fitted.held_out) < 0.7 * log_loss(sample.y, one.held_out)
+    pushes, log_odds = fitted.model.contributions(sample.X), logit(fitted.model.probability(sample.X))
+    assert np.ptp(log_odds - pushes.sum(axis=1)) < 1e-3 and fitted.model.importances()["noise"] < 0.1
+    assert np.isfinite(fitted.model.probability(sample.X[:2].assign(debt=[0, 1], income=0.0))).all()
+
+
+def test_a_small_table_is_scored_by_the_mean_of_its_folds(sample):
+    model = xgboost.fit(sample, QUICK.model_copy(update={"depth": 3})).model
+    peers = [Booster(model_file=bytearray(saved)) for saved in model.booster]
+    mean = np.mean([peer.inplace_predict(tree_values(sample.X), predict_type="margin") for peer in peers], axis=0)
+    assert len(peers) == 5
+    np.testing.assert_allclose(logit(model.probability(sample.X)), mean, atol=1e-4)
+
+
+def test_thinning_keeps_the_risky_good_rows_and_the_true_rate(monkeypatch):
+    monkeypatch.setattr(boosting, "FEWEST_GOOD", 3000)
+    monkeypatch.setattr(boosting, "GOOD_PER_BAD", 1)
+    x = np.random.default_rng(0).normal(size=30_000)
+    y = np.random.default_rng(1).random(30_000) < expit(2 * x - 6)
+    sample = Sample.of(pd.DataFrame({"x": x}), y)
+    weight = boosting.Binned(sample, QUICK).weight
+    assert (weight[y] == 1).all() and np.count_nonzero(weight[~y]) < 3500
+    assert weight.sum() == pytest.approx(30_000, rel=0.05) and (weight[~y & (x > 2)] > 0).mean() > 0.5
+    assert xgboost.train(sample, QUICK, 30).probability(sample.X).mean() == pytest.approx(y.mean(), rel=0.15)
 
 
 def test_shuffled_labels_teach_nothing():

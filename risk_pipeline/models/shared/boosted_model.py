@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import is_category, matrix
-from risk_pipeline.models.shared.trees import Trees
+from risk_pipeline.models.shared.trees import Trees, joined
 
 # In UBJSON, a key and then a typed array's type and length. Each tree has one such array under each key.
 ARRAY = re.compile(rb"([a-z_]+)\[\$([dlLU])#L(.{8})", re.DOTALL)
@@ -54,31 +54,59 @@ def tree_values(X: pd.DataFrame) -> np.ndarray:
     return np.clip(values, -largest, largest, out=values)
 
 
+def with_ratios(values: np.ndarray, ratios: list[tuple[int, int]]) -> np.ndarray:
+    """The columns, and then the ratio of each pair. It is missing where it is not finite."""
+    if not ratios:
+        return values
+    above, below = np.array(ratios).T
+    with np.errstate(all="ignore"):
+        found = values.T[above] / values.T[below]
+    return np.concatenate([values.T, np.where(np.isfinite(found), found, np.nan)]).T
+
+
 @dataclass(frozen=True)
 class BoostedModel(Model, tag="xgboost_trees"):
+    """The weighted sum of the log-odds of some boosters."""
+
     columns: list[str]
-    booster: bytes  # XGBoost's own UBJSON, cut at the best round
+    booster: bytes | list[bytes]  # XGBoost's own UBJSON, cut at the best round
+    weights: list[float] = field(default_factory=lambda: [1.0])
+    ratios: list[tuple[int, int]] = field(default_factory=list)  # of positions in `columns`, as further inputs
 
     @cached_property
-    def _read(self) -> tuple[Trees, np.ndarray]:
-        return read_trees(self.booster, len(self.columns))
-
-    @cached_property
-    def _base_score(self) -> float:
-        return float(BASE_SCORE.findall(self.booster)[-1])
+    def _read(self) -> tuple[Trees, np.ndarray, float]:
+        """All trees as one sum, each input's gain, and the intercept."""
+        parts, gains, intercept = [], np.zeros(len(self.columns) + len(self.ratios)), 0.0
+        boosters = [self.booster] if isinstance(self.booster, bytes) else self.booster
+        for saved, weight in zip(boosters, self.weights, strict=True):
+            trees, gain = read_trees(saved, len(gains))
+            parts.append(replace(trees, value=trees.value * np.float32(weight)))
+            gains += weight * gain / (gain.sum() or 1)
+            intercept += weight * float(logit(np.array(float(BASE_SCORE.findall(saved[-2000:])[-1]))))
+        return joined(parts), gains, intercept
 
     def probability(self, X: pd.DataFrame) -> np.ndarray:
-        leaves = self._read[0].predict(tree_values(X[self.columns]))[:, 0]
-        return expit(leaves.astype(np.float64) + logit(np.array(self._base_score)))
-
-    def probability_of(self, values: np.ndarray) -> np.ndarray:
-        """From rows that `tree_values` gave, as XGBoost itself adds them up while it trains."""
-        return expit(self._read[0].predict(values, -np.log(1 / np.float32(self._base_score) - 1))[:, 0])
+        return expit(self.log_odds_of(tree_values(X[self.columns])))
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
+        return self.contributions_of(tree_values(X[self.columns]))
+
+    def log_odds_of(self, values: np.ndarray) -> np.ndarray:
+        """For rows as `tree_values` gives them, which spares a caller with one row the cost of a data frame."""
+        trees, _, intercept = self._read
+        return trees.predict(with_ratios(values, self.ratios))[:, 0].astype(np.float64) + intercept
+
+    def contributions_of(self, values: np.ndarray) -> np.ndarray:
         """Log-odds gained along each row's paths. Exact Shapley values would cost a hundred times as much."""
-        return self._read[0].contributions(tree_values(X[self.columns]))
+        return self._by_column(self._read[0].contributions(with_ratios(values, self.ratios)))
 
     def importances(self) -> dict[str, float]:
-        gains = self._read[1]
+        gains = self._by_column(self._read[1][None].copy())[0]
         return dict(zip(self.columns, (gains / (gains.sum() or 1)).tolist(), strict=True))
+
+    def _by_column(self, figures: np.ndarray) -> np.ndarray:
+        """A ratio's figure is shared by its two columns."""
+        for at, (above, below) in enumerate(self.ratios, len(self.columns)):
+            figures[:, above] += figures[:, at] / 2
+            figures[:, below] += figures[:, at] / 2
+        return figures[:, : len(self.columns)]

@@ -8,11 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from risk_pipeline.core.compiled import CORES
 from risk_pipeline.errors import UserError
 from risk_pipeline.progress import tracked
 
 Matrix = Any  # rows in XGBoost's own memory
 Objective = Callable[[np.ndarray, Matrix], tuple[np.ndarray, np.ndarray]]  # gradients and hessians, from log-odds
+THREADS_FROM = 600_000  # values; on fewer, XGBoost's threads spend more time waiting than they save
+
+
+def threads(values: int, boosters: int = 1) -> int:
+    """The threads for each of so many boosters that grow side by side, on a matrix of so many values."""
+    return max(CORES // boosters, 1) if values >= THREADS_FROM else 1
 
 
 def as_matrix(values: np.ndarray, binned: bool = True, **fields: Any) -> Matrix:
@@ -29,7 +36,8 @@ class Booster:
         import xgboost
 
         self.rows, self.held, self.rounds = rows, held, 0
-        self._own = xgboost.Booster(parameters, [rows] if held is None else [rows, held])
+        # XGBoost draws from one generator for each thread, so each round must seed it for itself.
+        self._own = xgboost.Booster(parameters | {"seed_per_iteration": True}, [rows] if held is None else [rows, held])
 
     def grow(self, rounds: int, objective: Objective | None = None) -> Self:
         for _ in tracked(range(rounds), "Growing trees"):
@@ -53,7 +61,9 @@ def device(wanted: str) -> str:
     if wanted == "cpu":
         return wanted
     with warnings.catch_warnings(action="ignore"):
-        probe = Booster({"device": "cuda"}, as_matrix(np.zeros((1, 1)), False, label=[0])).grow(1)
+        probe = Booster(
+            {"device": "cuda", "nthread": 1}, as_matrix(np.zeros((1, 1)), False, label=[0], nthread=1)
+        ).grow(1)
     found = json.loads(probe._own.save_config())["learner"]["generic_param"]["device"]
     if wanted == "cuda" and found == "cpu":
         raise UserError("`device: cuda` is set, but XGBoost finds no GPU. Write `device: auto`.")

@@ -1,98 +1,154 @@
-"""A sample as the `xgboost` kind trains on it: its parameters, its bins and the search for the number of trees."""
+"""A sample as boosted trees train on it: their parameters, its bins and the search for the number of trees."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.models.shared.boosted_model import BoostedModel, tree_values
-from risk_pipeline.models.shared.booster import Booster, Matrix, Objective, as_matrix, device
+from risk_pipeline.models.shared.boosted_model import read_trees, tree_values, with_ratios
+from risk_pipeline.models.shared.booster import Booster, Matrix, Objective, as_matrix, device, threads
+from risk_pipeline.models.shared.fit_rows import thinning
 from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
 
-ENOUGH_TO_JUDGE = 200  # rows of each class
-EDGE_ROWS = 15_000  # of each class, to place bin edges
+Parameters = dict[str, Any]
+EDGE_ROWS = 8_000  # of each class, to place bin edges
+FEWEST_GOOD, GOOD_PER_BAD = 20_000, 8  # the good rows that thinning leaves
+PILOT = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.3, "colsample_bytree": 0.5, "nthread": 1}
+PILOT_ROWS, PILOT_TREES = 10_000, 20
+STEP = 5  # rounds between looks at the held-out rows
 
 
-def parameters(sample: Sample, settings: XGBoost) -> dict[str, Any]:
-    """The settings under XGBoost's names, with the defaults that depend on the sample filled in."""
-    has_evidence = sample.time is not None and np.bincount(sample.y, minlength=2).min() >= ENOUGH_TO_JUDGE
+class Fold(NamedTuple):
+    """Masks of the rows to learn from, of those held out, and of the held-out ones that decide when to stop."""
+
+    train: np.ndarray
+    held: np.ndarray
+    judges: np.ndarray
+
+
+class Stopped(NamedTuple):
+    boosters: list[bytes]  # one for each fold, cut at the best round
+    rounds: int
+    measures: dict[int, float]  # the folds' mean, by the number of rounds
+
+
+def parameters(sample: Sample, settings: XGBoost, member: Parameters | None = None) -> Parameters:
+    """XGBoost's parameters: the defaults for this sample, a member's over those, and the user's settings over both."""
     rising = tuple(int(sample.origins[name].raises_risk) for name in sample.columns)
-    return ({"monotone_constraints": rising} if any(rising) else {}) | {
+    defaults = {
         "objective": "binary:logistic",
-        "eval_metric": settings.stop_on,
-        # Over time, the fine patterns that deep trees find do not last.
-        "max_depth": settings.depth or (5 if sample.time is None else 4),
-        "gamma": 5 * int(has_evidence) if settings.min_gain is None else settings.min_gain,
-        "eta": settings.rate or (0.1 if len(sample) > 50_000 else 0.05),
-        "subsample": settings.row_share,
-        "colsample_bytree": settings.column_share or (0.3 if len(sample.columns) > 100 else 0.5),
-        "min_child_weight": settings.min_leaf_weight,
-        "lambda": settings.l2,
-        "max_bin": settings.bins,
+        "monotone_constraints": rising if any(rising) else None,
+        "max_depth": 5 if sample.time is None else 4,  # over time, finer patterns do not last
+        "eta": (0.1 if len(sample) > 50_000 else 0.05) * (2 if settings.quick else 1),
+        "colsample_bytree": 0.3 if len(sample.columns) > 100 else 0.5,
+        "min_child_weight": 1,
+        "lambda": 5,
         "device": device(settings.device),
         "seed": sample.seed,
     }
+    given = {
+        "eval_metric": settings.stop_on,
+        "max_depth": settings.depth,
+        "gamma": settings.min_gain,
+        "eta": settings.rate,
+        "subsample": settings.row_share,
+        "colsample_bytree": settings.column_share,
+        "min_child_weight": settings.min_leaf_weight,
+        "lambda": settings.l2,
+        "max_bin": settings.bins,
+    }
+    chosen = defaults | (member or {}) | {key: value for key, value in given.items() if value is not None}
+    return {key: value for key, value in chosen.items() if value is not None}
 
 
 class Binned:
-    """A sample as XGBoost trains on it."""
+    """A sample's values and weights, and the matrices that XGBoost has made of them so far."""
 
-    def __init__(self, sample: Sample, settings: XGBoost) -> None:
-        self.sample, self.values = sample, tree_values(sample.X)
-        self.parameters = parameters(sample, settings)
-        self.weight = sample.weight / sample.weight.mean()
+    def __init__(self, sample: Sample, settings: XGBoost, ratios: list[tuple[int, int]] | None = None) -> None:
+        self.sample, self.settings, self.values = sample, settings, with_ratios(tree_values(sample.X), ratios or [])
         levels = [len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()]
-        self.levels = [count if count <= settings.max_levels else 0 for count in levels]
+        self.levels = [count if count <= settings.max_levels else 0 for count in levels] + [0] * len(ratios or [])
         self.kinds = ["c" if count else "q" for count in self.levels]
+        self.weight = sample.weight / sample.weight.mean() * (self._thinning() if settings.thin else 1)
+        self._matrices: dict[tuple[bytes, bool], Matrix] = {}
 
-    @functools.cached_property
-    def _whole(self) -> Matrix:
-        return self._matrix(slice(None))
+    def search(self, parameters: Parameters, folds: list[Fold]) -> Stopped:
+        """Grow a booster for each fold, side by side, until their mean measure stops gaining."""
+        settings, _ = self.settings, self._edges
+        step = STEP if settings.tolerance else 1
+        own = parameters | {"nthread": self._threads(len(folds))}
 
-    def _matrix(self, rows: slice | np.ndarray, binned: bool = True) -> Matrix:
-        fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
-        bins = {"ref": self._edges, "max_bin": self.parameters["max_bin"]} if binned else {}
-        return as_matrix(self.values[rows], binned, **fields, **bins)
+        def started(number: int) -> Booster:
+            train, _, judges = folds[number]
+            return Booster(own | {"seed": own["seed"] + number}, self._matrix(train), self._matrix(judges, False))
+
+        boosters, measures = in_threads(started, range(len(folds))), {}
+        for done in tracked(range(0, settings.trees, step), f"Finding the number of trees, {step} at a time"):
+            more = min(step, settings.trees - done)
+            found = in_threads(lambda booster, more=more: booster.grow(more).held_measure(), boosters)  # type: ignore[misc]
+            measures[done + more] = float(np.nanmean(found))
+            if done + more - best_rounds(measures, settings) >= settings.patience > 0:
+                break
+        rounds = best_rounds(measures, settings)
+        return Stopped([booster.saved(rounds) for booster in boosters], rounds, measures)
+
+    def grow(self, parameters: Parameters, rounds: int, objective: Objective | None = None) -> bytes:
+        """A booster of all the rows."""
+        rows = self._matrix(np.ones(len(self.weight), bool))
+        return Booster(parameters | {"nthread": self._threads(1)}, rows).grow(rounds, objective).saved()
+
+    def _threads(self, boosters: int) -> int:
+        return threads(int(np.count_nonzero(self.weight)) * len(self.kinds), boosters)
+
+    def _matrix(self, rows: np.ndarray, binned: bool = True) -> Matrix:
+        rows = rows & (self.weight > 0)
+        if (key := (np.packbits(rows).tobytes(), binned)) not in self._matrices:
+            fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
+            bins = {"ref": self._edges, "max_bin": self.settings.bins} if binned else {}
+            self._matrices[key] = as_matrix(self.values[rows], binned, nthread=self._threads(1), **fields, **bins)
+        return self._matrices[key]
 
     @functools.cached_property
     def _edges(self) -> Matrix:
-        """Bin edges for which both classes weigh the same. Plain quantiles would put a column's far tail,
+        """Bin edges for which both classes count the same. Plain quantiles would put a column's far tail,
         where the rare bad rows are, into one bin."""
-        classes = (np.flatnonzero((self.sample.y == each) & (self.weight > 0)) for each in (0, 1))
-        parts = [rows[:: 1 + len(rows) // EDGE_ROWS] for rows in classes if len(rows)]
-        weight = np.concatenate([self.weight[rows] / self.weight[rows].sum() for rows in parts])
-        count = max(len(weight), *self.levels)
-        values = self.values[np.resize(np.concatenate(parts), count)]
+        classes = [np.flatnonzero((self.sample.y == each) & (self.sample.weight > 0)) for each in (0, 1)]
+        count = max(min(max(map(len, classes)), EDGE_ROWS), *self.levels)
+        values = self.values[
+            np.concatenate([rows[np.arange(count) * len(rows) // count] for rows in classes if len(rows)])
+        ]
         for position in np.flatnonzero(self.levels):  # each level needs a bin, however rare
-            values[:, position] = np.arange(count) % self.levels[position]
-        weight = np.resize(weight, count) * count
-        return as_matrix(values, weight=weight, feature_types=self.kinds, max_bin=self.parameters["max_bin"])
+            values[:, position] = np.arange(len(values)) % self.levels[position]
+        return as_matrix(values, feature_types=self.kinds, max_bin=self.settings.bins, nthread=self._threads(1))
 
-    def search(
-        self, masks: list[np.ndarray], settings: XGBoost, judges: np.ndarray | bool = True
-    ) -> tuple[list[BoostedModel], list[float]]:
-        """For each mask a model that has not seen its rows, cut at the best round; and each round's measure.
+    def _thinning(self) -> np.ndarray | int:
+        """How many rows each stands for, or 0 if it is left out. Every bad row stays.
 
-        Only the held-out rows that are among `judges` decide which round is best.
+        Most good rows teach nothing that others do not. A small pilot model finds those that look risky, which
+        decide the top of the ranking, and they are the likeliest to stay.
         """
-        folds = [Booster(self.parameters, self._matrix(~mask), self._matrix(mask & judges, False)) for mask in masks]
-        losses: list[float] = []
-        for _ in tracked(range(settings.trees), "Finding the number of trees"):
-            losses.append(float(np.nanmean([fold.grow(1).held_measure() for fold in folds])))
-            if len(losses) - best_rounds(losses, settings) >= settings.patience > 0:
-                break
-        return [BoostedModel(self.sample.columns, fold.saved(best_rounds(losses, settings))) for fold in folds], losses
+        y, seed = self.sample.y, self.sample.seed
+        wanted = max(FEWEST_GOOD, GOOD_PER_BAD * int(y.sum()) // (2 if self.settings.quick else 1))
+        if np.count_nonzero(y == 0) < 2 * wanted:
+            return 1
+        some = thinning(y, min(PILOT_ROWS, 5 * int(y.sum()) + 1000), seed) > 0
+        pilot = Booster(PILOT, as_matrix(self.values[some], label=y[some], nthread=1)).grow(PILOT_TREES).saved()
+        chance = np.exp(read_trees(pilot, 0)[0].predict(self.values)[:, 0].astype(np.float64) / 2) * self.sample.weight
+        for _ in range(5):  # the chances that are capped at 1 leave room for the others
+            chance *= wanted / np.minimum(chance[y == 0], 1).sum()
+        chance = np.where(y == 1, 1, chance.clip(1e-9, 1))
+        order, stays = np.argsort(chance, kind="stable"), np.empty(len(y), bool)  # a systematic draw has less noise
+        stays[order] = np.diff(np.floor(chance[order].cumsum() + np.random.default_rng(seed).random()), prepend=0) > 0
+        return (stays | (chance == 1)) / chance
 
-    def grow(self, rounds: int, objective: Objective | None = None) -> BoostedModel:
-        return BoostedModel(self.sample.columns, Booster(self.parameters, self._whole).grow(rounds, objective).saved())
 
-
-def best_rounds(losses: list[float], settings: XGBoost) -> int:
+def best_rounds(measures: dict[int, float], settings: XGBoost) -> int:
     """The fewest rounds that come within `tolerance` of the best."""
     if not settings.patience:
-        return len(losses)
-    curve = np.array(losses) * (1 if settings.stop_on == "logloss" else -1)
-    return int(np.argmax(curve <= curve.min() + settings.tolerance * abs(curve.min()))) + 1
+        return max(measures)
+    curve = np.fromiter(measures.values(), float) * (1 if settings.stop_on == "logloss" else -1)
+    return list(measures)[int(np.argmax(curve <= curve.min() + settings.tolerance * abs(curve.min())))]

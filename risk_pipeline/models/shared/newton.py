@@ -1,13 +1,16 @@
 """Weighted L2 logistic regression by Newton's method."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.scale import expit
 from risk_pipeline.core.stored import Stored
 
 BLOCK_VALUES = 1 << 17  # rows are taken in blocks that stay in the processor's cache
+SHARE_ROWS = 30_000  # the least for a core to take; shares do not depend on the machine, so rounding does not either
 MAX_STEPS = 100
 THINNING, THIN_FROM = 10, 5000  # with this many rows a parameter, a tenth of them gives the start
 TOLERANCE = 1e-10  # of the gain that one more step promises, against the loss
@@ -96,6 +99,16 @@ def derivatives(
     X: np.ndarray, y: np.ndarray, weight: np.ndarray, parameters: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The negative log-likelihood, its gradient and its Hessian, with the intercept first."""
+    ends = np.linspace(0, len(y), 1 + max(len(y) // (2 * SHARE_ROWS) * 2, 1), dtype=int)
+    shares = [slice(*pair) for pair in itertools.pairwise(ends)]
+    parts = in_threads(lambda rows: _derivatives(X[rows], y[rows], weight[rows], parameters), shares)
+    loss, gradient, hessian = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+    return float(loss), gradient, hessian
+
+
+def _derivatives(
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray, parameters: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
     size = len(parameters)
     loss, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
     height = max(BLOCK_VALUES // size, 1024)

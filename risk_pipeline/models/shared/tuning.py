@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from risk_pipeline.core.cluster import spread
+from risk_pipeline.core.cluster import client, spread
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.outcomes import Fitted, Model
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
 from risk_pipeline.models.shared.fit_rows import has_both, validation_masks, weighted
 from risk_pipeline.workflow.step import ModelSettings
+
+SIDE_BY_SIDE, FEW = ("xgboost", "adaboost"), 4  # so many fits of these kinds share the cores better than one fills them
 
 
 def trained(sample: Sample, settings: ModelSettings) -> Model:
@@ -59,7 +62,11 @@ def grid_search(
     sample: Sample, candidates: Sequence[ModelSettings], weight: np.ndarray
 ) -> tuple[int, np.ndarray, list[float]]:
     """The best candidate's position, its held-out probabilities, and every candidate's AUC."""
-    tried = spread(partial(held_out, sample, weight=weight), candidates, f"Grid search of {candidates[0].kind}")
+    judge = partial(held_out, sample, weight=weight)
+    if candidates[0].kind in SIDE_BY_SIDE and len(candidates) <= FEW and not client():
+        tried = in_threads(judge, candidates)
+    else:
+        tried = spread(judge, candidates, f"Grid search of {candidates[0].kind}")
     judged = ~np.isnan(tried[0])
     aucs = [auc(sample.y[judged], probability[judged], sample.weight[judged]) for probability in tried]
     best = int(np.nan_to_num(aucs).argmax())

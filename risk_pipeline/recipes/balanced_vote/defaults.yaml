@@ -7,7 +7,7 @@ selection:
   - forest_elimination
 models:
   vote: {kind: balanced_vote}
-  xgboost: {columns_from: leaks}
+  xgboost: {columns_from: leaks, quick: true}
 model: vote
 
 published:

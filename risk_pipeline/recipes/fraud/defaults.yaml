@@ -2,7 +2,7 @@ selection:
   - time_consistency
 models:
   xgboost: {}
-  no_history: {kind: xgboost, history: false}
+  no_history: {kind: xgboost, history: false, quick: true}
 model: xgboost
 reasons: {rows: flagged, noun: payment}
 

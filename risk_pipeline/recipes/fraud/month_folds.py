@@ -11,7 +11,8 @@ from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation import schemes
-from risk_pipeline.models.shared.boosting import Binned, best_rounds
+from risk_pipeline.models.shared.boosted_model import BoostedModel
+from risk_pipeline.models.shared.boosting import Binned, Fold, parameters
 from risk_pipeline.models.shared.mixture import Mixture
 from risk_pipeline.recipes.fraud.month_folds_settings import MonthFolds
 
@@ -26,8 +27,9 @@ def fit(sample: Sample, settings: MonthFolds, earlier: Mapping[str, Any] | None 
             raise UserError(f"`month_folds` needs good and bad rows in and out of {fold.name}. Lower `folds`.")
 
     def fit_fold(fold: schemes.Fold) -> tuple[Model, int]:
-        [model], losses = Binned(sample, settings).search([np.isin(np.arange(len(sample)), fold.test)], settings)
-        return model, best_rounds(losses, settings)
+        held, data = np.isin(np.arange(len(sample)), fold.test), Binned(sample, settings)
+        found = data.search(parameters(sample, settings), [Fold(~held, held, held)])
+        return BoostedModel(sample.columns, found.boosters[0]), found.rounds
 
     members, trees = zip(*spread(fit_fold, folds, "Month folds"), strict=True)
     held_out = np.empty(len(sample))

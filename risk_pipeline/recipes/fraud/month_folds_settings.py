@@ -11,5 +11,7 @@ class MonthFolds(XGBoost):
     kind = "month_folds"
     folds: int = Field(6, ge=2)
     """The number of folds. With fewer training months, each month is one."""
+    thin: bool = False
+    """Learn from a weighted draw of the good rows."""
     refit: Literal[False] = False
     """The folds' own models score, so there is no refit."""

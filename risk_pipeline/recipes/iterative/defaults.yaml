@@ -4,7 +4,7 @@ selection:
   - forest_imputation
 models:
   iterative: {}
-  xgboost: {columns_from: leaks}
+  xgboost: {columns_from: leaks, quick: true}
 model: iterative
 reasons: {rows: flagged}
 published:

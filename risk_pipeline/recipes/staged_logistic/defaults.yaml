@@ -1,6 +1,6 @@
 models:
   staged_logistic: {}
-  xgboost: {}
+  xgboost: {quick: true}
 model: staged_logistic
 published:
   models:
@@ -10,4 +10,5 @@ published:
       column_share: 0.5
       good_share: 0.2
       bad_weight: 10
+      trial_rows: 60000
       solver: published
