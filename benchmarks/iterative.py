@@ -27,7 +27,9 @@ def one_fold(train, test):
     start, settings = time.perf_counter(), Iterative()
     if imputer := forest_imputation.select(train, ForestImputation()).transform:
         train, test = (Sample(**vars(rows) | {"X": imputer.apply(rows.X)}) for rows in (train, test))
-    parts = {name: iterative.fit_part(name, train, settings, {}) for name in settings.parts()}
+    parts = {}
+    for name in settings.parts():
+        parts[name] = iterative.fit_part(name, train, settings, parts)
     fitted = iterative.fit(train, settings, parts)
     extras = {"rounds": fitted.figures["rounds_kept"], "seconds": time.perf_counter() - start}
     models = {"iterative": fitted.model} | {name: fitted.rivals[name] for name in settings.members}

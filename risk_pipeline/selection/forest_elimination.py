@@ -20,7 +20,6 @@ from risk_pipeline.selection.shared.histograms import discretised, histogram, li
 # Few distinct values make trees quick, and curb impurity's taste for columns with many.
 BINS, LEVELS = 32, 20
 LEAF_ROWS = 10
-HOPELESS = 0.002  # once a count's AUC is surely this far below the best, smaller counts are not tried
 
 
 def select(sample: Sample, settings: ForestElimination) -> Selection:
@@ -62,7 +61,7 @@ def _cross_validated(
         lead = rankings[-1].lead_over(rankings[best])
         if lead.low > 0 if settings.rule == "significant" else lead.value >= 0:
             best = position
-        elif lead.high < -HOPELESS:
+        elif lead.high < 0:  # surely worse, so smaller counts are not tried
             break
     return best, [ranking.auc for ranking in rankings]
 

@@ -1,9 +1,6 @@
 from typing import Literal
 
-from pydantic import (
-    Field,
-    PositiveInt,
-)
+from pydantic import Field, PositiveInt
 
 from risk_pipeline.workflow.step import SelectionSettings
 
@@ -20,5 +17,5 @@ class ForestElimination(SelectionSettings):
     """The share of the remaining columns that each round removes; at least one goes."""
     trees: PositiveInt = 40
     """Trees in each forest."""
-    rows_per_tree: int = Field(10_000, ge=100)
+    rows_per_tree: int = Field(6_000, ge=100)
     """The most rows that one tree draws."""

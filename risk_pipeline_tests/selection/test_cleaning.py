@@ -45,7 +45,7 @@ def test_weights_equal_repeated_rows_and_awkward_columns_get_a_verdict(settings)
     frame = pd.DataFrame({"a": A, "gaps": np.where(B > 0.5, np.nan, B), "text": np.round(B).astype(str)})
     frame = frame.assign(flat=1, empty=np.nan, no_text=pd.array([None] * 3000, "str"))
     weight = np.arange(3000) % 3 + 1
-    weighted = run(settings, frame, Y, weight)
+    weighted = run(settings, frame, Y, weight, counts_rows=True)
     repeated = run(settings, frame.loc[frame.index.repeat(weight)], Y.repeat(weight))
     assert weighted.verdicts["column"].tolist() == list(frame)
     pd.testing.assert_frame_equal(weighted.verdicts, repeated.verdicts)

@@ -17,14 +17,15 @@ LARGEST_GRID = 1000
 USUAL_MEMBERS: dict[str, dict[str, Any]] = {
     "xgboost": {
         "weight": 4,
-        "settings": {"trees": 400, "rate": 0.025, "patience": 0},
+        "settings": {"trees": 160, "rate": 0.06, "patience": 0},
         "grid": {"depth": [3, 6]},
-        "full_grid": {"depth": [2, 3, 4, 6, 10], "rate": [0.01, 0.025, 0.05], "trees": [100, 400, 800]},
+        "full_grid": {"depth": [2, 3, 4, 6, 10], "rate": [0.01, 0.025, 0.06], "trees": [100, 160, 400, 800]},
     },
     "adaboost": {
         "weight": 2,
+        "settings": {"trees": 130, "rate": 0.07},
         "grid": {"depth": [2, 5]},
-        "full_grid": {"depth": [1, 2, 3, 5, 8], "rate": [0.015, 0.03, 0.06], "trees": [80, 300]},
+        "full_grid": {"depth": [1, 2, 3, 5, 8], "rate": [0.015, 0.03, 0.07], "trees": [80, 130, 300]},
     },
     "naive_bayes": {
         "weight": 1,

@@ -75,17 +75,14 @@ def _pre_clusters(points: np.ndarray, seed: int) -> np.ndarray:
         return np.zeros(len(points), dtype=np.int64)
     drawn = points[np.random.default_rng(seed).permutation(len(points))[:TREE_ROWS]].astype(np.float64)
     radius = 0.1 * np.sqrt(drawn.var(0).sum()) + 1e-6
-    while not (tree := _tree(drawn, radius)):
-        radius *= 1.1
-    return np.unique(tree.predict(points), return_inverse=True)[1]
-
-
-def _tree(points: np.ndarray, radius: float) -> Birch | None:
-    tree = Birch(threshold=radius, n_clusters=None, compute_labels=False)
-    for start in range(0, len(points), PRE_CLUSTERS + 1):
-        if len(tree.partial_fit(points[start : start + PRE_CLUSTERS + 1]).subcluster_centers_) > PRE_CLUSTERS:
-            return None
-    return tree
+    while True:
+        tree = Birch(threshold=radius, n_clusters=None, compute_labels=False)
+        for start in range(0, len(drawn), PRE_CLUSTERS + 1):
+            if len(tree.partial_fit(drawn[start : start + PRE_CLUSTERS + 1]).subcluster_centers_) > PRE_CLUSTERS:
+                break
+        else:
+            return np.unique(tree.predict(points), return_inverse=True)[1]
+        radius *= 1.35 if start <= PRE_CLUSTERS + 1 else 1.1  # a tree that fills at once needs much more room
 
 
 def merge_all(sums: np.ndarray, likelihood: Likelihood) -> tuple[list[np.ndarray], np.ndarray]:

@@ -37,6 +37,7 @@ class _Fold:
         self.inputs = TreeInputs.fit(train, learner.classes(train))
         values = self.inputs.apply(sample.X)
         self.train, self.test = values[~held], values[held]
+        self.has_missing = bool(np.isnan(self.train).any())  # scikit-learn looks for missing values only as it checks
         self.classes, self.weight = learner.classes(train), train.weight
         self.class_count = len(learner.class_names(sample))
         share = options.column_share or min(0.35, 3 / math.sqrt(len(sample.columns)))
@@ -59,9 +60,9 @@ class _Fold:
             max_features=self.split_columns,
             ccp_alpha=self.options.prune / draws,
             random_state=int(rng.integers(2**31)),
-        ).fit(self.train[rows], self.classes[rows], times)
+        ).fit(self.train[rows], self.classes[rows], times, check_input=self.has_missing)
         stored = Trees.of(tree, self.class_count)
-        return stored, stored.value[tree.apply(self.test)]
+        return stored, stored.value[tree.apply(self.test, check_input=False)]
 
 
 def endless_error(shares: np.ndarray, sample: Sample) -> tuple[float, float]:

@@ -1,15 +1,17 @@
 """Boosted trees over all classes. XGBoost grows them, and they are kept as plain arrays."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.report_blocks import Chart
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.boosted_model import read_trees
-from risk_pipeline.models.shared.booster import Booster, Matrix, as_matrix
-from risk_pipeline.models.shared.fit_rows import fold_masks, in_row_units
+from risk_pipeline.models.shared.booster import Booster, Matrix, as_matrix, threads
+from risk_pipeline.models.shared.fit_rows import FOLDS, fold_masks, in_row_units
 from risk_pipeline.models.shared.tree_inputs import TreeInputs, averaged
 from risk_pipeline.models.shared.trees import Trees
 from risk_pipeline.progress import tracked
@@ -44,7 +46,9 @@ class _Fold:
         def matrix(part: Sample, like: Matrix = None) -> Matrix:
             margin = np.tile(start if len(start) > 2 else start[1] - start[0], (len(part), 1))
             values, labels = self.inputs.apply(part.X), learner.classes(part)
-            return as_matrix(values, label=labels, weight=part.weight, base_margin=margin, ref=like)
+            return as_matrix(
+                values, label=labels, weight=part.weight, base_margin=margin, ref=like, nthread=threads(values.size)
+            )
 
         train = sample.take(~held)
         self.held, self.inputs = held, TreeInputs.fit(train, learner.classes(train))
@@ -55,6 +59,7 @@ class _Fold:
             "max_depth": options.depth,
             "min_child_weight": options.child_rows * float(np.mean(shares * (1 - shares))),
             "gamma": options.prune,
+            "nthread": threads(len(train) * len(train.columns), FOLDS),
             "subsample": 0.8,
             "colsample_bynode": 0.6,
             "seed": sample.seed + int(held.argmax()),
@@ -78,8 +83,8 @@ def learn(sample: Sample, options: BoostedOptions) -> learner.Member:
     best, held_out = 0, truth
     for done in tracked(range(0, options.max_trees, STEP), "Boosting trees"):
         rounds, shares = range(done, min(done + STEP, options.max_trees)), np.empty_like(truth)
-        for fold in folds:
-            shares[fold.held] = fold.advance(len(rounds))
+        for fold, own in zip(folds, in_threads(partial(_Fold.advance, rounds=len(rounds)), folds), strict=True):
+            shares[fold.held] = own
         chance = np.maximum((shares * truth).sum(axis=1), 1e-15)
         losses[rounds.stop] = float(np.average(-np.log(chance), weights=sample.weight))
         if not best or losses[rounds.stop] < losses[best] * (1 - GAIN * options.rate / 0.1):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from risk_pipeline.core.outcomes import Fitted, Model, Part
-from risk_pipeline.core.report_blocks import Chart, ReportBlock, Table
+from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc, mean, standard_error
 from risk_pipeline.models.shared.fit_rows import thinned
@@ -17,9 +17,10 @@ from risk_pipeline.recipes.iterative import learner
 from risk_pipeline.recipes.iterative.graded import Graded, bad_share
 from risk_pipeline.recipes.iterative.iterative_settings import Iterative
 from risk_pipeline.recipes.iterative.learner import Member
-from risk_pipeline.recipes.iterative.rounds import Rounds, combined, grown, learn_member
+from risk_pipeline.recipes.iterative.rounds import Rounds, combined, grown, learn_member, probed
 
 FEWEST_ROWS = 10  # of good and of bad, to spare a fifth for judging rounds
+LEAST_GAIN = 0.003  # of the error without any model, for a second round to be worth its time
 JUDGED = "Judged on a fifth of the training rows that no round saw."
 Row = dict[str, Any]
 
@@ -53,6 +54,21 @@ def _gains(before: np.ndarray, after: np.ndarray, sample: Sample, caution: float
     return bool(weight @ gains > max(caution * standard_error(weight * (gains - weight @ gains)), 1e-12))
 
 
+def _is_promising(sample: Sample, settings: Iterative, first: dict[str, Member]) -> bool:
+    """Trying the rounds out takes twice as long as the first round did, and a second is seldom kept.
+
+    Out-of-fold errors flatter a second round. So one that would not pass even on those is not worth the trial.
+    """
+    if not settings.caution or settings.max_rounds == 1 or "boosted" not in first:
+        return True
+    before, after = probed(sample, settings, first)
+    no_model = np.average(learner.indicators(sample), axis=0, weights=sample.weight)
+    gain = learner.squared_error(before, sample) - learner.squared_error(after, sample)
+    return gain > LEAST_GAIN * learner.squared_error(no_model, sample) and _gains(
+        before, after, sample, settings.caution
+    )
+
+
 def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
     """How many rounds to keep, by running the whole loop without a fifth of the rows and judging on those.
 
@@ -80,6 +96,12 @@ def count_rounds(sample: Sample, settings: Iterative) -> tuple[int, list[Row]]:
 
 def fit_part(name: str, sample: Sample, settings: Iterative, earlier: dict[str, Any]) -> Part:
     if name == "rounds":
+        first: dict[str, Member] = {each: earlier[each].state for each in settings.members}
+        if not _is_promising(sample, settings, first):
+            note = Note(
+                "A second round is not tried, since the boosted trees gain too little from the first's outputs."
+            )
+            return Part(1, [note], {"rounds_kept": 1, "rounds": []}, "1 round, as a second promises no gain")
         return _rounds_part(*count_rounds(sample, settings))
     member = learn_member(name, sample, settings)
     figures = member.figures | _measures(member.held_out, sample)

@@ -73,6 +73,19 @@ def _weights(outputs: dict[str, np.ndarray], sample: Sample) -> dict[str, float]
     return dict(zip(outputs, weights.tolist(), strict=True))
 
 
+def next_inputs(sample: Sample, inputs: Sample, latest: Round, outputs: dict[str, np.ndarray]) -> Sample:
+    X = fed_back(sample.X, inputs.X, latest, outputs)
+    return replace(sample, X=X, origins=dict.fromkeys(X.columns, Origin("derived")) | sample.origins)
+
+
+def probed(sample: Sample, settings: Iterative, first: dict[str, Member]) -> tuple[np.ndarray, np.ndarray]:
+    """The out-of-fold combination of the first round, and of a second in which only the boosted trees learn again."""
+    outputs = {name: member.held_out for name, member in first.items()}
+    one = Round({name: member.learner for name, member in first.items()}, _weights(outputs, sample))
+    more = outputs | {"again": learn_member("boosted", next_inputs(sample, sample, one, outputs), settings).held_out}
+    return combined(one, outputs), combined(Round({}, _weights(more, sample)), more)
+
+
 def grown(sample: Sample, settings: Iterative, first: dict[str, Member]) -> Iterator[tuple[Rounds, dict[str, Member]]]:
     """One round, then two, and so on, each with its last members. All that is fed back is out of fold."""
     rounds: list[Round] = []
@@ -82,7 +95,6 @@ def grown(sample: Sample, settings: Iterative, first: dict[str, Member]) -> Iter
         outputs = {name: member.held_out for name, member in members.items()}
         rounds = [*rounds, Round({name: each.learner for name, each in fresh.items()}, _weights(outputs, sample))]
         yield Rounds(rounds), members
-        X = fed_back(sample.X, inputs.X, rounds[-1], outputs)
-        inputs = replace(sample, X=X, origins=dict.fromkeys(X.columns, Origin("derived")) | sample.origins)
+        inputs = next_inputs(sample, inputs, rounds[-1], outputs)
         fresh = {name: learn_member(name, inputs, settings) for name in first if name != FIRST_ONLY}
         members = members | fresh

@@ -18,9 +18,10 @@ from risk_pipeline.recipes.staged_logistic.hashing import hashed
 from risk_pipeline.recipes.staged_logistic.linear import Linear, Terms
 from risk_pipeline.recipes.staged_logistic.solvers import gradient_steps, sparse_newton
 from risk_pipeline.recipes.staged_logistic.staged_logistic_settings import StagedLogistic
-from risk_pipeline.scorecard.binning import fit_bins, frequencies
+from risk_pipeline.scorecard.binning import fit_bins
 from risk_pipeline.scorecard.card_settings import Card
 from risk_pipeline.scorecard.false_discovery import lucky
+from risk_pipeline.scorecard.woe import frequencies
 
 INTERCEPT = "(intercept)"
 LEVELS = 30  # a category's commonest levels get dense flags, and all of them a hashed column

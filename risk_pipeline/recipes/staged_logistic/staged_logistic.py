@@ -15,7 +15,7 @@ from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
 from risk_pipeline.core.types import is_category
-from risk_pipeline.models.shared.fit_rows import validation_masks
+from risk_pipeline.models.shared.fit_rows import thinning, validation_masks, weighted
 from risk_pipeline.progress import tracked
 from risk_pipeline.recipes.staged_logistic import stage_fit as fitting
 from risk_pipeline.recipes.staged_logistic.linear import Linear
@@ -24,6 +24,7 @@ from risk_pipeline.recipes.staged_logistic.trials import GAINS, RATES, Trials, f
 
 LEAST_GAIN = 1e-9  # below this it is rounding
 SHOWN = 25
+CALIBRATION_ROWS = 40_000  # for the fits whose only use is their held-out predictions
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
     start = fitting.by_name(model) if settings.solver == "newton" else {}  # only a converged fit forgets its start
     held_out = np.full(len(sample), np.nan)
     for held in tracked(validation_masks(sample), "Folds for calibration"):
-        held_out[held] = fitted(sample.take(~held), last.kept, start).probability(sample.X[held])
+        rows = weighted(sample, sample.weight * ~held * thinning(sample.y, CALIBRATION_ROWS, sample.seed))
+        held_out[held] = fitted(rows, last.kept, start).probability(sample.X[held])
     figures = {
         "stages_kept": [0, *last.kept],
         "terms": len(model.weights),
@@ -130,7 +132,7 @@ def fit(sample: Sample, settings: StagedLogistic, earlier: dict[str, Any]) -> Fi
         "bad_weight": balance.bad_weight,
     }
     blocks = [*_stage_blocks(parts, settings, balance), *_weight_blocks(model, last)]
-    rivals: dict[str, Model] = {"stage_0": fitted(sample, [], {})} if last.kept else {}
+    rivals: dict[str, Model] = {"stage_0": fitted(sample, [], start)} if last.kept else {}
     return Fitted(model, held_out, blocks, figures, rivals, summary=f"stages {', '.join(map(str, [0, *last.kept]))}")
 
 

@@ -26,7 +26,7 @@ class StagedLogistic(ModelSettings):
     keep: Literal["gained", "significant", "all"] = "gained"
     """The stages to keep: those that lower the mean log loss, those whose interval says so too, or all."""
     trials: Annotated[int, Field(ge=2)] | None = None
-    """How many random splits measure each stage; by default 100, or 10 with proposed stages or crosses."""
+    """How many random splits measure each stage; by default 25, or 10 with proposed stages or crosses."""
     first_seed: NonNegativeInt = 42
     """A trial's seed is this plus its number and the workflow's seed."""
     column_share: Share | None = None
@@ -35,7 +35,7 @@ class StagedLogistic(ModelSettings):
     """The share of good rows that a trial trains on; by default a fifth, but ten or more to a bad row."""
     bad_weight: PositiveFloat | None = None
     """The weight of a bad row; by default up to 10, while good rows still weigh ten times as much in all."""
-    trial_rows: int = Field(60_000, ge=100)
+    trial_rows: int = Field(20_000, ge=100)
     """A trial trains on at most this many rows."""
     penalty: PositiveFloat = 1.0
     """The strength of the L2 penalty on the weights."""

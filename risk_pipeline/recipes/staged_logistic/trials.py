@@ -58,7 +58,7 @@ class Trials:
 
     @property
     def count(self) -> int:
-        return self.settings.trials or (100 if self.settings.stages and not self.settings.crosses else 10)
+        return self.settings.trials or (25 if self.settings.stages and not self.settings.crosses else 10)
 
     def draw(self, number: int) -> tuple[list[str], np.ndarray, np.ndarray]:
         """The trial's first columns, and masks of its test rows and of the rows that thinning leaves."""

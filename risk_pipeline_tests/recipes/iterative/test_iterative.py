@@ -44,7 +44,10 @@ def graded(rows=600, seed=0):
 
 
 def first_round(sample, settings):
-    return {name: iterative.fit_part(name, sample, settings, {}) for name in settings.parts()}
+    parts = {}
+    for name in settings.parts():
+        parts[name] = iterative.fit_part(name, sample, settings, parts)
+    return parts
 
 
 @pytest.fixture(scope="module")
