@@ -62,19 +62,26 @@ def issue(snapshot: Snapshot) -> pa.Table:
     inputs = signature(rankings.inputs(snapshot), workflow.id)
     if before is not None and stamp.get("inputs") == inputs:
         return before
-    ranking = rankings.read(snapshot, "declarations", [*workflow.id, "time", "model_version"])
+    ranking = to_frame(
+        rankings.read(snapshot, "declarations", [*workflow.id, "model_version", "time", "decision", "rule"])
+    )
+    last, parts = rankings.last_day(snapshot), []
+    newest = np.datetime64(stamp.get("day", last))
     days = ranking["time"].to_numpy().astype("datetime64[D]")
-    last = rankings.last_day(snapshot)
-    first = min(np.datetime64(stamp["day"]) + 1, last) if stamp else last
-    is_due = (first <= days) & (days <= last)
-    ranking, key = ranking.filter(is_due), stamp.get("key") or versions.scoring(snapshot)[""].record["digest"]
-    chosen = picks(ranking.select(workflow.id), days[is_due], workflow.supply_chain.inspection_plan, key)
-    new = to_frame(ranking.drop_columns("time").take(chosen.index.to_numpy()))
-    parts = [pd.concat([new, chosen.reset_index(drop=True)], axis="columns")]
+    is_due = (min(newest + 1, last) <= days) & (days <= last)
     if before is not None and set(workflow.id) <= set(before.column_names):
-        kept = (before["day"].to_numpy() < first) & ~snapshot.staging.erased.mask(before)
-        parts.insert(0, to_frame(before.filter(kept)))
-    table = pa.Table.from_pandas(pd.concat(parts).sort_values("day", kind="stable"), preserve_index=False)
-    stamp = {"inputs": inputs, "day": str(last), "key": key}
+        planned, kept_from = before["day"].to_numpy(), np.datetime64(snapshot.views.edition.kept_from or "0001")
+        stays = (planned >= kept_from) & ((planned != last) | (last < newest))
+        parts.append(to_frame(before.filter(stays & ~snapshot.staging.erased.mask(before))))
+        is_due &= ~np.isin(days, planned[stays].astype(days.dtype))
+    # What a rule holds comes first, and what a rule approves last.
+    urgency = np.where(ranking["rule"].isna(), 0, np.where(ranking["decision"] == "approve", 1, -1))
+    order = np.flatnonzero(is_due)[np.argsort(urgency[is_due], kind="stable")]
+    due = ranking.iloc[order][[*workflow.id, "model_version"]].reset_index(drop=True)
+    key = stamp.get("key") or versions.scoring(snapshot)[""].record["digest"]
+    chosen = picks(pa.table(due[workflow.id]), days[order], workflow.supply_chain.inspection_plan, key)
+    plans = pd.concat([*parts, due.join(chosen, how="inner")]).sort_values("day", kind="stable")
+    table = pa.Table.from_pandas(plans, preserve_index=False)
+    stamp = {"inputs": inputs, "day": str(max(newest, last)), "key": key}
     snapshot.store.write_table(snapshot.store.month_file(*FILE), table, stamp, durable=True)
     return table

@@ -104,3 +104,13 @@ def test_only_the_page_itself_may_write(page, made, headers, status):
     assert page.post("/api/outcome", json={"id": id, "outcome": "lost"}, headers=headers).status_code == status
     assert page.get(f"/declaration?id={id}", headers=headers).is_success
     assert page.post("/api/outcome", json={"id": 1, "outcome": "seized"}).status_code == 404
+
+
+def test_a_plan_stays_as_issued_when_a_later_day_is_taken_back(changeable, made):
+    file, rows = changeable.store.joinpath(*FILE).with_suffix(".parquet"), made["declarations"].tail(6)
+    new = rows.assign(Date=pd.Timestamp("2025-01-01"), **{"Declaration ID": rows["Declaration ID"] + 10**6})
+    changeable.write(new, "declarations_new.csv").rescore()
+    issued = pd.read_parquet(file)
+    assert issued.groupby("day").size().tolist() == [20, 6]
+    changeable.write(new.assign(Date=pd.Timestamp("2024-12-31")), "declarations_new.csv").rescore()
+    pd.testing.assert_frame_equal(pd.read_parquet(file), issued)

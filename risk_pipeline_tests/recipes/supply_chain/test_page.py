@@ -263,6 +263,8 @@ def test_a_rule_decides_on_the_page_as_in_the_night(changeable, made):
     [chain] = page.post("/api/assess", json=asked(heavy) | {"language": "zh"}).json()["chains"]
     stored = scores(changeable).loc[heavy["Declaration ID"]]
     assert (chain["decision"], chain["rule"]) == (stored["decision"], stored["rule"]) == ("decline", "heavy")
+    held = set(new.loc[new["Net Mass"] > 3000, "Declaration ID"])
+    assert len(held) > 2 and held <= {row["Declaration ID"] for row in page.get("/api/plan").json()["rows"]}
     assert chain["reasons"][0]["sentence"] == stored["reason_1"]
     text = page.get("/declaration", params={"id": heavy["Declaration ID"], "lang": "en"}).text
     assert "Hold, by the rule heavy" in text and stored["reason_1"] not in text
