@@ -17,7 +17,6 @@ from risk_pipeline.scorecard.cells import Numbers, shrunk_rates
 from risk_pipeline.scorecard.optimal import FEW_CELLS, optimal_cuts
 from risk_pipeline.scorecard.tree import tree_cuts
 from risk_pipeline.scorecard.woe import Rows, weighed
-from risk_pipeline.scorecard.woe import frequencies as frequencies
 
 DEFAULTS, NO_OVERRIDE = Binning(), Override()
 ROWS_IN_A_BIN = 50  # enough for a bin to fall under 5% of the rows
