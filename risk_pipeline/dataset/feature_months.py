@@ -50,7 +50,7 @@ def with_features(
     if snapshot.workflow.time:
         made |= calendar.calendar(snapshot.clock.local(rows[TIME].to_numpy()))
     if plan and plan.formulas:
-        from risk_pipeline.features.formulas import formula_values  # it imports DuckDB
+        from risk_pipeline.features.history_formulas import formula_values  # it imports DuckDB
 
         made |= formula_values(plan.formulas, rows, histories, snapshot.clock.zone)
     own = set(rows.column_names)

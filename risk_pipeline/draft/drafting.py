@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from risk_pipeline.draft import column_guesses as columns
-from risk_pipeline.draft import files
+from risk_pipeline.draft import given_files
 from risk_pipeline.draft.draft_text import comment, entry, listed, sql_name, written
-from risk_pipeline.draft.files import File
 from risk_pipeline.draft.findings import Findings
+from risk_pipeline.draft.given_files import File
 from risk_pipeline.draft.label_guess import label_of
 from risk_pipeline.draft.parties import windows_of
 from risk_pipeline.draft.time_guess import PLACEHOLDER_ORIGIN, time_of
@@ -43,7 +43,11 @@ def draft(
     shared = {
         key: value for key, value in reading.items() if key in ("encoding", "decimal", "day_first", "date_format")
     }
-    others += [files.read(source, project) for child in children for source in files.sources_in(child, project, shared)]
+    others += [
+        given_files.read(source, project)
+        for child in children
+        for source in given_files.sources_in(child, project, shared)
+    ]
     found = Findings(main, column, time_of(main.frame.drop(columns=column), since), others, recipe, known_after)
     entries = (*_tables(found), _time(found), *_label(found), *_features(found), *_columns(found))
     return "\n\n".join(filter(None, entries)) + "\n"
@@ -54,9 +58,9 @@ def _labelled_file(
 ) -> tuple[File, str, list[File]]:
     """The file, its label, and a workbook's other sheets. The sheet with the clearest label is the main one."""
     read, found, failures = [], [], []
-    for source in files.sources_in(path, project, reading):
+    for source in given_files.sources_in(path, project, reading):
         try:
-            read.append(file := files.read(source, project, label))
+            read.append(file := given_files.read(source, project, label))
             found.append((label_of(file.frame, label, file.where), file))
         except UserError as failure:
             failures.append(str(failure))

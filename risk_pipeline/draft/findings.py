@@ -11,8 +11,8 @@ from risk_pipeline.draft import column_guesses as columns
 from risk_pipeline.draft import name_hints as hints
 from risk_pipeline.draft.derived_guesses import Derived, Place, derived_of
 from risk_pipeline.draft.draft_text import sql_name
-from risk_pipeline.draft.evidence import Evidence, early_half
-from risk_pipeline.draft.files import File
+from risk_pipeline.draft.early_rows import Evidence, early_half
+from risk_pipeline.draft.given_files import File
 from risk_pipeline.draft.join_guesses import JoinGuess, join_of
 from risk_pipeline.draft.key_search import Key, Piece
 from risk_pipeline.draft.label_guess import LabelGuess, label_in

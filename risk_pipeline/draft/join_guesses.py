@@ -14,7 +14,7 @@ from risk_pipeline.draft import name_hints as hints
 from risk_pipeline.draft.column_guesses import is_number, is_text, may_be_code, mostly, spread_rows
 from risk_pipeline.draft.derived_guesses import IP_ADDRESS
 from risk_pipeline.draft.draft_text import sql_name
-from risk_pipeline.draft.files import File
+from risk_pipeline.draft.given_files import File
 from risk_pipeline.draft.time_guess import TimeGuess, times_in
 from risk_pipeline.features.joins import on_a_scale
 from risk_pipeline.names import fold

@@ -7,7 +7,7 @@ import pandas as pd
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.draft import name_hints as hints
 from risk_pipeline.draft.column_guesses import is_number, is_text
-from risk_pipeline.draft.evidence import Evidence
+from risk_pipeline.draft.early_rows import Evidence
 from risk_pipeline.names import fold
 from risk_pipeline.selection import leaks
 from risk_pipeline.selection.leaks_settings import Leaks

@@ -13,7 +13,7 @@ from risk_pipeline.core.keys import group_codes
 from risk_pipeline.draft import key_search
 from risk_pipeline.draft import name_hints as hints
 from risk_pipeline.draft.column_guesses import is_number, is_text, may_be_code, mostly
-from risk_pipeline.draft.evidence import Evidence
+from risk_pipeline.draft.early_rows import Evidence
 from risk_pipeline.draft.key_search import Key, Piece
 from risk_pipeline.features.arrays import shared_codes
 from risk_pipeline.features.plans import Entity, Feature
