@@ -92,7 +92,7 @@ class Evidence:
 
     def start_from(self, columns: list[str]) -> None:
         """From now on, gains are beyond a small model of these columns."""
-        if columns and self.is_enough:
+        if self.is_enough and columns:
             frame = self.rows[columns].iloc[self.judged]
             self.log_odds = held_out_gains(Types.fit(frame).impose(frame), self.outcome, self.fold, rounds=30).log_odds
 

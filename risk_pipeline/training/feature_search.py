@@ -19,7 +19,7 @@ from risk_pipeline.training.row_set import RowSet
 MOST_ROWS, FOLDS = 24_000, 4
 MEASURES, CODES = 12, 6  # how many of the rows' own columns get candidates of each sort
 MOST_CANDIDATES = 1500
-LEAST_GAIN = 0.5  # in log-likelihood
+LEAST_SHARE = 0.002  # of all the gain
 
 
 def search(snapshot: Snapshot, rows: RowSet) -> Selection:
@@ -32,8 +32,10 @@ def search(snapshot: Snapshot, rows: RowSet) -> Selection:
     in_time = np.arange(len(rows)) * FOLDS // len(rows)
     fold = stratified_folds(rows.y, rows.group, FOLDS, workflow.seed) if rows.time is None else in_time
     given = _typed(to_frame(rows.read(snapshot, list(layout.origins), []))) if layout.origins else pd.DataFrame()
-    own = given[[name for name in given if layout.origins[name].kind in ("own", "derived")]]
-    names = [*layout.optional, *layout.candidates.names(*_columns_that_matter(own, rows.y, fold, workflow.seed))]
+    before = held_out_gains(given, rows.y, fold, workflow.seed)
+    by_gain = before.gain.sort_values(ascending=False, kind="stable").index
+    own = given[[name for name in by_gain if layout.origins[name].kind in ("own", "derived")]]
+    names = [*layout.optional, *layout.candidates.names(*_columns_that_matter(own, rows.y, fold))]
     if not (names := names[: max(MOST_CANDIDATES, len(layout.optional))]):
         return Selection.dropping([], {}, blocks=[Note("There is nothing to try. Add `entities`, or a child table.")])
 
@@ -41,11 +43,14 @@ def search(snapshot: Snapshot, rows: RowSet) -> Selection:
     starts = np.cumsum([0, *(ROWS.ensure(snapshot, month)["rows"] for month in months)])
     tried = features_of_stored(snapshot, months, names, starts[rows.month - rows.month.min()] + rows.position)
     X = pd.concat([given, _typed(to_frame(tried))], axis=1)
-    gain, error, _ = held_out_gains(X.loc[:, ~_is_repeat(X)], rows.y, fold, workflow.seed)
-    gain, error = (each.reindex(names, fill_value=0) for each in (gain, error))
-    kept = gain[(gain >= LEAST_GAIN) & (gain >= error)].nlargest(workflow.history.search.most)
-    reasons = {name: "no gain on held-out training rows" for name in names if name not in kept}
-    reasons |= {name: "others gain more" for name in reasons if gain[name] >= max(LEAST_GAIN, error[name])}
+    after = held_out_gains(X.loc[:, ~_is_repeat(X)], rows.y, fold, workflow.seed)
+    gain, error = (each.reindex(names, fill_value=0) for each in (after.gain, after.error))
+    # Where the candidates help as a whole, many small gains add up. Where they do not, each must be beyond chance.
+    least = LEAST_SHARE * gain.clip(lower=0).sum() if after.loss < before.loss else 2 * error
+    helps = (gain > 0) & (gain >= least)
+    kept = gain[helps].nlargest(workflow.history.search.most)
+    why = helps.map({True: "others gain more", False: "no clear gain on held-out training rows"})
+    reasons = why.drop(kept.index).to_dict()
     return Selection.dropping(names, reasons, {"gain": gain.to_numpy()}, blocks=_shown(snapshot, kept, len(names)))
 
 
@@ -60,11 +65,9 @@ def _is_repeat(X: pd.DataFrame) -> np.ndarray:
     ).duplicated()
 
 
-def _columns_that_matter(own: pd.DataFrame, y: np.ndarray, fold: np.ndarray, seed: int) -> tuple[list[str], list[str]]:
-    """The most telling measures and codes. A number is a code too if its values say more than their order does."""
+def _columns_that_matter(own: pd.DataFrame, y: np.ndarray, fold: np.ndarray) -> tuple[list[str], list[str]]:
+    """The first measures and codes of these. A number is a code too if its values say more than their order does."""
     useful = [name for name, column in own.items() if column.nunique() > 1]
-    if len(useful) > CODES:
-        useful = held_out_gains(own[useful], y, fold, seed).gain.sort_values(ascending=False, kind="stable").index
     numbers, weight = [name for name in useful if not is_category(own[name])], np.ones(len(y))
 
     def is_code(column: pd.Series) -> bool:

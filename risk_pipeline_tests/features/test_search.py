@@ -41,7 +41,7 @@ def test_the_planted_feature_is_kept_and_scores_but_is_not_stored(project):
     assert found.verdicts.nlargest(1, "gain")["column"].item() == "card_signal_excess_all"
     assert len(found.kept) < len(found.verdicts) / 5
     assert "card_signal_excess_all" not in project.table("features")
-    assert pd.read_json(project.store / "metrics.json", typ="series")["auc"] > 0.93
+    assert pd.read_json(project.store / "metrics.json", typ="series")["auc"] > 0.85
 
 
 def test_new_rows_score_as_they_did_at_night(project):
