@@ -9,7 +9,7 @@ models:
     stepwise: 0.01  # of a hundred and more indicators, many would enter by chance
     max_columns: 30  # an officer reads them all
     bins: {unseen: average}  # a new code or origin is common in trade, and no sign of risk by itself
-  challenger: {kind: xgboost}
+  challenger: {kind: xgboost, quick: true}
 model: card
 reasons: {noun: declaration}
 

@@ -65,7 +65,7 @@ see_all: [See all, 查看全部]
 
 plan_heading: ["Inspection plan for {day}", "{day} 查验计划"]
 plan_lead: ["Declarations to inspect: {count}. Picked for their risk: {riskiest}. Drawn at random: {drawn}.", "计划查验 {count} 份：风险布控 {riskiest} 份，随机抽查 {drawn} 份。"]
-plan_note: ["{share} of inspections are drawn at random from all of the day's declarations. Inspect them even where the score is low: they find what the model misses, and measure how often any declaration would be seized.", "查验量的 {share} 从当日全部报关单中随机抽取。即使分数很低也请查验：它们能发现模型遗漏的风险，并反映全部报关单的真实查获率。"]
+plan_note: ["{share} of inspections are drawn at random from all of the day's declarations. Inspect them even where the score is low: they can find what the model misses, and measure how often any declaration would be seized.", "查验量的 {share} 从当日全部报关单中随机抽取。即使分数很低也请查验：它们能发现模型遗漏的风险，并反映全部报关单的真实查获率。"]
 
 lead_declarations: [Each is scored on what was known on its own date., 每份报关单按其申报当日已知的信息评分。]
 lead_mean: ["Points are the mean over its declarations. Reasons are their commonest, each with its latest value.", 得分为其各报关单的平均值；原因取其中最常见的，数值为最近一次的。]
