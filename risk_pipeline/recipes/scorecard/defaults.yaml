@@ -3,7 +3,7 @@ selection:
   - duplicates
 models:
   card: {}
-  challenger: {kind: xgboost, columns_from: leaks}
+  challenger: {kind: xgboost, columns_from: leaks, quick: true}
 model: card
 reasons: {noun: application}
 
