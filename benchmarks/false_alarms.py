@@ -22,9 +22,10 @@ from risk_pipeline_tests.projects import Project
 
 FIRST_MONTHS = 4  # that the first version has
 CARD = {"recipe": "scorecard", "entities": None, "history": None, "amount": None, "derive": None, "models": None}
+FRAUD = {"history": None, "models": {"xgboost": {"trees": 100, "rate": 0.1}}}  # the default features
 SCENARIOS = {
-    "stolen_cards": {"history": None, "models": None},
-    "bursts": {"history": None, "models": None},
+    "stolen_cards": FRAUD,
+    "bursts": FRAUD,
     "declined_applicants": CARD,
 }
 
@@ -69,6 +70,7 @@ def played(scenario: str, options: argparse.Namespace) -> None:
                     print("  planted:", *alarms or ["not found"], sep="\n  ", flush=True)
                     return
                 raised |= set(alarms)
+                print(month, *alarms, file=sys.stderr, flush=True)
             if number == FIRST_MONTHS or (number > FIRST_MONTHS and not options.never_retrain):
                 with running(project.workspace(), retraining=True) as run:
                     for node in graph(run.workspace.workflow):
