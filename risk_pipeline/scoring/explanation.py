@@ -46,7 +46,7 @@ def explanation(snapshot: Snapshot, id: list[str]) -> Explanation:
     names, pushes = bundle.model.columns, bundle.model.contributions(X)
     columns = pd.DataFrame({
         "column": names,
-        "value": [features[name].iloc[0] if name in features else X[name].iloc[0] for name in names],
+        "value": [(features if name in features else X)[name].tolist()[0] for name in names],
         "towards bad": np.nan if pushes is None else pushes[0],
         "meaning": [wording.sentence(name, typed[name].iloc[0]) for name in names],
     })  # fmt: skip
@@ -65,4 +65,7 @@ def _issued(snapshot: Snapshot, wanted: np.uint64) -> pd.DataFrame:
         return pd.DataFrame(columns=["issued_at"])
     issued = pd.concat(entries).sort_values("issued_at")
     issued.insert(0, "issued_at", issued.pop("issued_at").dt.strftime("%Y-%m-%d %H:%M UTC"))
+    reasons = issued.filter(regex=r"^reason_\d+$").astype(object).iterrows()
+    issued["reasons"] = ["\n".join(each.dropna()) or None for _, each in reasons]
+    issued = issued.drop(columns=issued.filter(regex=r"(reason|code)_\d+$").columns)
     return issued.dropna(axis="columns", how="all")
