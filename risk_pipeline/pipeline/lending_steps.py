@@ -133,7 +133,10 @@ def write_document(request: Request, version: versions.Version, settings: Docume
     store, summary = request.snapshot.store, f"version {version.number}"
     path = store / "documents" / f"version_{version.number}.docx"
     metrics = metrics_of(version)
-    inputs = signature(metrics | {"about": metrics["about"] | {"date": ""}}, settings.model_dump(), version.standing)
+    shown = hashlib.sha256((version.folder / "sections.json").read_bytes()).hexdigest()
+    inputs = signature(
+        shown, metrics | {"about": metrics["about"] | {"date": ""}}, settings.model_dump(), version.standing
+    )
     stamp = read_record(stamp_file := path.with_name(f".{path.stem}.json"))
     if path.exists() and stamp.get("inputs") == inputs:
         return Result(summary, path=path)

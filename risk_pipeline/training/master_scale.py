@@ -1,5 +1,7 @@
 """The master scale of the scoring model: its anchor, its grades, and their back-tests on the test rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,8 @@ from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.evaluation.grade_tests import ALL, SHARES, back_test, explanation, period_names, warnings
+from risk_pipeline.scorecard.card import card_table
+from risk_pipeline.scorecard.fitted_card import PointsModel
 from risk_pipeline.scoring.bundle import Bundle
 from risk_pipeline.training.fitting import training
 from risk_pipeline.training.row_set import RowSet
@@ -21,6 +25,21 @@ CROWDED = 0.3  # a grade with a larger share of the rows tells too few of them a
 def master_scale(snapshot: Snapshot) -> Part:
     """Its state holds the whole tables, by the names of their files."""
     return snapshot.remember("master scale", lambda: _worked_out(snapshot))
+
+
+def model_blocks(snapshot: Snapshot, name: str) -> list[ReportBlock]:
+    """What a model's fit has to show. An anchored card is printed with the base points that it scores with."""
+    fitting, settings = training(snapshot), snapshot.workflow.master_scale
+    fitted = fitting.fitted(name)
+    if not (settings and settings.long_run_rate and isinstance(fitted.model, PointsModel)):
+        return fitted.blocks
+    bundle = fitting.bundle(name)
+    assert isinstance(bundle.model, PointsModel)
+    card = card_table(
+        bundle.model, {key: fill for each in reversed(bundle.transforms) for key, fill in each.fills().items()}
+    )
+    card = replace(card, note=f"{card.note} The base points are anchored to the long-run default rate.")
+    return [card if isinstance(block, Table) and block.title == card.title else block for block in fitted.blocks]
 
 
 def _scored(snapshot: Snapshot, bundle: Bundle, rows: RowSet) -> pd.DataFrame:

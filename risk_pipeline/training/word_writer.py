@@ -19,6 +19,7 @@ W = nsdecls("w")
 INK = RGBColor(0x1F, 0x3A, 0x5F)
 PAGE_WIDTH = 9638  # between the margins of A4, in twentieths of a point
 LETTER, PADDING = 88, 170  # a letter's width in a table, and a cell's margins
+SMALLEST = 0.8  # a wide table is set in type down to this share of the usual size, before it is cut into parts
 LONGEST_LINE, LONGEST_WORD = 48, 30  # in letters, for the widths of columns
 MOST_ROWS = 400
 KEPT_WHOLE = 14  # a table of so many rows is not broken over two pages
@@ -108,10 +109,10 @@ class WordWriter:
         """One that is too wide for the page comes in parts, each with the columns that name its lines."""
         header, rows = list(map(str, table.frame.columns)), texts.rows(table, MOST_ROWS)
         numeric = [texts.is_number(column) for _, column in table.frame.items()]
-        names = [0, 1] if numeric[:3] == [False, False, True] else [0]
+        names = list(range(min(max(numeric.index(True) if any(numeric) else 1, 1), 3)))
         least, parts = _least_widths(header, rows), [names[:]]
         for position in range(len(names), len(header)):
-            if parts[-1] != names and sum(least[each] for each in (*parts[-1], position)) > PAGE_WIDTH:
+            if parts[-1] != names and sum(least[each] for each in (*parts[-1], position)) * SMALLEST > PAGE_WIDTH:
                 parts.append(names[:])
             parts[-1].append(position)
         for part in parts:
@@ -127,6 +128,8 @@ class WordWriter:
     ) -> None:
         """The XML is written in one piece, since python-docx takes about a millisecond for each cell."""
         widths = _widths(header, rows)
+        scale = max(PAGE_WIDTH / sum(_least_widths(header, rows)), SMALLEST)
+        size = f'<w:sz w:val="{int(16 * scale)}"/>' * (scale < 1)
         widths = [PAGE_WIDTH // len(header)] * len(header) if height_mm else widths
 
         def line(values: Sequence[str], is_header: bool, keep_with_next: bool) -> str:
@@ -135,7 +138,7 @@ class WordWriter:
                 f'<w:tc><w:tcPr><w:tcW w:w="{width}" w:type="dxa"/>{shade}<w:vAlign w:val="center"/></w:tcPr>'
                 f'<w:p><w:pPr><w:pStyle w:val="TableText"/>{"<w:keepNext/>" * keep_with_next}'
                 f'<w:jc w:val="{"right" if is_number else "left"}"/></w:pPr>'
-                f"<w:r><w:rPr>{'<w:b/>' * is_header}</w:rPr>"
+                f"<w:r><w:rPr>{'<w:b/>' * is_header}{size}</w:rPr>"
                 f'<w:t xml:space="preserve">{escape(_clean(value))}</w:t></w:r></w:p></w:tc>'
                 for value, width, is_number in zip(values, widths, numeric or [False] * len(widths), strict=True)
             )
