@@ -19,6 +19,7 @@ from risk_pipeline.store.folder import as_record
 from risk_pipeline.training.cost_studies import look_ahead_cost
 from risk_pipeline.training.coverage import coverage
 from risk_pipeline.training.fitting import training
+from risk_pipeline.training.master_scale import model_blocks
 from risk_pipeline.training.report_hooks import leading_sections
 from risk_pipeline.training.validation import validated
 from risk_pipeline.training.verdict import listed, verdict
@@ -104,7 +105,7 @@ def report(snapshot: Snapshot, judgement: Judgement, added: dict[str, Part], fig
         sections[leading[0]], metrics["look_ahead_cost"] = part.blocks, part.figures
     for name in dict.fromkeys([workflow.model, *workflow.models]):
         fitted, parts = fitting.fitted(name), {part: fitting.part(name, part) for part in workflow.models[name].parts()}
-        sections[f"Model: {name}"] = fitted.blocks
+        sections[f"Model: {name}"] = model_blocks(snapshot, name)
         sections[f"Steps of {name}"] = [block for part in parts.values() for block in part.blocks]
         metrics["fits"][name] = fitted.figures | {each: part.figures for each, part in parts.items() if part.figures}
     steps = {name: fitting.selection(name) for name in workflow.selection}
