@@ -1,104 +1,69 @@
-"""A workflow's assets, jobs and schedule as Dagster definitions."""
+"""A workflow's assets and jobs, and the options that their runs take."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import Any, cast
 
 import dagster as dg
-import numpy as np
+from pydantic import Field
 
-from risk_pipeline.assets.nodes import ONLY_STALE, asset, dagster_name, run_key
-from risk_pipeline.dataset.snapshot import Workspace
-from risk_pipeline.errors import UserError
-from risk_pipeline.pipeline.graph import graph
-from risk_pipeline.pipeline.night import stale_months
-from risk_pipeline.pipeline.run import Run, running
-from risk_pipeline.scoring import versions
+from risk_pipeline.assets.nodes import Worker, resource_key, spec, step
+from risk_pipeline.assets.outline import Asset, Outline
 
-
-def range_tags(workspace: Workspace, months: list[str]) -> dict[str, str]:
-    ends = {"dagster/asset_partition_range_start": months[0], "dagster/asset_partition_range_end": months[-1]}
-    return ends if workspace.workflow.time else {}
+JOBS = {
+    "train_and_score": "Trains on the days that `split` names, tests, and scores every month.",
+    "rescore": "Takes up changed inputs, and scores them with the version in use. It never trains.",
+    "retrain": "Trains on the latest rows whose labels are known. The new version scores if it passes the gate.",
+}
+RETRAINS, NAMES_NO_MONTHS = "risk_pipeline/retrains", "risk_pipeline/names_no_months"
+RANGE = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 
-def _partitions(workspace: Workspace) -> dg.PartitionsDefinition | None:
-    if not workspace.workflow.months:
-        return None
-    after_last = np.datetime64(workspace.months[-1]) + 1
-    months_ahead = int((after_last - np.datetime64("today", "M")).astype(int))
-    is_open = workspace.workflow.months.last is None
-    return dg.MonthlyPartitionsDefinition(
-        workspace.months[0],
-        None if is_open else str(after_last),
-        fmt="%Y-%m",
-        timezone=workspace.clock.zone,
-        # Dagster lists finished months only, and this many more.
-        end_offset=1 if is_open else max(months_ahead + 1, 1),
-    )
+class Options(dg.Config):
+    accept: bool = Field(default=False, description="Accept the changes that stopped the last run.")
+    accept_changes: list[str] = Field(default=[], description="Accept changes by the names that the error gave them.")
+    decide_again: bool = Field(default=False, description="Apply today's policy to rows that already have a decision.")
+    retrain: bool = Field(default=False, description="Learn from the latest rows, whatever days `split` names.")
 
 
-def workflow_definitions(new_workspace: Callable[[], Workspace], upstream: Sequence[Any] = ()) -> dg.Definitions:
-    """Each run and tick gets a new workspace, since an open range of months grows while Dagster is up."""
-    workspace = new_workspace()
-    name, nodes, partitions = dagster_name(workspace.name), graph(workspace.workflow), _partitions(workspace)
-    assets = {node.name: asset(workspace.name, node, partitions, () if node.after else upstream) for node in nodes}
+def run_config(outline: Outline, options: dict[str, Any]) -> dict[str, Any]:
+    return {"resources": {resource_key(outline): {"config": options}}}
 
-    @dg.resource(description="The workflow's store, locked so that runs take turns.")
-    def store() -> Iterator[Run]:
-        with running(new_workspace()) as run:
-            yield run
 
-    def job(suffix: str, description: str, *runs: str) -> Any:
-        # In one process the steps share their imports and their training rows.
-        chosen = [assets[node.name] for node in nodes if node.runs in runs]
-        return dg.define_asset_job(
-            f"{name}_{suffix}",
-            chosen,
+def job_definitions(
+    outline: Outline,
+    worker: Callable[[dg.InitResourceContext], AbstractContextManager[Worker]],
+    observed: Callable[[Asset], Any] | None = None,
+) -> dg.Definitions:
+    """`worker` makes the resource that gives the steps their outcomes, and `observed` an asset that no run makes."""
+    steps = {asset.name: step(outline, asset) for asset in outline.assets if asset.runs != "observed"}
+    others = [observed(each) if observed else spec(outline, each) for each in outline.assets if each.name not in steps]
+    jobs = [
+        dg.define_asset_job(
+            f"{outline.group}_{job}",
+            [steps[name] for name in outline.of_job(job)],
             description=description,
-            executor_def=dg.in_process_executor,
-            run_tags={ONLY_STALE: "true"},
+            executor_def=dg.in_process_executor,  # so that the steps share their imports and their training rows
+            run_tags={RETRAINS: "true"} if job == "retrain" else {},
         )
+        for job, description in JOBS.items()
+    ]
 
-    whole = job("train_and_score", "Trains once, and scores every month chosen.", "nightly", "training")
-    rescore = job("rescore", "Rows, features and scores from the current model. It never trains.", "nightly")
+    @dg.resource(Options.to_config_schema(), description="The workflow's store, locked so that runs take turns.")
+    def store(context: dg.InitResourceContext) -> Iterator[Worker]:
+        assert context.run
+        if outline.months and not context.run.is_partitioned:
+            # A failed run turns the months that it was launched for red, though the store still has them whole. So a
+            # night names none. A step cannot start without some, and gets them in this process's copy of the tags.
+            tags = cast(dict[str, str], context.run.tags)
+            tags |= dict.fromkeys(RANGE, outline.months[0]) | {NAMES_NO_MONTHS: "true"}
+        with worker(context) as opened:
+            yield opened
 
-    @dg.schedule(
-        name=f"{name}_nightly",
-        job=rescore,
-        cron_schedule=workspace.workflow.schedule,
-        execution_timezone=workspace.clock.zone,
-        description="Rescores the months that changed inputs affect, and does nothing when there are none.",
-    )
-    def nightly() -> dg.RunRequest | dg.SkipReason:
-        tonight = new_workspace()
-        if not versions.versions(tonight):
-            return dg.SkipReason("There is no model yet.")
-        try:
-            with running(tonight, wait=False) as run:
-                months = stale_months(run)
-        except UserError:
-            months = tonight.months  # this run waits its turn, and then passes over what is up to date
-        if not months:
-            return dg.SkipReason("No input has changed.")
-        return dg.RunRequest(tags=range_tags(tonight, months) | {ONLY_STALE: "true"})
-
-    return dg.Definitions(
-        assets=list(assets.values()),
-        jobs=[whole, rescore],
-        schedules=[nightly] if workspace.workflow.runs_nightly else [],
-        resources={run_key(workspace.name): store},
-    )
+    return dg.Definitions([*others, *steps.values()], jobs=jobs, resources={resource_key(outline): store})
 
 
-def broken_definitions(workflow: str, error: UserError) -> dg.Definitions:
-    """A broken file shows as one asset that says what is wrong, beside the workflows that load."""
-    name = dagster_name(workflow)
-
-    @dg.asset(
-        key=[name, "broken_workflow_file"],
-        group_name=name,
-        description=f"Mend this file and reload.\n\n```\n{str(error).replace('`', chr(39))}\n```",
-    )
-    def broken() -> None:
-        raise dg.Failure(str(error), allow_retries=False)
-
-    return dg.Definitions(assets=[broken])
+def named_months(tags: Mapping[str, str], months: list[str]) -> list[str]:
+    """Those of these months that a run was launched for."""
+    first, last = (tags.get(tag, tags.get("dagster/partition", "")) for tag in RANGE)
+    return [] if NAMES_NO_MONTHS in tags else [month for month in months if first <= month <= last]

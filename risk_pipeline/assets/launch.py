@@ -1,19 +1,19 @@
 """Running a workflow's assets in this process, with the run kept in the project's Dagster history."""
 
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import dagster as dg
-from dagster._core.instance import InstanceRef
-
-from risk_pipeline.assets.jobs import range_tags, workflow_definitions
-from risk_pipeline.assets.nodes import ONLY_STALE, dagster_name, run_key
+from risk_pipeline.assets.describing import outline_of
+from risk_pipeline.assets.outline import Launch
+from risk_pipeline.assets.recording import Recorder, recorder
+from risk_pipeline.assets.steps import Steps
+from risk_pipeline.errors import UserError
+from risk_pipeline.pipeline.night import note_unfinished
 from risk_pipeline.pipeline.run import Run
-
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-# Dagster would send the command's output to a file, and start processes that copy it back to the terminal.
-OWN_TERMINAL = {
-    "compute_logs": {"module": "dagster.core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-}
 
 
 def materialize(
@@ -23,29 +23,48 @@ def materialize(
     months: list[str],
     assets: list[str] | None = None,
     only_stale: bool = True,
+    started: Recorder | None = None,
 ) -> None:
     """Run a job, or just these assets. Raises what stopped the run."""
-    name = dagster_name(run.workspace.name)
-    definitions = workflow_definitions(lambda: run.workspace)
-    if assets:
-        keys = [dg.AssetKey([name, each]) for each in assets]
-        runnable = dg.Definitions.merge(definitions, dg.Definitions(jobs=[dg.define_asset_job(f"{name}_{job}", keys)]))
-    else:
-        runnable = definitions
-    tags = range_tags(run.workspace, months) | {ONLY_STALE: str(only_stale).lower()}
-    settings = InstanceRef.from_dir(str(home), overrides=OWN_TERMINAL)
-    with dg.DagsterInstance.from_ref(settings) as instance:
-        result = runnable.resolve_job_def(f"{name}_{job}").execute_in_process(
-            QUIET,
-            instance,
-            raise_on_error=False,
-            tags=tags,
-            resources={run_key(run.workspace.name): run},
-        )
+    with recorder(started) as history, _stopping_on_sigterm():
+        outline = outline_of(replace(run.workspace, workflow=run.workflow_as_written))
+        job = "retrain" if run.retraining else "rescore" if job == "acknowledge" else job
+        chosen = [asset for asset in outline.assets if asset.name in (assets or outline.of_job(job))]
+        steps = Steps(run, [asset.name for asset in chosen], months, again=not only_stale)
+        options = {
+            "accept": run.accepted.shown,
+            "accept_changes": [*run.accepted.names],
+            "decide_again": run.decide_again,
+        }
+        history.send(Launch(outline, str(home), job, assets, {name: value for name, value in options.items() if value}))
+        failed: set[str] = set()
+        try:
+            for asset in chosen:  # as in Dagster, what does not follow a failed asset is still made
+                if failed.isdisjoint(asset.after):
+                    history.send(outcome := steps.take(asset.name))
+                if not failed.isdisjoint(asset.after) or outcome.error:
+                    failed.add(asset.name)
+        finally:
+            unrecorded = history.finish("The command was stopped.")
+    if unrecorded:
+        note_unfinished(run.workspace)  # so that the next night records what this one could not
     if run.failure:
         raise run.failure
-    if not result.success:
-        errors = [getattr(event.event_specific_data, "error", None) for event in result.all_events if event.is_failure]
-        if any(error and error.cls_name == dg.DagsterExecutionInterruptedError.__name__ for error in errors):
-            raise KeyboardInterrupt  # Dagster caught the signal, to record the run
-        raise RuntimeError("\n".join(error.to_string() for error in errors if error))
+    if unrecorded:
+        raise UserError(
+            f"The results are stored, but Dagster's history in {home} could not be written: {unrecorded}. "
+            "Mend that and run again."
+        )
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C, so that the run is recorded and its scratch files go."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,133 +1,97 @@
-"""Each node of a workflow's graph as a Dagster asset."""
+"""Each asset of a workflow's outline, as a Dagster asset."""
 
-import hashlib
-import logging
-import re
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, Protocol
 
 import dagster as dg
+from dagster._core.definitions.source_asset import SYSTEM_METADATA_KEY_SOURCE_ASSET_OBSERVATION as RECORDED_BY_ITSELF
 
-from risk_pipeline.assets.metadata import metadata, values
-from risk_pipeline.errors import CheckFailed, UserError
-from risk_pipeline.pipeline.night import note_finished
-from risk_pipeline.pipeline.node import Check, Node, Request, Result
-from risk_pipeline.pipeline.run import Run
-from risk_pipeline.pipeline.training_steps import write_study
-from risk_pipeline.pipeline.webhook import notify
-from risk_pipeline.progress import log
-from risk_pipeline.training.report import look_ahead
-
-ONLY_STALE = "risk_pipeline/only_stale"  # without this tag, a run makes its months again
-ACCEPT = "risk_pipeline/accept"
+from risk_pipeline.assets.ledger import Ledger, partitions
+from risk_pipeline.assets.outline import Asset, Outcome, Outline, Verdict
 
 
-def dagster_name(name: str) -> str:
-    """Dagster allows only ASCII letters, digits and _."""
-    plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
-    return plain if name.isascii() else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+class Worker(Protocol):
+    """The resource from which a step gets its outcome."""
+
+    ledger: Ledger
+
+    def outcome(self, step: str, context: dg.AssetExecutionContext) -> Outcome: ...
 
 
-def run_key(workflow: str) -> str:
-    return f"risk_pipeline_{dagster_name(workflow)}"
+def resource_key(outline: Outline) -> str:
+    return f"risk_pipeline_{outline.group}"
 
 
-def asset(
-    workflow: str, node: Node, partitions: dg.PartitionsDefinition | None, upstream: Sequence[Any] = ()
-) -> dg.AssetsDefinition:
-    group = dagster_name(workflow)
-    key = dg.AssetKey([group, node.name])
-    spec = dg.AssetSpec(
-        key,
-        deps=[*(dg.AssetKey([group, name]) for name in node.after), *upstream],
-        description=node.description + " It runs only when asked for." * (node.runs == "on request"),
-        group_name=group,
-        partitions_def=partitions if node.monthly else None,
+def step_name(outline: Outline, asset: str) -> str:
+    return f"{outline.group}__{asset}"
+
+
+def spec(outline: Outline, asset: Asset) -> dg.AssetSpec:
+    def dependency(name: str) -> dg.AssetDep:
+        parent = outline.asset(name)
+        # Dagster never calls an asset stale for a change in "all months". It does for months that are named.
+        is_named = asset.reads_months and parent and parent.monthly
+        mapping = dg.SpecificPartitionsPartitionMapping(asset.reads_months) if is_named else None
+        return dg.AssetDep(dg.AssetKey(outline.key(name)), partition_mapping=mapping)
+
+    on_request, seconds = asset.runs == "on request", outline.fresh_seconds if asset.name == "scores" else None
+    return dg.AssetSpec(
+        dg.AssetKey(outline.key(asset.name)),
+        deps=[*map(dependency, asset.after), *map(dg.AssetKey, outline.upstream * (asset.name == "sources"))],
+        description=asset.description + " It runs only when asked for." * on_request,
+        # In a group of their own, "Materialize all" does not start the slow studies, or a refit.
+        group_name=outline.group + "_on_request" * on_request,
+        partitions_def=partitions(outline) if asset.monthly else None,
+        code_version=asset.code_version or None,
+        freshness_policy=dg.FreshnessPolicy.time_window(timedelta(seconds=seconds)) if seconds else None,
     )
 
+
+def step(outline: Outline, asset: Asset) -> dg.AssetsDefinition:
+    key = dg.AssetKey(outline.key(asset.name))
+
     @dg.multi_asset(
-        name=f"{group}__{node.name}",
-        specs=[spec],
+        name=step_name(outline, asset.name),
+        specs=[spec(outline, asset)],
         check_specs=[
-            dg.AssetCheckSpec(c.name, asset=key, description=c.description, blocking=c.blocking) for c in node.checks
+            dg.AssetCheckSpec(name, asset=key, description=description, blocking=blocking)
+            for name, description, blocking in asset.checks
         ],
         # One run for any range of months, and so one training for one click.
         backfill_policy=dg.BackfillPolicy.single_run(),
-        required_resource_keys={run_key(workflow)},
+        required_resource_keys={resource_key(outline)},
+        op_tags={"dagster/priority": -outline.assets.index(asset)},
     )
-    def materialize(
-        context: dg.AssetExecutionContext,
-    ) -> Iterator[dg.MaterializeResult | dg.AssetCheckResult]:
-        run: Run = getattr(context.resources, run_key(workflow))
-        months = list(context.partition_keys) if node.monthly else run.workspace.months
-        only_stale, accept = (context.run.tags.get(tag) == "true" for tag in (ONLY_STALE, ACCEPT))
-        run.accepted = replace(run.accepted, shown=run.accepted.shown or accept)
-        request = Request(run, months, only_stale, context.job_name == f"{group}_rescore")
-        try:
-            with _logging_to(context):
-                result = _made(node, request)
-        except UserError as error:
-            check = error.check if isinstance(error, CheckFailed) else None
-            yield from (_verdict(each, str(error)) for each in node.checks if each.name == check)
-            raise dg.Failure(str(error), allow_retries=False) from None
-        for month, figures in result.months.items():
-            context.add_asset_metadata(values(figures), asset_key=key, partition_key=month if node.monthly else None)
-        verdicts = [_verdict(check, result.problems.get(check.name)) for check in node.checks]
-        yield dg.MaterializeResult(metadata=metadata(result, look_ahead(run.workspace)), check_results=verdicts)
+    def materialize(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        worker: Worker = getattr(context.resources, resource_key(outline))
+        outcome = worker.outcome(asset.name, context)
+        yield from worker.ledger.events(outcome.records)
+        if not outcome.error:
+            yield dg.MaterializeResult(metadata={RECORDED_BY_ITSELF: True})
+        for verdict in outcome.verdicts:
+            if (found := evaluation(outline, verdict)) and verdict.asset == asset.name:
+                yield dg.AssetCheckResult(
+                    passed=found.passed, check_name=verdict.check, severity=found.severity, description=verdict.problem
+                )
+            elif found:
+                yield found
+        if outcome.error:
+            raise dg.Failure(outcome.error, allow_retries=False)
 
     return materialize
 
 
-def _made(node: Node, request: Request) -> Result:
-    workspace, start = request.run.workspace, time.monotonic()
-    log.debug("%s", node.name, extra={"started": node.name})
-    try:
-        try:
-            result = node.make(request)
-            if node.runs == "on request" and not result.path:
-                write_study(workspace, node, result)
-            note_finished(workspace, node.name)
-        except OSError as error:
-            raise UserError(
-                f"The store {workspace.store.root} could not be used: {error}. Mend that and run again."
-            ) from error
-    except Exception as error:
-        request.run.failure = error
-        told = str(error) if isinstance(error, UserError) else f"an unexpected {type(error).__name__}"
-        notify(workspace, node.name, error.check if isinstance(error, CheckFailed) else None, told)
-        raise
-    log.info(
-        "%s",
-        result.summary,
-        extra={"finished": node.name, "result": result, "seconds": time.monotonic() - start},
-    )
-    for check, problem in result.problems.items():
-        notify(workspace, node.name, check, problem)
-    return result
-
-
-def _verdict(check: Check, problem: str | None) -> dg.AssetCheckResult:
-    severity = dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN
-    return dg.AssetCheckResult(check_name=check.name, passed=problem is None, severity=severity, description=problem)
-
-
-class _Relay(logging.Handler):
-    def __init__(self, context: dg.AssetExecutionContext) -> None:
-        super().__init__(logging.INFO)
-        self.context = context
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if not hasattr(record, "finished"):  # the materialization says that
-            self.context.log.log(record.levelno, record.getMessage())
-
-
-@contextmanager
-def _logging_to(context: dg.AssetExecutionContext) -> Iterator[None]:
-    log.addHandler(relay := _Relay(context))
-    try:
-        yield
-    finally:
-        log.removeHandler(relay)
+def evaluation(outline: Outline, verdict: Verdict) -> dg.AssetCheckEvaluation | None:
+    """None for a check that the loaded definitions do not have yet."""
+    asset = outline.asset(verdict.asset)
+    for name, _, blocking in asset.checks if asset else ():
+        if name == verdict.check:
+            return dg.AssetCheckEvaluation(
+                dg.AssetKey(outline.key(verdict.asset)),
+                name,
+                passed=verdict.problem is None,
+                severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
+                description=verdict.problem,
+            )
+    return None

@@ -1,38 +1,77 @@
 """The Dagster definitions of a whole project."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from risk_pipeline.assets.jobs import broken_definitions, workflow_definitions
-from risk_pipeline.assets.nodes import dagster_name
+from risk_pipeline.assets.automation import Automation
+from risk_pipeline.assets.describing import last_outline, outline_of
+from risk_pipeline.assets.jobs import job_definitions
+from risk_pipeline.assets.outline import Key, Outline, dagster_name
+from risk_pipeline.assets.working import worker
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
-from risk_pipeline.workflow.load import load, workflow_files
+from risk_pipeline.workflow.load import load, workflow_file, workflow_files
 
 
 def project_definitions(
-    project: str | Path = ".", upstream: Mapping[str, Sequence[Any]] | None = None
+    project: str | Path = ".",
+    upstream: Mapping[str, Sequence[Any]] | None = None,
+    workflows: Collection[str] | None = None,
 ) -> dg.Definitions:
-    """The assets, jobs and schedules of every workflow in `project`, to merge with a team's own.
+    """The assets, jobs, schedules and sensors of the `workflows` in `project`, or of all, to merge with a team's own.
 
     `upstream` lists, by workflow, the team's assets (or their keys) that write its input tables.
     """
     folder, upstream = Path(project).resolve(), upstream or {}
     files = workflow_files(folder)
-    for name in upstream.keys() - files.keys():
-        raise UserError(f"upstream: there is no workflow '{name}' in {folder}. {suggestion(name, files)}")
+    for name in {*upstream, *(workflows or ())} - files.keys():
+        raise UserError(f"There is no workflow '{name}' in {folder}. {suggestion(name, files)}")
     parts: dict[str, dg.Definitions] = {}
-    for name, path in files.items():
-        group = dagster_name(name)
+    for name in workflows or files:
+        group, keys = dagster_name(name), [key for each in upstream.get(name, ()) for key in _keys(each)]
         try:
             if group in parts:
                 raise UserError(f"Two workflow files are both called {group} in Dagster. Rename one.")
-            parts[group] = workflow_definitions(partial(Workspace.at, folder, name, load(path)), upstream.get(name, ()))
+            parts[group] = _definitions(folder, outline_of(_today(folder, name), keys))
+            dg.Definitions.validate_loadable(parts[group])
         except (UserError, dg.DagsterInvalidDefinitionError) as error:
-            parts[group] = broken_definitions(name, UserError(str(error)))
+            last = _definitions(folder, replace(last_outline(folder, name), upstream=keys))
+            parts[group] = dg.Definitions.merge(last, _broken(group, str(error)))
     return dg.Definitions.merge(dg.Definitions(), *parts.values())
+
+
+def _today(project: Path, name: str) -> Workspace:
+    return Workspace.at(project, name, load(workflow_file(project, name)))
+
+
+def _definitions(project: Path, outline: Outline) -> dg.Definitions:
+    """Each run and tick reads the workflow file anew, so an edit takes effect without a reload."""
+    today = partial(_today, project, outline.workflow)
+    automation = Automation(outline, today)
+    jobs = job_definitions(outline, partial(worker, outline, today), automation.observed)
+    return dg.Definitions.merge(jobs, automation.definitions())
+
+
+def _keys(asset: Any) -> list[Key]:
+    several = asset.keys if isinstance(asset, dg.AssetsDefinition) else [asset]
+    return sorted(tuple(dg.AssetDep.from_coercible(each).asset_key.path) for each in several)
+
+
+def _broken(group: str, error: str) -> dg.Definitions:
+    """An asset that says what is wrong, beside those that the file had when it last loaded."""
+
+    @dg.asset(
+        key=[group, "broken_workflow_file"],
+        group_name=group,
+        description=f"Mend this file and reload.\n\n```\n{error.replace('`', chr(39))}\n```",
+    )
+    def broken() -> None:
+        raise dg.Failure(error, allow_retries=False)
+
+    return dg.Definitions(assets=[broken])

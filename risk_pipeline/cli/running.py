@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from risk_pipeline.assets.recording import Recorder, recorder
 from risk_pipeline.cli.common import dagster_home, open_workspace, shown_run, workflows
 from risk_pipeline.cli.warm_up import compile_ahead
 from risk_pipeline.errors import HeldBack, UserError
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
 def accept_options(command: Callable[..., None]) -> Callable[..., None]:
     one = click.option("--accept-change", multiple=True, metavar="NAME", help="Accept one change, as `plan` names it.")
     return click.option("--accept", is_flag=True, help="Accept the changes that stopped the last run.")(one(command))
+
+
+def _start_recorder() -> Recorder:
+    """It imports Dagster while the command imports the rest, and ends with the command."""
+    return click.get_current_context().with_resource(recorder())
 
 
 def _accept(run: "Run", accept: bool, accept_change: tuple[str, ...]) -> None:
@@ -37,6 +43,7 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], **accepted: Any) -> Non
     chosen = workflows(names)
     if any(workflow.entities for workflow in chosen.values()):
         compile_ahead()
+    history = _start_recorder()
     from risk_pipeline.dataset.snapshot import Workspace
 
     failures: list[UserError] = []
@@ -44,7 +51,7 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], **accepted: Any) -> Non
         try:
             with shown_run(Workspace.at(Path.cwd(), name, workflow)) as run:
                 _accept(run, **accepted)
-                _run_only(run, list(assets)) if assets else _run_all(run)
+                _run_only(run, history, list(assets)) if assets else _run_all(run, history)
         except UserError as error:
             failures.append(error if isinstance(error, HeldBack) else UserError(f"workflows/{name}.yaml: {error}"))
     if failures:
@@ -52,18 +59,18 @@ def run(names: tuple[str, ...], assets: tuple[str, ...], **accepted: Any) -> Non
         raise kind("\n".join(map(str, failures)))
 
 
-def _run_all(run: "Run") -> None:
+def _run_all(run: "Run", history: Recorder) -> None:
     from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import print_results
     from risk_pipeline.store.folder import read_record
 
-    materialize(run, dagster_home(), "train_and_score", run.workspace.months)
+    materialize(run, dagster_home(), "train_and_score", run.workspace.months, started=history)
     print_results(run.workspace.store.root, read_record(run.workspace.store / "metrics.json"))
     if run.held_back:
         raise run.held_back
 
 
-def _run_only(run: "Run", assets: list[str]) -> None:
+def _run_only(run: "Run", history: Recorder, assets: list[str]) -> None:
     from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline.graph import graph
@@ -73,10 +80,12 @@ def _run_only(run: "Run", assets: list[str]) -> None:
     for name in assets:
         if name not in nodes:
             raise UserError(f"--only: there is no asset '{name}'. {suggestion(name, nodes)}")
-    materialize(run, dagster_home(), "some_assets", workspace.months, assets)
+    materialize(run, dagster_home(), "train_and_score", workspace.months, assets, started=history)
     for name in assets:
-        if nodes[name].runs == "on request":
-            console.print(f"  The results are in {os.path.relpath(workspace.store / 'studies' / name)}.html")
+        if path := run.results[name].path:
+            console.print(f"  {name} is in {os.path.relpath(path)}")
+    if run.held_back:
+        raise run.held_back
 
 
 @click.command()
@@ -86,6 +95,7 @@ def _run_only(run: "Run", assets: list[str]) -> None:
 @accept_options
 def rescore(name: str, months: str | None, decide_again: bool, **accepted: Any) -> None:
     """The nightly job: rows, features and scores of the months that changed. It never trains."""
+    history = _start_recorder()
     workspace = open_workspace(name)
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline.night import stale_months
@@ -101,7 +111,7 @@ def rescore(name: str, months: str | None, decide_again: bool, **accepted: Any) 
         from risk_pipeline.assets.launch import materialize
 
         run.decide_again = decide_again
-        materialize(run, dagster_home(), "rescore", chosen, only_stale=not asked)
+        materialize(run, dagster_home(), "rescore", chosen, only_stale=not asked, started=history)
 
 
 @click.command()
@@ -148,25 +158,21 @@ def _months(workspace: "Workspace", text: str) -> list[str]:
 @accept_options
 def retrain(name: str, **accepted: Any) -> None:
     """Train on the latest rows whose labels are known, test, and score with the new version if it passes the gate."""
+    history = _start_recorder()
     with shown_run(open_workspace(name), retraining=True) as run:
         _accept(run, **accepted)
-        _run_all(run)
+        _run_all(run, history)
 
 
 @click.command()
 @click.argument("name")
 def refit(name: str) -> None:
     """Refit the evaluated model on all mature rows, as a new version."""
+    history = _start_recorder()
     workspace = open_workspace(name)
+    from risk_pipeline.assets.launch import materialize
     from risk_pipeline.cli.display import console
-    from risk_pipeline.training.refit import refit_on_all_rows
-    from risk_pipeline.training.report_status import restate
 
     with shown_run(workspace) as run:
-        version = refit_on_all_rows(run.read_inputs())
-        restate(run.workspace)
-    record = version.record
-    console.print(
-        f"  Version {version.number} is version {record['refit_of']} refitted on {record['training_rows']:,} rows, "
-        f"and has no test of its own. Unless another is pinned, it scores from the next `rescore`."
-    )
+        materialize(run, dagster_home(), "train_and_score", workspace.months, ["sources", "refit"], started=history)
+    console.print("  Unless another version is pinned, it scores from the next `rescore`.")

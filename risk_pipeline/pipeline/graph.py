@@ -97,6 +97,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
             [last],
             partial(training.selection, name),
             checks=checks.get(step.kind, ()),
+            settings=(f"selection.{name}",),
         )
         last = f"columns_{name}"
     order = graphlib.TopologicalSorter({name: each.builds_on() for name, each in workflow.models.items()})
@@ -106,11 +107,12 @@ def _training(workflow: Workflow) -> Iterator[Node]:
             f"columns_{model.columns_from}" if model.columns_from else last,
             *(f"model_{other}" for other in model.builds_on()),
         ]
+        own = (f"models.{name}", "rejects")
         for part, description in model.parts().items():
-            yield Node(f"{name}_{part}", description, after, partial(training.part, name, part))
+            yield Node(f"{name}_{part}", description, after, partial(training.part, name, part), settings=own)
             after = [f"{name}_{part}"]
         blind = "" if model.history else " It sees no history, to show what history buys."
-        yield Node(f"model_{name}", _described(model) + blind, after, partial(training.model, name))
+        yield Node(f"model_{name}", _described(model) + blind, after, partial(training.model, name), settings=own)
         for study, description in model.studies().items():
             yield Node(
                 f"{name}_{study}",
@@ -132,6 +134,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
             description,
             [f"model_{workflow.model}"],
             partial(training.validation, scheme),
+            settings=("validation",),
         )
         judged.append(f"validation_{scheme}")
     if workflow.history.whole_table:

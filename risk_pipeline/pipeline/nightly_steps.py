@@ -1,5 +1,7 @@
 """What the assets that run every night do, and what they show."""
 
+from typing import Any
+
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -16,6 +18,7 @@ from risk_pipeline.pipeline.node import Request, Result
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.card_files import export_card
 from risk_pipeline.scoring.score_months import DECIDED_AGAIN, SCORES
+from risk_pipeline.store.folder import WHOLE, signature
 from risk_pipeline.training.report_status import restate
 
 
@@ -38,7 +41,10 @@ def sources(request: Request) -> Result:
     ]
     listing = Table("Inputs", pd.DataFrame(pieces, columns=["table", "piece", "rows", "columns", "set aside"]))
     rows = sum(piece.rows for piece in snapshot.manifest.main.pieces)
-    result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing])
+    result = Result(f"{rows:,} rows", {"dagster/row_count": rows}, [listing], path=snapshot.store / "sources")
+    # Each month of `rows` has its own signature. A version that followed every file would mark all months stale.
+    types = {role: table.types for role, table in snapshot.manifest.tables.items()}
+    result.version = signature(types, None if snapshot.workflow.time else snapshot.manifest.contents)
     for role, table in snapshot.manifest.tables.items():
         result.blocks.append(Table(f"The contract of {table.name}", table.contract.as_frame()))
         result.blocks += [
@@ -50,8 +56,8 @@ def sources(request: Request) -> Result:
         result.blocks.insert(0, Table("What moves, and why", moves))
         changed = moves[["scores that change", "decisions that change"]].sum().tolist()
         result.summary += "; {:,} issued scores and {:,} decisions change".format(*changed) * any(changed)
-    if request.never_trains and (stale := staleness(snapshot)):
-        result.problems["inputs_are_fresh"] = stale
+    if stale := staleness(snapshot):  # whoever trains on an old extract knows that it is old
+        (result.problems if request.never_trains else result.quiet_problems)["inputs_are_fresh"] = stale
     main, last = snapshot.manifest.main, snapshot.months[-1]
     if later := sum(main.rows(month) for month in main.months if month > last):
         advice = f"Write `months: {snapshot.months[0]}..` to score up to today."
@@ -68,30 +74,33 @@ def sources(request: Request) -> Result:
 
 
 def made_months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -> tuple[Result, dict[str, Stamp]]:
-    snapshot = request.snapshot
-    stamps = table.ensure_all(snapshot, request.months, force=not request.only_stale)
+    """The months that were asked for, and every other that is stored, so that none is left stale."""
+    snapshot, asked = request.snapshot, request.months
+    store = table.store(snapshot)
+    months = [each for each in snapshot.months if each in asked or store.month_file(table.name, each).exists()]
+    months = months or snapshot.months[-1:]
+    if asked and not request.only_stale:  # in order, since monitoring compares a month with those before it
+        table.ensure_all(snapshot, [month for month in months if month < asked[0]])
+        table.ensure_all(snapshot, asked, force=True)
+    stamps = table.ensure_all(snapshot, months)
     written = [month for month, stamp in stamps.items() if stamp.get("rewritten")]
     which = written[0] if len(written) == 1 else f"{len(written)} months"
     done = "up to date" if not written else f"wrote {which}" if snapshot.workflow.time else "written"
-    schema = pq.read_schema(table.store(snapshot).month_file(table.name, request.months[-1]))
+    schema = pq.read_schema(store.month_file(table.name, months[-1]))
     origins = snapshot.layout.origins
     result = Result(
         f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
-        months={
-            month: {
-                "dagster/partition_row_count" if snapshot.workflow.time else "dagster/row_count": stamp["rows"],
-                "rewritten": month in written,
-            }
-            | {name: stamp[name] for name in shown if name in stamp}
-            for month, stamp in stamps.items()
-        },
+        months={month: month_figures(stamp, month, shown) for month, stamp in stamps.items()},
         schema={f.name: (str(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
         path=snapshot.store / table.name,
     )
     return result, stamps
 
 
-_months = made_months
+def month_figures(stamp: Stamp, month: str, shown: tuple[str, ...] = ()) -> dict[str, Any]:
+    count = "dagster/row_count" if month == WHOLE else "dagster/partition_row_count"
+    figures = {count: stamp["rows"], "rewritten": bool(stamp.get("rewritten"))}
+    return figures | {name: stamp[name] for name in shown if name in stamp}
 
 
 def _expect_rows(month: str, found: int, expected: int) -> None:

@@ -15,13 +15,13 @@ from risk_pipeline.scoring import versions
 class Request:
     run: Run
     asked: list[str]  # months
-    only_stale: bool = True  # otherwise the months are made again, whatever their stamps say
+    only_stale: bool = True  # otherwise those months are made again, whatever their stamps say
     never_trains: bool = False
 
     @property
     def months(self) -> list[str]:
         """Those asked for that retention has not passed."""
-        return [month for month in self.asked if month in self.snapshot.months] or self.snapshot.months[-1:]
+        return [month for month in self.asked if month in self.snapshot.months]
 
     @property
     def snapshot(self) -> Snapshot:
@@ -35,9 +35,11 @@ class Result:
     figures: dict[str, Any] = field(default_factory=dict)
     blocks: list[ReportBlock] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)  # by check; the other checks passed
+    quiet_problems: dict[str, str] = field(default_factory=dict)  # the same, with no warning and no alert
     months: dict[str, dict[str, Any]] = field(default_factory=dict)  # each month's own figures
     schema: dict[str, tuple[str, str]] = field(default_factory=dict)  # each column's type and meaning
     path: Path | None = None
+    version: str | None = None  # a signature of what was made, where the assets before it do not tell that
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Node:
     runs: Literal["nightly", "training", "on request"] = "training"  # nightly ones run with training too
     monthly: bool = False
     checks: tuple[Check, ...] = ()
+    settings: tuple[str, ...] = ()  # keys such as `models.xgboost`, an edit of which makes it stale
 
 
 class _ChampionRequest(Request):

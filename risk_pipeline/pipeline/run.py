@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
@@ -19,15 +20,19 @@ from risk_pipeline.progress import log
 from risk_pipeline.scoring import versions
 from risk_pipeline.training.retraining import on_latest_rows
 
+if TYPE_CHECKING:
+    from risk_pipeline.pipeline.node import Result
+
 
 class Run:
     def __init__(self, workspace: Workspace, retraining: bool = False) -> None:
         """A run that is `retraining` learns from the latest rows, whatever days the file's `split` names."""
         workflow = on_latest_rows(workspace.workflow) if retraining else workspace.workflow
-        self.retraining = retraining
+        self.retraining, self.workflow_as_written = retraining, workspace.workflow
         self.workspace = replace(workspace, workflow=workflow, store=replace(workspace.store, writable=True))
         self.failure: Exception | None = None  # what stopped it
         self.held_back: HeldBack | None = None  # why the version that it trained does not score
+        self.results: dict[str, Result] = {}  # by asset
         self.has_read_inputs = False
         self.accepted = accepting.Accepted()
         self.plan = Plan()

@@ -9,12 +9,14 @@ from risk_pipeline.pipeline.node import Node, Request, Result
 from risk_pipeline.reports.page import render
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.card_files import export_card
+from risk_pipeline.store.folder import signature
 from risk_pipeline.training import cost_studies, retraining
 from risk_pipeline.training.coverage import coverage
 from risk_pipeline.training.fitting import training
 from risk_pipeline.training.refit import refit_on_all_rows
 from risk_pipeline.training.report import look_ahead, selection_blocks
 from risk_pipeline.training.report_status import restate
+from risk_pipeline.training.split import split as split_rows
 from risk_pipeline.training.testing import evaluate
 from risk_pipeline.training.validation import validated
 
@@ -30,7 +32,9 @@ def split(request: Request) -> Result:
         )
     data = coverage(snapshot)
     figures = {f"{side} rows": each["rows"] for side, each in data.figures["split"].items()}
-    return Result(data.state, figures, data.blocks)
+    sides = split_rows(snapshot)
+    version = signature(sides.train.signature(snapshot), sides.test.signature(snapshot))
+    return Result(data.state, figures, data.blocks, version=version)
 
 
 def selection(name: str, request: Request) -> Result:
@@ -92,6 +96,7 @@ def evaluation(request: Request) -> Result:
         figures,
         blocks,
         path=done.version.folder / "report.html",
+        version=signature(done.version.number, done.version.record["digest"]),
     )
     result.summary += f"; refitted with the test rows as version {refitted.number}" if refitted else ""
     if not done.version.may_score and done.version.number != snapshot.workflow.model_version:
@@ -105,7 +110,7 @@ def refit(request: Request) -> Result:
     restate(request.snapshot)
     parent, rows = version.record["refit_of"], version.record["training_rows"]
     summary = f"Version {version.number} is version {parent} refitted on {rows:,} rows, and has no test of its own."
-    return Result(summary, {"model_version": version.number}, [Note(summary)])
+    return Result(summary, {"model_version": version.number}, [Note(summary)], path=version.folder)
 
 
 def retraining_value(request: Request) -> Result:

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import yaml
 from click.testing import CliRunner
 
 from risk_pipeline.cli import main
+from risk_pipeline.pipeline.graph import graph
 from risk_pipeline_tests.projects import Project, payments
 
 HEAVY = {
@@ -93,9 +95,18 @@ def test_keys_proposes_lines_that_run(tmp_path):
     assert found.nunique() == rows.groupby(["card", found.to_numpy()]).ngroups == 150
 
 
-def test_a_study_runs_when_asked_for(project):
-    command(project, "run pay --only label_delay_cost")
-    assert "120 days" in (project.store / "studies" / "label_delay_cost.html").read_text()
+def test_each_asset_on_request_says_where_its_result_is(project, tmp_path):
+    project = project.copy(tmp_path)
+    assets = [node.name for node in graph(project.workspace().workflow) if node.runs == "on request"]
+    output = command(project, "run pay" + "".join(f" --only {name}" for name in assets))
+    paths = dict(re.findall(r"(\w+) is in (\S+)", output))
+    assert list(paths) == assets and all((tmp_path / path).exists() for path in paths.values())
+    assert "120 days" in (tmp_path / paths["label_delay_cost"]).read_text() and paths["refit"].endswith("models/2")
+
+
+def test_a_held_back_version_is_said_last(project, tmp_path):
+    project = project.copy(tmp_path).set(ignore=["card", "signal", "channel"], entities={"card": ["amount"]})
+    assert command(project, "run pay", code=3).splitlines()[-1].endswith("risk-pipeline accept pay 2")
 
 
 @pytest.mark.parametrize(
