@@ -157,7 +157,8 @@ def test_a_step_and_a_model_are_added_as_the_guide_says(tmp_path):
 @pytest.mark.parametrize(
     "page", sorted(PAGES.keys() - {"tutorial", "production", "contributing", "extending", "python"})
 )
-def test_python_examples_run(page):
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rows = payments(1000)
     for _, text in blocks(page, "python"):
         exec(text, {"X": rows[["amount", "signal", "channel"]], "y": rows["fraud"]})

@@ -28,6 +28,8 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
     yield from _among_models(workflow)
     if (workflow.keep_latest or workflow.label.reports or workflow.retention) and not workflow.id:
         yield ("id",), "this key is needed with `keep_latest`, `label.reports` and `retention`. Name the unique key"
+    if workflow.journal and not workflow.journal.startswith(("postgres", "${")):
+        yield ("journal",), "write a PostgreSQL URL, or leave this out for SQLite files in the store"
     if workflow.client_mean and not workflow.entities:
         yield ("client_mean",), "this needs a client. Name one under `entities`"
     if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:

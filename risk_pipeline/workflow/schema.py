@@ -17,7 +17,7 @@ from risk_pipeline.workflow.sections.lending import Document, MasterScale, Rejec
 from risk_pipeline.workflow.sections.lifecycle import Promotion, Retraining
 from risk_pipeline.workflow.sections.publish import Publish
 from risk_pipeline.workflow.sections.scores import Points, Reasons
-from risk_pipeline.workflow.sections.sources import Sources
+from risk_pipeline.workflow.sections.sources import Sources, Url
 from risk_pipeline.workflow.sections.timing import Time
 from risk_pipeline.workflow.sections.validation import Validation
 from risk_pipeline.workflow.step import ModelSettings, SelectionSettings
@@ -54,6 +54,7 @@ class Workflow(Section):
             "retention",
             "freshness",
             "store",
+            "journal",
         ),
     )
 
@@ -147,6 +148,8 @@ class Workflow(Section):
     """How long rows and scores are kept, back from the newest row. Older months are deleted, from the log too."""
     freshness: Duration | Literal[False] | None = None
     """How old the newest row may be on a night with open `months`; by default what the feed's rhythm allows."""
+    journal: Url | None = None
+    """A PostgreSQL database for rows and labels that are recorded live, which several servers can share."""
     store: str = "data/store"
     """The folder in which the workflow's store is made, relative to the project."""
     seed: int = Field(0, ge=0, lt=2**31)
