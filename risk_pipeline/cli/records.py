@@ -22,6 +22,7 @@ def erase(name: str, file: Path) -> None:
     FILE lists them, under a header that names the columns of workflow NAME that identify a person.
     """
     workspace = open_workspace(name)
+    from risk_pipeline.assets.history import forget
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline import erasure
 
@@ -42,6 +43,9 @@ def erase(name: str, file: Path) -> None:
                 style="yellow",
             )
         left += erasure.leftovers(replace(each), held.texts)
+    texts = {text for held in found.values() for text in held.texts if len(text) >= erasure.SHORTEST}
+    if count := forget(dagster_home(), [each.name for each in found], texts):
+        console.print(f"  {count} runs that may quote them were deleted from Dagster's history.")
     if left:
         raise UserError(f"A search still finds them in: {', '.join(left)}. Delete that, and run this again.")
     console.print("  A search of the store finds no row of theirs. Your input files and backups are unchanged.")

@@ -190,7 +190,7 @@ def numbered(workspace: Workspace, number: int, key: str) -> Version:
 
 def incumbent(workspace: Workspace) -> Version | None:
     """The pinned version, or else the newest that passed the gate or was accepted."""
-    if pinned := workspace.workflow.model_version:
+    if (pinned := workspace.workflow.model_version) and versions(workspace):
         return numbered(workspace, pinned, "model_version")
     return next((version for version in reversed(versions(workspace)) if version.may_score), None)
 
