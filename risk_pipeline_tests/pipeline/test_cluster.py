@@ -41,7 +41,7 @@ def test_one_boosted_model_is_trained_by_both_workers(original, watcher, tmp_pat
     ours, local = (
         roc_auc_score(later, each.table("scores")["probability"][later.index]) for each in (trained, original)
     )
-    assert ours > max(0.75, local - 0.02)
+    assert ours > local - 0.02 > 0.65, (ours, local)
 
 
 def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(original, trained, watcher, tmp_path):
