@@ -17,8 +17,6 @@ from risk_pipeline.recipes.supply_chain import inspection_plan, officer_files, r
 from risk_pipeline.recipes.supply_chain.workflow_keys import RecipeWorkflow, of, roles
 from risk_pipeline.store.folder import signature
 
-SHOWN = 20
-
 
 def recipe_nodes(workflow: RecipeWorkflow) -> Iterator[Node]:
     days = workflow.supply_chain.ranked.days
@@ -35,11 +33,11 @@ def _ranked(kind: str, request: Request) -> Result:
     snapshot = request.snapshot
     stamp = rankings.ensure(snapshot, kind)
     state = "" if "rewritten" in stamp else ", up to date"
-    top = rankings.read(snapshot, kind).slice(0, SHOWN).to_pandas()
+    levels = rankings.read(snapshot, kind, ["level"])["level"].to_pandas().value_counts(sort=False)
     return Result(
         f"{stamp['rows']:,} {kind}, {stamp['high_risk']:,} of high risk{state}",
         {"dagster/row_count": stamp["rows"], "high risk": stamp["high_risk"]},
-        [Table(f"The riskiest {kind}", top)],
+        [Table("By level", levels.rename_axis("level").rename(kind).reset_index())],
         path=snapshot.store.month_file(rankings.FOLDER, kind),
     )
 
@@ -53,14 +51,15 @@ def _plan(request: Request) -> Result:
     return Result(
         f"{len(newest):,} declarations of {day.date()}, {drawn:,} of them drawn at random",
         {"dagster/row_count": len(picks)},
-        [Table(f"The plan for {day.date()}", newest.head(SHOWN)), *report_sections.as_issued(snapshot).blocks],
+        report_sections.as_issued(snapshot).blocks,
         path=snapshot.store.month_file(*inspection_plan.FILE),
     )
 
 
 def _page(request: Request) -> Result:
     state = "written" if officer_files.ensure(request.snapshot) else "up to date"
-    return Result(f"{state}; open it with `risk-pipeline serve {request.snapshot.name}`")
+    summary = f"{state}; open it with `risk-pipeline serve {request.snapshot.name}`"
+    return Result(summary, path=request.snapshot.store / officer_files.FOLDER)
 
 
 def recipe_publications(snapshot: Snapshot) -> dict[str, Any]:
