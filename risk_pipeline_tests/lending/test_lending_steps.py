@@ -11,13 +11,16 @@ import pytest
 import yaml
 from scipy import stats
 
+from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.scale import Scale, expit, logit
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.grade_tests import back_test
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.samples.lending import generate
+from risk_pipeline.scoring.versions import chosen
 from risk_pipeline.training.fitting import Fitting, training
 from risk_pipeline.training.reject_inference import declined_rows, inference, inferred_shares
+from risk_pipeline.training.report_status import sections_of
 from risk_pipeline.training.split import split
 from risk_pipeline.workflow.sections.lending import MasterScale, Rejects
 from risk_pipeline_tests.projects import Project
@@ -156,6 +159,8 @@ def test_anchoring_moves_a_card_by_base_points_and_everything_still_agrees(proje
     grade = pd.cut(scores["probability"], [0, *GRADES.values()], labels=list(GRADES))
     assert scores["band"].astype(str).tolist() == grade.astype(str).tolist()
     assert ((scores["decision"] == "decline") == (scores["probability"] >= 0.16)).all()
+    shown = next(block for block in sections_of(chosen(project.snapshot()))["The card"] if isinstance(block, Table))
+    assert shown.frame["points"].tolist() == pd.read_csv(project.store / "card" / "card.csv")["points"].tolist()
     with sqlite3.connect(":memory:") as database:
         APPLICATIONS.to_sql("input_rows", database)
         query = next(project.store.glob("card/*sqlite*")).read_text()
