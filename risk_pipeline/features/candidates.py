@@ -137,7 +137,7 @@ class Candidates:
         for window in self.windows[-3:]:  # what flows through
             for statistic, of in [("count", None), *([("sum", self.amount)] if self.amount else [])]:
                 own = Feature(entity, statistic, window, of)
-                words = f"{own.origin.words}, against the same as {other}"
+                words = f"{own.origin.words}, divided by the same in the role of {other}"
                 yield ratio(
                     own, Feature(entity, statistic, window, of, role=other), f"{own.name}_per_{other.name}", words
                 )

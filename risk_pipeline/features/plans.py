@@ -35,7 +35,8 @@ OF_VALUES = {
     "ratio": "{of} as a multiple of its usual value for the {entity}",
     "trend": "daily trend in {of} of the {entity}",
 }
-OF_PARTNERS = {"bad_rate": "known bad rate of", "age": "days since the first row of", "count": "rows of"}
+OF_PARTNERS = {"bad_rate": "known bad rate of", "age": "mean age in days of", "count": "mean number of rows of"}
+TIMELESS = ("since", "age", "since_bad", "since_good", "last", "change")  # without a window, "so far" adds nothing
 UNITS = {"d": "day", "h": "hour", "m": "minute", "s": "second"}
 
 
@@ -114,14 +115,16 @@ class Feature:
     @property
     def origin(self) -> Origin:
         inner = self.of if isinstance(self.of, Feature) else self
-        entity = f"{self.entity} as {self.role}" if self.role else str(self.entity)
-        entity = f"{self.entity} the other way round" if self._is_reversed else entity
+        entity = f"{self.entity} (in the role of {self.role})" if self.role else str(self.entity)
+        entity = "same pair in the other direction" if self._is_reversed else entity
         of = self.of.name if isinstance(self.of, Entity) else self.of if isinstance(self.of, str) else ""
         if inner is self:
             words = (OF_VALUES if of else OF_ROWS | OF_LABELS)[self.statistic].format(entity=entity, of=of)
         else:
-            of, words = inner.entity.name, f"{OF_PARTNERS[inner.statistic]} each {inner.entity} that the {entity} met"
-        words = f"{words} {'in the whole table' if self.looks_ahead else in_window(self.window)}"
+            of, partner = inner.entity.name, "partner" if self.role else inner.entity
+            words = f"{OF_PARTNERS[inner.statistic]} each {partner} that the {entity} met"
+        if self.window or self.statistic not in TIMELESS:
+            words += f" {'in the whole table' if self.looks_ahead else in_window(self.window)}"
         words += ", against the usual" * bool(self.usual_in) + (f", where {self.where.sql}" if self.where else "")
         return Origin(
             "label_history" if inner.reads_labels else "history",
