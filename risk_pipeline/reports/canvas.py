@@ -49,7 +49,13 @@ class Canvas:
         self._labels: list[tuple[Axis, float, str, int]] = []
 
     def numbers(self, axis: Axis, values: Any, percent: bool, title: str = "") -> np.ndarray:
-        ticks, labels = scale(values, percent)
+        for steps in (5, 3, 2):
+            ticks, labels = scale(values, percent, steps)
+            if (
+                axis == "y"
+                or (max(map(width, labels)) * LETTER + 8) * (len(ticks) - 1) < WIDTH - self.left - self.right
+            ):
+                break
         slack, self._grid[axis] = (ticks[-1] - ticks[0]) * 0.012, ticks
         self._ticks(axis, ticks, labels, (ticks[0] - slack, ticks[-1] + slack), title)
         return ticks

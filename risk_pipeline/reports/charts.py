@@ -103,8 +103,11 @@ def _by_name(canvas: Canvas, chart: Chart) -> None:
     (places, names), series, values = _names(chart), _series(canvas, chart), _all_values(chart)
     if chart.kind != "intervals":
         values = np.append(values, 0)
+    if flat:  # the upright axis comes first, since its labels take room from the other
+        canvas.names("y", names)
     ticks = canvas.numbers("x" if flat else "y", values, chart.y[0] in chart.percent, _title(chart))
-    canvas.names("y" if flat else "x", names, "" if flat or not is_number(chart.frame[chart.x]) else chart.x)
+    if not flat:
+        canvas.names("x", names, chart.x if is_number(chart.frame[chart.x]) else "")
     abreast = len(series) if len(places) > len(names) or len(chart.y) > 1 else 1
     if flat:
         canvas.height = max(len(names) * (9 + 8 * abreast), min(len(names) * 60, 190))

@@ -1,7 +1,9 @@
 """Values as a reader wants to see them."""
 
 import math
+import re
 import unicodedata
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,11 @@ import pandas as pd
 from risk_pipeline.core.report_blocks import Table, heading
 
 ABSENT = "–"
+EXPONENT = re.compile(r"\b\d(\.\d+)?e-\d\d\b")  # as in the edge of a bin
 YEARS = (1900, 2100)
 
 
-def for_page(table: pd.DataFrame, longest: int = 200) -> pd.DataFrame:
+def for_page(table: pd.DataFrame, longest: int = 100) -> pd.DataFrame:
     """With headings in words, and long groups cut. The card's files name every category."""
     if "bin" in table:
         cut = table["bin"].str.startswith("{") & (table["bin"].str.len() > longest)
@@ -68,7 +71,8 @@ def _word(value: Any) -> str:
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, float):
         return np.format_float_positional(value + 0.0, 6, fractional=False, trim="-")
-    return str(value)
+    text = str(value)
+    return EXPONENT.sub(lambda number: f"{Decimal(number[0]):f}", text) if text.startswith(("[", "(")) else text
 
 
 def rows(table: Table, most: int) -> list[tuple[str, ...]]:

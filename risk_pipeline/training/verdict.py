@@ -1,6 +1,6 @@
 """The first page of a report: a manager's questions, answered in plain words from the version's metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from risk_pipeline.evaluation.figures import Record, between, estimate_in, share_form
@@ -44,21 +44,17 @@ def listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def _outcome(lead: Estimate) -> str:
-    return "Better than" if lead.low > 0 else "Worse than" if lead.high < 0 else "Not clearly different from"
+def _outcome(leads: Iterable[Estimate]) -> str:
+    sides = {"Better than" if lead.low > 0 else "Worse than" for lead in leads if lead.low > 0 or lead.high < 0}
+    return "Partly better and partly worse than" if len(sides) > 1 else min(sides, default="Not clearly different from")
 
 
 def _against_last(gate: Record) -> Iterator[str]:
     if not gate.get("against"):
         yield from ["There is no earlier version to compare with."] * (bool(gate) and not gate["objections"])
         return
-    leads = {
-        key: Estimate(each["new"] - each["old"], each["low"], each["high"]) for key, each in gate["measures"].items()
-    }
-    outcomes = {_outcome(lead) for lead in leads.values()}
-    clear = outcomes & {"Better than", "Worse than"}
-    outcome = (
-        "Partly better and partly worse than" if len(clear) > 1 else min(clear or outcomes, default="Compared with")
+    outcome = _outcome(
+        Estimate(each["new"] - each["old"], each["low"], each["high"]) for each in gate["measures"].values()
     )
     figures = ", and ".join(
         f"{MEASURES[key]} {each['new']:.3f} against {each['old']:.3f}" for key, each in gate["measures"].items()
@@ -70,16 +66,18 @@ def _against_others(metrics: Record) -> Iterator[str]:
     if metrics["auc"] is None:
         return
     others = {name: each for name, each in metrics["models"].items() if name != metrics["model"] and ": " not in name}
-    rivals: list[tuple[str, float, Estimate]] = []
     for name, each in sorted(others.items(), key=lambda pair: -pair[1]["auc"])[:2]:
-        behind = estimate_in(each, "auc_difference")
-        about = f" ({each['about']})" * bool(each["about"])
-        rivals.append((f"the model '{name}'{about}", each["auc"], Estimate(-behind.value, -behind.high, -behind.low)))
+        theirs = [estimate_in(each, f"{key}_difference") for key in ("auc", "average_precision")]
+        outcome = _outcome(Estimate(-lead.value, -lead.high, -lead.low) for lead in theirs)
+        yield (
+            f"{outcome} the model '{name}'{f' ({about})' if (about := each['about']) else ''}: AUC {metrics['auc']:.3f}"
+            f" against {each['auc']:.3f}, and average precision {metrics['average_precision']:.3f} against"
+            f" {each['average_precision']:.3f}."
+        )
     for key, words in (("existing_score", "the score in use"), ("single_column", "the best of its main columns alone")):
         if each := metrics.get(key):
-            rivals.append((f"{words}, '{each['name']}'", each["auc"], estimate_in(each, "auc_lead")))
-    for name, auc, lead in rivals:
-        yield f"{_outcome(lead)} {name}: AUC {metrics['auc']:.3f} against {auc:.3f}."
+            outcome = _outcome([estimate_in(each, "auc_lead")])
+            yield f"{outcome} {words}, '{each['name']}': AUC {metrics['auc']:.3f} against {each['auc']:.3f}."
 
 
 def _percent(value: Any) -> str:
@@ -94,9 +92,9 @@ def _worth(metrics: Record) -> Iterator[str]:
         yield "The policy flags no row of the test, so it catches nothing."
         return
     money = approved.get("share_of_bad_amount")
-    of_money = "" if money is None else f", with {1 - money:.0%} of the bad amount"
+    of_money = "" if money is None else f", with {1 - money:.1%} of the bad amount"
     yield (
-        f"In the test it flags {_percent(rates['flagged'])} of rows and catches {rates['recall']:.0%} of the bad ones"
+        f"In the test it flags {_percent(rates['flagged'])} of rows and catches {rates['recall']:.1%} of the bad ones"
         f"{of_money}. Of the rows that it flags, {_percent(rates['precision'])} are bad; of those that it approves,"
         f" {_percent(approved['bad_rate'])}; and of all rows, {_percent(metrics['bad_rate'])}."
     )
