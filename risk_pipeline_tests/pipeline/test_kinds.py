@@ -74,3 +74,10 @@ def test_a_selection_step_fits_the_same_twice_and_scores_a_row_alone(prepared, t
 @pytest.mark.parametrize("kind", kinds(ModelSettings))
 def test_a_model_fits_the_same_twice_and_scores_a_row_alone(prepared, tmp_path, kind):
     check(prepared.copy(tmp_path).set(models={"naive_bayes": {}, kind: QUICK.get(kind, {})}, model=kind))
+
+
+def test_a_quick_model_gets_all_its_members_when_it_scores(prepared, tmp_path):
+    models = {name: FEW | {"kind": "xgboost", "quick": True} for name in ("scoring", "other")}
+    with prepared.copy(tmp_path).set(models=models, model="scoring").running() as run:
+        members = [list(training(run.snapshot).fitted(name).figures["weights"]) for name in models]
+    assert members == [["shallow", "deep"], ["shallow"]]

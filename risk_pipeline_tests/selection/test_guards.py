@@ -28,6 +28,13 @@ def honest(rate=-2.0, seed=0):
     return frame, (random.random(ROWS) < expit(rate + 0.8 * frame.a + 0.5 * frame.b)).astype(int), random
 
 
+def test_the_declared_amount_is_no_likely_leak():
+    frame, y, random = honest()
+    frame["paid"] = random.normal(2.5 * y)
+    found = (verdicts(leaks.select(Sample.of(frame, y, amount=name), Leaks())) for name in (None, "paid"))
+    assert [each.at["paid", "likely_leak"] for each in found] == [True, False]
+
+
 def test_ids_go_and_their_lookalikes_stay():
     random = np.random.default_rng(0)
     ids = {

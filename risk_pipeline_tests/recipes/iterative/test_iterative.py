@@ -10,6 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from risk_pipeline.core import stored
+from risk_pipeline.core.outcomes import Part
 from risk_pipeline.core.report_blocks import Note
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.evaluation.metrics import auc
@@ -144,6 +145,17 @@ def test_the_loop_stops_at_the_first_round_that_is_no_better(monkeypatch, errors
     y = np.arange(200) % 2
     count, rows = iterative.count_rounds(Sample.of(pd.DataFrame({"y": y}), y), Iterative(members=["bagged"]))
     assert (count, rows[-1]["round"], set(seen)) == (kept, len(errors), {160})
+
+
+@pytest.mark.parametrize(("left_to_learn", "tried"), [(True, True), (False, False)])
+def test_a_second_round_is_tried_only_where_the_first_left_something_to_learn(left_to_learn, tried):
+    x = np.random.default_rng(0).normal(size=1000)
+    truth = 1 / (1 + np.exp(-2 * x))
+    sample = Sample.of(pd.DataFrame({"x": x}), np.random.default_rng(1).random(1000) < truth)
+    said = np.full(1000, 0.5) if left_to_learn else truth
+    first = learner.Member(learner.Learner(), np.column_stack([1 - said, said]))
+    part = iterative.fit_part("rounds", sample, Iterative(members=["boosted"]), {"boosted": Part(first)})
+    assert bool(part.figures["rounds"]) == tried
 
 
 @pytest.mark.parametrize("classes", [2, 3])
