@@ -103,11 +103,7 @@ def ui(port: int) -> None:
         workflows(())
     place = ["-w", "workspace.yaml"] if Path("workspace.yaml").exists() else ["-m", "risk_pipeline.definitions"]
     command = [sys.executable, "-m", "dagster", "dev", *place, "--host", "127.0.0.1", "--port", str(port)]
-    # A tick reads the inputs that changed, which can take longer than Dagster's one minute.
-    settings = {
-        "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "3600",
-        "PYTHONWARNINGS": "ignore:Function `dev_command`",
-    }
+    settings = {"PYTHONWARNINGS": "ignore:Function `dev_command`"}
     click.echo(f"Open http://127.0.0.1:{port}. Stop it with Ctrl-C.")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it in the background, and Dagster stops by it
     os.execve(sys.executable, command, settings | dict(os.environ) | {"DAGSTER_HOME": str(dagster_home())})
