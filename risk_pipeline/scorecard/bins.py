@@ -22,7 +22,8 @@ SMALL_SHARE = 0.05  # of the rows; a bin with less must show that it is safer th
 
 def written(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
-    return repr(float(number) + 0.0).removesuffix(".0")
+    number = float(number) + 0.0
+    return np.format_float_positional(number, trim="-") if 1e-9 < abs(number) < 1 else repr(number).removesuffix(".0")
 
 
 def limit(edge: float) -> tuple[str, bool]:
