@@ -21,7 +21,7 @@ import yaml
 from risk_pipeline.cli import main
 from risk_pipeline.workflow.document import Document
 from risk_pipeline.workflow.load import merged, parse
-from risk_pipeline_tests.projects import Project, payments
+from risk_pipeline_tests.projects import payments
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -146,17 +146,7 @@ def test_production(tutorial, tmp_path, postgresql_url):
         ask_dagster(web, "{runsOrError {... on Runs {results {status}}}}", "SUCCESS")
 
 
-def test_a_step_and_a_model_are_added_as_the_guide_says(tmp_path):
-    shutil.copytree(ROOT / "risk_pipeline", tmp_path / "risk_pipeline")
-    follow("contributing", tmp_path)
-    project = Project(tmp_path, payments(), selection=["never_negative"], models={"base_rate": {}})
-    assert "base_rate" in call(tmp_path, "python -m risk_pipeline run")
-    assert "signal" not in pd.read_json(project.store / "metrics.json", typ="series")["column_sets"]["never_negative"]
-
-
-@pytest.mark.parametrize(
-    "page", sorted(PAGES.keys() - {"tutorial", "production", "contributing", "extending", "python"})
-)
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "production", "extending", "python"}))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = payments(1000)
