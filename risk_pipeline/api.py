@@ -1,5 +1,6 @@
 """Running workflows, reading their results and scoring rows, from a notebook or a service."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,11 @@ from risk_pipeline.core.keys import to_frame
 from risk_pipeline.dataset.latest import Latest
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
+from risk_pipeline.live import taking_up
+from risk_pipeline.live.issuing import issuer
 from risk_pipeline.scoring import versions
-from risk_pipeline.scoring.route import ready_to_score, score_frame
+from risk_pipeline.scoring.new_rows import Given, NewRows, Row
+from risk_pipeline.scoring.route import Route, ready_to_score
 from risk_pipeline.scoring.version_differences import version_table
 from risk_pipeline.store.folder import read_record
 from risk_pipeline.workflow.load import load, workflow_file
@@ -101,7 +105,7 @@ class Results:
 
     def log(self, month: str | None = None) -> pd.DataFrame:
         """Every score as it was issued. A row has a further line for each time that its score changed."""
-        return self._table("log", month)
+        return self._table("log", month, *self._recorded_since(month))
 
     def card(self) -> pd.DataFrame:
         """The scorecard of the version that scores: a line for each bin, with its points."""
@@ -114,22 +118,48 @@ class Results:
         """A line for each version, as `risk-pipeline models` lists them."""
         return version_table(self._workspace)
 
-    def _table(self, name: str, month: str | None) -> pd.DataFrame:
+    def _recorded_since(self, month: str | None) -> list[pa.Table]:
+        """The entries that the next night will add."""
+        if not taking_up.has_news(self._workspace):
+            return []
+        return [part for own, part in taking_up.news(ready_to_score(self._workspace)) if month in (own, None)]
+
+    def _table(self, name: str, month: str | None, *further: pa.Table) -> pd.DataFrame:
         parts = []
         for path in sorted((self._workspace.store / name).glob(f"{month or '*'}.*parquet")):
             with path.open("rb") as file:  # opened once, since a night may replace it
                 parts.append(pq.read_table(file))
-        if not parts:
+        if not (parts := [*parts, *further]):
             raise UserError(f"{self._workspace.name} has no {name}{f' of {month}' if month else ''}. Run it first.")
         return to_frame(pa.concat_tables(parts, promote_options="permissive"))
 
 
 class Scorer:
-    """A workflow's current model and stored history. It takes up each night and each new version by itself."""
+    """A workflow's current model and history. It takes up each night and each new version by itself.
+
+    Rows are a data frame, one dict or a list of dicts. `children` holds rows of joined tables by the table's name, such
+    as an applicant's accounts, and a dict may also hold its own under that name. Threads may share a `Scorer`.
+    """
 
     def __init__(self, name: str, project: str | Path = ".") -> None:
-        self._latest = Latest(Path(project).resolve(), name, ready_to_score)
+        self._latest = Latest(Path(project).resolve(), name, Route)
 
-    def score(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """What `risk-pipeline score` gives for a file of these rows."""
-        return self._latest.use(lambda snapshot: to_frame(score_frame(snapshot, rows)))
+    def score(self, rows: Given, children: Mapping[str, Given] | None = None) -> pd.DataFrame:
+        """What `risk-pipeline score` gives for a file of these rows. Nothing is kept."""
+        return self._latest.use(lambda route: route.score(NewRows(rows, children))[0])
+
+    def record(self, rows: Given, children: Mapping[str, Given] | None = None) -> pd.DataFrame:
+        """Score the rows, log them, and add them to the history that later rows see.
+
+        They are on the disk when this returns. An id that was recorded before gets its first answer, and counts once.
+        """
+        return self._latest.use(lambda route: route.frames(issuer(route).record(NewRows(rows, children))))
+
+    def record_labels(self, labels: pd.DataFrame | Row | Sequence[Row]) -> None:
+        """Keep verdicts on rows, which history then sees.
+
+        Each has the id's columns and `verdict`, which is bad, good or reversed. It may have `at`, `by` and `note`.
+        """
+        if isinstance(labels, pd.DataFrame):
+            labels = labels.astype(object).where(labels.notna(), None).to_dict("records")
+        self._latest.use(lambda route: issuer(route).record_labels([labels] if isinstance(labels, Mapping) else labels))

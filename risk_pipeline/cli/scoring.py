@@ -18,23 +18,34 @@ from risk_pipeline.errors import UserError
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .csv, .tsv, .parquet or .xlsx file.",
 )
+@click.option(
+    "--with",
+    "children",
+    multiple=True,
+    type=(str, click.Path(exists=True, dir_okay=False, path_type=Path)),
+    metavar="TABLE FILE",
+    help="Rows of a joined table that it does not hold yet, such as the applicants' accounts.",
+)
 @reading_options
-def score(name: str, file: Path, out: Path, **reading: Any) -> None:
+def score(name: str, file: Path, out: Path, children: tuple[tuple[str, Path], ...], **reading: Any) -> None:
     """Score new rows with the current model and the stored history."""
     workspace = open_workspace(name)
-    from risk_pipeline.core.keys import to_frame
     from risk_pipeline.publishing.files import check_format, write_table
-    from risk_pipeline.scoring.route import ready_to_score, score_file
+    from risk_pipeline.scoring.new_rows import NewRows
+    from risk_pipeline.scoring.route import Route
 
     check_format(out)
-    if out.exists() and out.samefile(file):
-        raise UserError(f"--out would overwrite {file}. Name another file.")
-    scores, set_aside = score_file(
-        ready_to_score(workspace), file, {key: value for key, value in reading.items() if value is not None}
-    )
-    write_table(to_frame(scores), out)
+    for given in (file, *dict(children).values()):
+        if out.exists() and out.samefile(given):
+            raise UserError(f"--out would overwrite {given}. Name another file.")
+    reading = {key: value for key, value in reading.items() if value is not None}
+    scores, set_aside = Route(workspace).score(NewRows(file, dict(children), reading=reading))
+    write_table(scores, out)
     aside = "".join(f"; {count:,} set aside: {reason}" for reason, count in set_aside.items())
     click.echo(f"{len(scores):,} row{'s' * (len(scores) != 1)} scored{aside}. The scores are in {out}.")
+    if "no_rows_in" in scores:
+        for table, count in scores["no_rows_in"].dropna().str.split(", ").explode().value_counts().items():
+            click.echo(f"{count:,} of them found no row in {table}.")
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -1,4 +1,6 @@
-"""The command that serves the officer's page."""
+"""The command that serves a workflow: live scores, and a recipe's pages."""
+
+import gc
 
 import click
 
@@ -12,24 +14,31 @@ from risk_pipeline.errors import UserError
 @click.option("--port", default=8000, type=click.IntRange(1, 65535), show_default=True, help="The port.")
 @click.option("--allow-host", "hosts", multiple=True, metavar="NAME", help="A name under which it is reached.")
 def serve(name: str | None, host: str, port: int, hosts: tuple[str, ...]) -> None:
-    """Serve a workflow's pages and JSON API.
+    """Score rows as they happen, at POST /api/score, and serve the recipe's pages if it has any.
 
     Beyond this machine it needs RISK_PIPELINE_PASSWORD or RISK_PIPELINE_TOKEN in the environment.
     """
     from risk_pipeline.server.access import MOST_BYTES, Access
     from risk_pipeline.workflow.registry import RECIPES
 
-    access = Access.for_listening(host, hosts)
-    found = workflows((name,) if name else ())
-    names = [each for each, workflow in found.items() if name or (RECIPES / workflow.recipe / "serving.py").exists()]
-    if len(names) != 1:
-        choice = f"Name one of {', '.join(names)}." if names else "There is none here."
-        raise UserError(f"The page is for one workflow whose recipe has one. {choice}")
+    access, found = Access.for_listening(host, hosts), workflows((name,) if name else ())
+    with_pages = [each for each, workflow in found.items() if (RECIPES / workflow.recipe / "serving.py").exists()]
+    if len(names := with_pages or list(found)) != 1:
+        raise UserError(f"A server is for one workflow. Name one of {', '.join(found)}.")
     import uvicorn
 
+    from risk_pipeline.models.shared.trees import load_walk
     from risk_pipeline.server.app import create_app
 
+    load_walk()
+    gc.freeze()  # or a collection would stop a request to look through all the libraries
     app = create_app(open_workspace(names[0]), access)
+    try:
+        app.state.service.start()
+    except UserError as error:
+        if not with_pages:
+            raise
+        click.echo(f"The pages are served, but no row can be scored live. {error}", err=True)
     click.echo(f"Serving {names[0]} at http://{f'[{host}]' if ':' in host else host}:{port}/ (Ctrl+C stops it)")
     # Addresses name the firms that officers look into, so they are not logged.
     uvicorn.run(
@@ -40,4 +49,5 @@ def serve(name: str | None, host: str, port: int, hosts: tuple[str, ...]) -> Non
         http="h11",
         ws="none",
         h11_max_incomplete_event_size=MOST_BYTES,
+        timeout_keep_alive=75,  # longer than a proxy's, which would otherwise send on a connection as it closes
     )

@@ -9,12 +9,12 @@ from risk_pipeline.core.stored import Stored
 
 
 def logit(probability: np.ndarray) -> np.ndarray:
-    clipped = np.clip(np.asarray(probability, dtype=np.float64), 1e-12, 1 - 1e-12)
+    clipped = np.asarray(probability, dtype=np.float64).clip(1e-12, 1 - 1e-12)
     return np.log(clipped / (1 - clipped))
 
 
 def expit(log_odds: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-np.clip(np.asarray(log_odds, dtype=np.float64), -700, 700)))
+    return 1 / (1 + np.exp(-np.asarray(log_odds, dtype=np.float64).clip(-700, 700)))
 
 
 @dataclass(frozen=True)

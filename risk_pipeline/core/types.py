@@ -1,6 +1,7 @@
 """Column types and category codes, frozen at fit and imposed on every later batch."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,18 +55,22 @@ def _levels(column: pd.Series) -> list[str]:
 
 
 @functools.lru_cache(maxsize=512)
-def _coding(levels: tuple[str, ...]) -> tuple[dict[str, int], pd.CategoricalDtype]:
-    """Kept, since making these for thousands of levels takes longer than scoring a few rows."""
-    return {level_key(level): code for code, level in enumerate(levels)} | {"": -1}, pd.CategoricalDtype(
-        [*levels, UNSEEN]
-    )
+def category_type(names: tuple[str, ...], ordered: bool = False) -> pd.CategoricalDtype:
+    """Kept, since making one takes longer than scoring a few rows."""
+    return pd.CategoricalDtype(pd.Index(names, "str"), ordered)
+
+
+@functools.lru_cache(maxsize=512)
+def level_codes(levels: tuple[str, ...]) -> Callable[[list[str | None]], list[int]]:
+    """A function that gives each text's position among the levels: one past them if unseen, and -1 if missing."""
+    position = {level_key(level): code for code, level in enumerate(levels)} | {"": -1}
+    return lambda texts: [position.get(level_key(text or ""), len(levels)) for text in texts]
 
 
 def _categories(column: pd.Series, levels: list[str]) -> pd.Categorical:
-    position, dtype = _coding(tuple(levels))
     codes, spellings = _spellings(column)
-    lookup = np.array([*(position.get(level_key(text), len(levels)) for text in spellings), -1])
-    return pd.Categorical.from_codes(lookup[codes], dtype=dtype, validate=False)
+    lookup = np.array(level_codes(tuple(levels))([*spellings, None]))
+    return pd.Categorical.from_codes(lookup[codes], dtype=category_type((*levels, UNSEEN)), validate=False)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:

@@ -46,6 +46,16 @@ def with_features(
     plan: Plan | None = None,
 ) -> pa.Table:
     """These columns for the rows: their own, their calendar, their history and the plan's formulas."""
+    made, own = computed(snapshot, rows, histories, plan), set(rows.column_names)
+    columns = {name: rows[name] if name in own else pa.array(made[name], pa.float32()) for name in names}
+    # Computed columns hold NaN and never null. Saying so makes them faster to write.
+    return pa.table(columns, pa.schema(pa.field(name, each.type, name in own) for name, each in columns.items()))
+
+
+def computed(
+    snapshot: Snapshot, rows: pa.Table, histories: Mapping[str, np.ndarray], plan: Plan | None
+) -> dict[str, np.ndarray]:
+    """The history features, with the rows' calendar and the plan's formulas."""
     made = {**histories}
     if snapshot.workflow.time:
         made |= calendar.calendar(snapshot.clock.local(rows[TIME].to_numpy()))
@@ -53,10 +63,7 @@ def with_features(
         from risk_pipeline.features.history_formulas import formula_values  # it imports DuckDB
 
         made |= formula_values(plan.formulas, rows, histories, snapshot.clock.zone)
-    own = set(rows.column_names)
-    columns = {name: rows[name] if name in own else pa.array(made[name], pa.float32()) for name in names}
-    # Computed columns hold NaN and never null. Saying so makes them faster to write.
-    return pa.table(columns, pa.schema(pa.field(name, each.type, name in own) for name, each in columns.items()))
+    return made
 
 
 def _signature(snapshot: Snapshot, month: str) -> str:
@@ -114,8 +121,8 @@ class _Features(Monthly):
         names = list(dict.fromkeys(columns))
         read = super().read(snapshot, month, [name for name in names if name in stored])
         others = [name for name in names if name not in stored]
-        computed = snapshot.remember("unstored features", _Unstored).read(snapshot, month, others)
-        return pa.table({name: (read if name in stored else computed)[name] for name in names})
+        made = snapshot.remember("unstored features", _Unstored).read(snapshot, month, others)
+        return pa.table({name: (read if name in stored else made)[name] for name in names})
 
 
 FEATURES = _Features("features", _signature, _build, _build_adjacent)

@@ -14,12 +14,11 @@ from risk_pipeline.features.label_arrears import months_of
 from risk_pipeline.features.label_events import VERDICTS, Events, events_of, with_reports
 from risk_pipeline.features.label_keys import A_FEW, MOST_UNEXPLAINED, Keys, refuse_many_unmatched
 from risk_pipeline.features.label_performance import Book, book
-from risk_pipeline.features.labels import label_columns, with_columns
+from risk_pipeline.features.labels import with_columns
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest
 from risk_pipeline.inputs.spelling import respelled_values
 from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME, fold, suggestion
-from risk_pipeline.progress import log
 from risk_pipeline.store.folder import WHOLE, signature
 from risk_pipeline.workflow.sections.label import PERFORMANCE, Reports
 
@@ -76,39 +75,23 @@ def labelled(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
     return _without_declined(snapshot, rows)
 
 
-def _without_declined(snapshot: Snapshot, rows: pa.Table, had_none: np.ndarray | None = None) -> pa.Table:
-    """A declined applicant had no loan to default on, though a label column or an absent report may call it good.
-
-    Stored rows that come without the condition's columns are told by having had no label.
-    """
-    if not (rejects := snapshot.workflow.rejects):
+def _without_declined(snapshot: Snapshot, rows: pa.Table) -> pa.Table:
+    """A declined applicant had no loan to default on, though a label column or an absent report may call it good."""
+    if not snapshot.workflow.rejects:
         return rows
-    if had_none is None or set(columns_of(snapshot, rejects.when, DECLINED)) <= set(rows.column_names):
-        is_declined = holds(snapshot, rejects.when, DECLINED, rows)
-    else:
-        is_declined = had_none
+    is_declined = declined(snapshot, rows)
     blank = {name: pc.if_else(is_declined, None, rows[name]) for name in (EARLIER,) if name in rows.column_names}
     return with_columns(rows, {LABEL: np.where(is_declined, np.float32("nan"), rows[LABEL].to_numpy()), **blank})
 
 
-def current_reports(snapshot: Snapshot) -> list[Events]:
-    """All reports as they are now, with those that no night has taken up yet."""
-    if not (snapshot.workflow.id and snapshot.workflow.time):
-        return []
-    return list(_sources(snapshot, RecordedLabels(snapshot).count(), current=True).values())
+def declined(snapshot: Snapshot, rows: pa.Table) -> np.ndarray:
+    """A mask of the rows, which need `declined_reads`."""
+    rejects = snapshot.workflow.rejects
+    return holds(snapshot, rejects.when, DECLINED, rows) if rejects else np.zeros(len(rows), bool)
 
 
-def relabelled(snapshot: Snapshot, rows: pa.Table, reports: list[Events]) -> pa.Table:
-    """New or stored rows as these reports label them. They need the id, TIME and the label's own column.
-
-    Labels from performance change only at night, so that scoring never reads that table.
-    """
-    workflow, clock = snapshot.workflow, snapshot.clock
-    if not reports or workflow.label.performance:
-        return rows
-    own, has_none = label_columns(rows, workflow.label, clock), np.isnan(rows[LABEL].to_numpy())
-    rows = with_columns(rows, own | {LABEL: np.where(has_none, np.float32("nan"), own[LABEL])})
-    return _without_declined(snapshot, with_reports(rows, workflow.id, reports, workflow.label, clock), has_none)
+def declined_reads(snapshot: Snapshot) -> list[str]:
+    return columns_of(snapshot, rejects.when, DECLINED) if (rejects := snapshot.workflow.rejects) else []
 
 
 def performance(snapshot: Snapshot) -> Book:
@@ -176,24 +159,26 @@ def _all_rows(snapshot: Snapshot, columns: list[str]) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive")
 
 
-def _sources(snapshot: Snapshot, recorded: int, current: bool = False) -> dict[str, Events]:
-    workflow, staging, found = snapshot.workflow, snapshot.staging, {}
-    inputs = snapshot.inputs
-    for role, reports in workflow.label.report_tables.items():
-        side, staged, table = inputs[role], snapshot.manifest.tables[role], None
-        if current:
-            try:
-                table = staging.current(side, staged)
-            except UserError as error:  # the night decides whether this is a correction or a fault
-                log.warning("The reports in %s are taken as the last run read them. %s", side.name, error)
-        table = staging.read(staged, WHOLE, snapshot.clock.zone) if table is None else table
-        found[role] = events_of(table, reports, side, inputs[MAIN].contract.grain == "instant")
+def _sources(snapshot: Snapshot, recorded: int) -> dict[str, Events]:
+    found, tables = {}, snapshot.manifest.tables
+    for role in snapshot.workflow.label.report_tables:
+        found[role] = table_events(snapshot, role, snapshot.staging.read(tables[role], WHOLE, snapshot.clock.zone))
     if recorded:
-        table = RecordedLabels(snapshot).table(upto=recorded)
-        verdict, at = np.array([VERDICTS[word] for word in table[VERDICT].to_pylist()], np.int8), table[AT].to_numpy()
-        ids = pa.table({name: _as_stored(table[name], name, inputs[MAIN]) for name in workflow.id})
-        found[RECORDED] = Events(ids, verdict, at, at, workflow.label.recorded_priority, is_recorded=True)
+        found[RECORDED] = recorded_events(snapshot, RecordedLabels(snapshot).table(upto=recorded))
     return found
+
+
+def table_events(snapshot: Snapshot, role: str, table: pa.Table) -> Events:
+    inputs, reports = snapshot.inputs, snapshot.workflow.label.report_tables[role]
+    return events_of(table, reports, inputs[role], inputs[MAIN].contract.grain == "instant")
+
+
+def recorded_events(snapshot: Snapshot, table: pa.Table) -> Events:
+    """`table` comes from `RecordedLabels`."""
+    workflow = snapshot.workflow
+    verdict, at = np.array([VERDICTS[word] for word in table[VERDICT].to_pylist()], np.int8), table[AT].to_numpy()
+    ids = pa.table({name: _as_stored(table[name], name, snapshot.inputs[MAIN]) for name in workflow.id})
+    return Events(ids, verdict, at, at, workflow.label.recorded_priority, is_recorded=True)
 
 
 def _as_stored(ids: pa.ChunkedArray, name: str, main: Input) -> pa.ChunkedArray | pa.Array:

@@ -1,23 +1,27 @@
 """The stored rows that a row's history sees, for a whole month of rows or for a few new ones."""
 
 import functools
-from collections import defaultdict
-from dataclasses import replace
+import threading
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import key_hashes, to_frame
-from risk_pipeline.dataset.indexed import NOBODY, Indexed, hashed
+from risk_pipeline.core.key_index import hashed
+from risk_pipeline.core.keys import to_frame
+from risk_pipeline.dataset import current_labels, labelling, past_arrays
+from risk_pipeline.dataset.indexed import Indexed
+from risk_pipeline.dataset.past_arrays import DECLINED, OWN, Past
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.features import history
+from risk_pipeline.features.label_changes import as_verdicts
+from risk_pipeline.features.labels import label_columns
 from risk_pipeline.features.plans import Feature, Plan
-from risk_pipeline.names import EARLIER, KNOWN_AT, LABEL, TIME
+from risk_pipeline.names import LABEL, TIME
 
-KEY, PAST_KEY = "_key", "_past_key"
 DAWN = np.datetime64("1900-01-01", "us")
+LATE = np.timedelta64(7, "D")  # rows may come so much earlier than the first did, before more is read for them
 
 
 def reach_start(snapshot: Snapshot, instant: np.datetime64, plan: Plan | None = None) -> np.datetime64:
@@ -68,109 +72,91 @@ def identity(snapshot: Snapshot) -> list[str]:
     return snapshot.workflow.id or [TIME, *snapshot.layout.history.reads]
 
 
-def indexed_past(snapshot: Snapshot, first: np.datetime64, plan: Plan | None = None) -> Indexed:
+def stored_past(snapshot: Snapshot, plan: Plan, start: np.datetime64) -> Past:
+    """What the plan reads of the stored rows from this instant on. They are read a month at a time, to spare memory."""
+    first, main, label = snapshot.clock.month_of(start), snapshot.manifest.main, snapshot.workflow.label
+    months = [month for month in snapshot.history_months if month >= first and main.rows(month)]
+    may_change = plan.reads_labels and current_labels.can_change(snapshot)
+    columns = past_arrays.columns_read(plan, identity(snapshot))
+    columns += [*filter(None, [label.column]), *labelling.declined_reads(snapshot)] if may_change else []
+
+    def stored() -> Iterator[pa.Table]:
+        for month in months:
+            rows = ROWS.read(snapshot, month, columns)
+            rows = rows.slice(rows[TIME].to_numpy().searchsorted(start))
+            if may_change:
+                own = as_verdicts(label_columns(rows, label, snapshot.clock)[LABEL])
+                own[labelling.declined(snapshot, rows)] = DECLINED
+                rows = rows.append_column(OWN, [own])
+            yield rows
+
+    return Past(plan, identity(snapshot), stored(), sum(map(main.rows, months)))
+
+
+class Reach:
+    """How much of the past has been asked for so far: which features, and from which instant on."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, own = snapshot, snapshot.layout.history
+        self.plan = own.of(feature for feature in own.features if not feature.looks_ahead)
+        self.start: np.datetime64 = np.datetime64("9999-01-01", "us")
+        self._earliest: dict[tuple[str, ...], np.datetime64] = {}  # the first row that is served, by what it asks
+
+    def widen(self, plan: Plan, names: tuple[str, ...], first: np.datetime64) -> bool:
+        """Whether more must be read for these features of the plan, for rows from `first` on."""
+        if names in self._earliest and first >= self._earliest[names]:
+            return False
+        own = plan.of(plan.by_name[name] for name in names)
+        start, is_wider = reach_start(self._snapshot, first, own), not set(names) <= self.plan.by_name.keys()
+        if start < self.start:
+            self.start, is_wider = start - LATE, True
+        self.plan = self.plan.of([*self.plan.features, *own.features]) if is_wider else self.plan
+        self._earliest[names] = DAWN if own.reach is None else self.start + np.timedelta64(own.reach)
+        return is_wider
+
+
+def indexed_past(snapshot: Snapshot, first: np.datetime64, plan: Plan | None = None) -> Past:
     """The stored rows that rows from this instant on can see. They are kept, until more are asked for."""
-    kept: dict[str, Indexed] = snapshot.remember("past", dict)
-    start = snapshot.clock.month_of(reach_start(snapshot, first, plan or snapshot.layout.history))
-    reads = [
-        *snapshot.layout.timing,
-        *snapshot.layout.history.reads,
-        *(plan.reads if plan else ()),
-        *identity(snapshot),
-    ]
-    for month, past in list(kept.items()):
-        if month <= start and set(reads) <= set(past.table.column_names):
-            return past
-        start, reads = min(start, month), [*reads, *past.table.column_names]
-    months = [month for month in snapshot.history_months if month >= start and snapshot.manifest.main.rows(month)]
-    found = Indexed(stored_rows(snapshot, months, reads))
-    kept.clear()
-    kept[start] = found
-    return found
+    reach, kept, lock = snapshot.remember("past", lambda: (Reach(snapshot), list[Past](), threading.Lock()))
+    with lock:
+        plan = plan or reach.plan
+        if reach.widen(plan, tuple(each.name for each in plan.features), first) or not kept:
+            kept.clear()
+            kept.append(stored_past(snapshot, reach.plan, reach.start))
+        return kept[0]
 
 
 def sides_for(snapshot: Snapshot, rows: pa.Table) -> dict[str, pa.Table]:
     """As much of each joined table as gives these rows what the whole would."""
-    hashes, found = functools.cache(lambda *key: hashed(rows.select(key))), dict(snapshot.sides)
+    hashes, found = functools.cache(lambda *key: hashed(rows, key)), dict(snapshot.sides)
     for role, table in snapshot.sides.items():
         if (side := snapshot.inputs[role]).our_key and set(side.our_key) <= set(rows.column_names):
             indexed = snapshot.remember(("side", role), functools.partial(Indexed, table))
-            found[role] = indexed.table.take(indexed.with_hashes(side.key, hashes(*side.our_key)))
+            found[role] = indexed.table.take(indexed.index(side.key).positions(hashes(*side.our_key)))
     return found
 
 
 def history_of_new(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) -> dict[str, np.ndarray]:
-    """These history features for new rows, which see each other and the stored past.
-
-    Each key's features come from its own rows alone, so that one busy key does not slow the others.
-    """
+    """These history features for new rows, which see each other and the rows that the last night stored."""
     if not features or not len(rows):
         return {feature.name: np.empty(0) for feature in features}
-    past = indexed_past(snapshot, rows[TIME].to_numpy().min(), snapshot.layout.history.of(features))
-    repeated = past.positions(rows.select(identity(snapshot)))
-    rows = _with_stored_labels(rows, past.table.take(repeated), identity(snapshot))
-    by_key = defaultdict(list)
-    found: dict[str, np.ndarray] = {}
-    for feature in features:
-        by_key[feature.entity.key, feature.past_key].append(feature)
-    for (key, past_key), own in by_key.items():
-        if (is_nobody := (hashes := hashed(rows.select(key))) == NOBODY).all():
-            found |= {feature.name: np.full(len(rows), np.nan, np.float32) for feature in own}
-            continue
-        plan = snapshot.layout.history.of(map(_by_hashes, own))
-        reads = [name for name in _reads(snapshot, plan) if name not in (KEY, PAST_KEY)]
-        seen = _seen(past, plan, past.with_hashes(past_key, hashes), rows)
-        seen = np.setdiff1d(seen, repeated, assume_unique=True) if len(repeated) else seen
-        context = pa.concat_tables(
-            [past.table.select(reads).take(seen), rows.select(reads)], promote_options="permissive"
-        )
-        if EARLIER in reads and context[EARLIER].null_count == len(context):
-            context = context.drop_columns(EARLIER)
-        of_seen = past.index(past_key)[0][seen]
-        context = context.append_column(KEY, [np.append(of_seen, hashes)])
-        if past_key != key:
-            context = context.append_column(PAST_KEY, [np.append(of_seen, hashed(rows.select(past_key)))])
-        order = np.argsort(context[TIME].to_numpy(), kind="stable")
-        if (order[1:] < order[:-1]).any():
-            context = context.take(order)
-        wanted = np.argsort(order, kind="stable")[len(seen) :]
-        computed = history.compute(plan, to_frame(context), wanted).values()
-        found |= {f.name: np.where(is_nobody, np.float32("nan"), each) for f, each in zip(own, computed, strict=True)}
+    found = of_whole_table(snapshot, rows, [feature for feature in features if feature.looks_ahead])
+    if (plan := snapshot.layout.history.of(feature for feature in features if not feature.looks_ahead)).features:
+        past = indexed_past(snapshot, rows[TIME].to_numpy().min(), plan)
+        new = past.arrays(rows)
+        twins = past.positions(new[past.identity])
+        found |= past.features(past.labelled(new, None, twins), tuple(plan.by_name), twins)
     return found
 
 
-def _by_hashes(feature: Feature) -> Feature:
-    """A key's hash stands in for its columns, since text is slow to fetch and to group by."""
-    role = feature.role and replace(feature.role, key=(PAST_KEY,))
-    return replace(feature, entity=replace(feature.entity, key=(KEY,)), role=role)
-
-
-def _with_stored_labels(rows: pa.Table, stored: pa.Table, id: list[str]) -> pa.Table:
-    """A stored row that comes again without its label keeps the label that it has."""
-    if not len(stored):
-        return rows
-    twin = pc.index_in(pa.array(key_hashes(rows.select(id))), pa.array(key_hashes(stored.select(id))))
-    inherits = pc.and_(twin.is_valid(), pc.is_nan(rows[LABEL]))
-    for name in {LABEL, KNOWN_AT, EARLIER} & set(rows.column_names):
-        values = pc.if_else(inherits, stored[name].take(twin), rows[name])
-        rows = rows.set_column(rows.column_names.index(name), name, values)
-    return rows
-
-
-def _seen(past: Indexed, plan: Plan, own: np.ndarray, rows: pa.Table) -> np.ndarray:
-    """The positions of the stored rows that these rows can see. Those at `own` share their key."""
-    if plan.looks_ahead:
-        return np.arange(len(past))
-    time, now = past.table[TIME].to_numpy(), rows[TIME].to_numpy()
-    ends = time.searchsorted([now.min() - np.timedelta64(plan.reach) if plan.reach else DAWN, now.max()])
-
-    def in_reach(positions: np.ndarray) -> np.ndarray:
-        return positions[slice(*positions.searchsorted(ends))]
-
-    own = in_reach(own)
-    partners = {(f.of.entity.key, f.of.past_key) for f in plan.features if isinstance(f.of, Feature)}
-    met = [
-        past.with_hashes(past_key, np.append(past.index(key)[0][own], hashed(rows.select(key))))
-        for key, past_key in partners
-    ]
-    return np.unique(np.concatenate([own, *map(in_reach, met)])) if met else own
+def of_whole_table(snapshot: Snapshot, rows: pa.Table, features: list[Feature]) -> dict[str, np.ndarray]:
+    """Features that look ahead, for new rows that join all the stored ones."""
+    if not features:
+        return {}
+    plan, id = snapshot.layout.history.of(features), identity(snapshot)
+    reads = list(dict.fromkeys([TIME, *plan.reads]))
+    stored = stored_rows(snapshot, snapshot.history_months, [*reads, *id])
+    stored = stored.select(reads).filter(~np.isin(hashed(stored, id), hashed(rows, id)))
+    context = pa.concat_tables([stored, rows.select(reads)], promote_options="permissive")
+    order = np.argsort(context[TIME].to_numpy(), kind="stable")
+    return history.compute(plan, to_frame(context.take(order)), np.argsort(order, kind="stable")[len(stored) :])

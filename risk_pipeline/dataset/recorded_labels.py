@@ -4,17 +4,16 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 
+from risk_pipeline.dataset.journals import journal_of
+from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
-from risk_pipeline.store.journal import Journal, Record
+from risk_pipeline.store.journal import Record
 from risk_pipeline.workflow.sections.label import Verdict
-
-if TYPE_CHECKING:
-    from risk_pipeline.dataset.snapshot import Workspace
 
 LONGEST_TEXT = 2000
 CLOCK_SKEW = np.timedelta64(5, "m")
@@ -33,14 +32,23 @@ class RecordedLabel:
 class RecordedLabels:
     """Nothing is overwritten: a correction is a later record, and `reversed` withdraws the standing one."""
 
-    def __init__(self, workspace: "Workspace") -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._journal = Journal(workspace.store / "recorded" / "labels.sqlite")
+        self._journal = journal_of(workspace, "labels")
 
     def record(
         self, id: Mapping[str, Any], verdict: str, at: datetime | date | str | None = None, by: str = "", note: str = ""
     ) -> None:
         """Store a verdict on the row with this id. History sees it from `at`, which is now unless you say otherwise."""
+        self.record_all([self.checked(id, verdict, at, by, note)])
+
+    def record_all(self, records: list[Record]) -> None:
+        """All of these `checked` records, or none."""
+        self._journal.append(records)
+
+    def checked(
+        self, id: Mapping[str, Any], verdict: str, at: datetime | date | str | None = None, by: str = "", note: str = ""
+    ) -> Record:
         workflow = self._workspace.workflow
         if not (workflow.id and workflow.time):
             raise UserError(f"{self._workspace.name} needs `id` and `time` before labels can be recorded. Set them.")
@@ -48,8 +56,7 @@ class RecordedLabels:
             raise UserError(f"'{verdict}' is not a verdict. Write bad, good or reversed.")
         if not all(isinstance(text, str) and len(text) <= LONGEST_TEXT for text in (by, note)):
             raise UserError(f"`by` and `note` must be text of at most {LONGEST_TEXT:,} characters. Shorten them.")
-        record = {"id": self._id(id), "verdict": verdict, "at": str(self._instant(at)), "by": by, "note": note}
-        self._journal.append([record])
+        return {"id": self._id(id), "verdict": verdict, "at": str(self._instant(at)), "by": by, "note": note}
 
     def of(self, id: Mapping[str, Any]) -> list[RecordedLabel]:
         """What was recorded for one row, oldest first."""

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from risk_pipeline.core.keys import key_codes, loose
+from risk_pipeline.core.key_index import KeyIndex, hashed
+from risk_pipeline.core.keys import loose
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.clock import Clock
 from risk_pipeline.inputs.input_tables import Input
@@ -36,17 +37,30 @@ def entries(table: Input, until: str | None, project: Path) -> pa.Table:
     return pa.concat_tables(parts, promote_options="permissive")
 
 
-def on_list(keys: pa.Table, time: np.ndarray | None, listed: pa.Table, clock: Clock) -> np.ndarray:
-    """Whether each key was listed at its time. An entry that has only a date holds once that day is over."""
-    pairs = zip(keys.columns, listed.columns, strict=False)
-    columns = [pa.chunked_array([*loose(ours).chunks, *loose(theirs).chunks], pa.string()) for ours, theirs in pairs]
-    codes = key_codes(pa.table(columns, keys.column_names))
-    start, end = (listed[name].fill_null(LATEST).to_numpy() for name in ("from", "until"))
-    time = np.full(len(keys), EARLIEST) if time is None else time
-    spans = pd.DataFrame({"code": codes[len(keys) :], "start": start, "end": end, "whole_day": start})
-    ours = pd.DataFrame({"code": codes[: len(keys)], "time": time}).reset_index()
-    if (start > EARLIEST).any():  # a row that has only a date sees the entries of its own day
-        spans["start"] += (start == clock.midnights(start)) * np.timedelta64(1, "D")
-    met = ours.merge(spans.query("code >= 0"))
-    has_begun = (met["start"] <= met["time"]) | (met["whole_day"] == met["time"])
-    return np.isin(np.arange(len(keys)), met["index"][has_begun & (met["time"] < met["end"])])
+class Listed:
+    """A list's `entries`, by key. An entry that has only a date holds once that day is over."""
+
+    def __init__(self, listed: pa.Table, clock: Clock) -> None:
+        self._index = KeyIndex(_hashes(listed.columns[:-2]))
+        self._day, self._end = (listed[name].fill_null(LATEST).to_numpy() for name in ("from", "until"))
+        self._start = self._day
+        if (self._day > EARLIEST).any():
+            self._start = self._day + (self._day == clock.midnights(self._day)) * np.timedelta64(1, "D")
+
+    def at(self, keys: list[pa.ChunkedArray], time: np.ndarray | None) -> np.ndarray:
+        """Whether each key was listed at its time. A row that has only a date sees the entries of its own day."""
+        ours, is_listed = _hashes(keys), np.zeros(len(keys[0]), bool)
+        if len(found := self._index.positions(ours)):
+            met = (
+                pd.DataFrame({"key": ours})
+                .reset_index()
+                .merge(pd.DataFrame({"key": self._index.hashes[found], "entry": found}))
+            )
+            row, entry = met["index"].to_numpy(), met["entry"].to_numpy()
+            now = EARLIEST if time is None else time[row]
+            is_listed[row[((self._start[entry] <= now) | (self._day[entry] == now)) & (now < self._end[entry])]] = True
+        return is_listed
+
+
+def _hashes(columns: list[pa.ChunkedArray]) -> np.ndarray:
+    return hashed(pa.table([loose(column) for column in columns], list(map(str, range(len(columns))))))

@@ -1,6 +1,6 @@
 """From the main table's rows to whole rows: joined, labelled and with their derived columns."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -32,7 +32,7 @@ class Assembled:
 
 def assemble(
     rows: pa.Table,
-    sides: dict[str, pa.Table],
+    sides: dict[str, pa.Table] | Callable[[str, pa.Table], pa.Table],
     workflow: Workflow,
     inputs: dict[str, Input],
     given: pa.Table | None = None,
@@ -40,7 +40,8 @@ def assemble(
 ) -> Assembled:
     """`given` holds joined or derived columns that came with the rows, as in a file to score; they win where filled.
 
-    With `needed`, the joins' other summaries are left empty.
+    With `needed`, the joins' other summaries are left empty. `sides` may be a function of the input's role and of the
+    rows so far, which gives only as much of that table as they can meet.
     """
     done, taken = Assembled(rows), {fold(column) for column in rows.column_names}
     for name in workflow.derive:
@@ -55,7 +56,8 @@ def assemble(
             require(column, "join", done.rows.column_names)
         prefix = f"{join.name or side.name}_"
         is_needed = bool if needed is None else lambda name, prefix=prefix: prefix + name in needed
-        joined = join_table(done.rows, sides[side.role], join, side, inputs[MAIN], is_needed)
+        other = sides(side.role, done.rows) if callable(sides) else sides[side.role]
+        joined = join_table(done.rows, other, join, side, inputs[MAIN], is_needed)
         done.met[side.role] = joined.met
         for name, source, values, words in joined.columns:
             name = prefix + name if join.name or join.aggregate or source is None or fold(name) in taken else name

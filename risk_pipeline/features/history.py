@@ -5,8 +5,8 @@ alone, to the last bit, so a month, a backfill and a single new row all agree.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Sized
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -21,12 +21,12 @@ from risk_pipeline.features.planning import plan
 from risk_pipeline.features.plans import Entity, Feature, Plan
 from risk_pipeline.features.timeline import KeyOrder, Statistics, Timeline
 from risk_pipeline.features.whole_table import Groups
-from risk_pipeline.names import TIME
 
-__all__ = ["Plan", "compute", "plan"]
+__all__ = ["Plan", "Steps", "compute", "plan"]
 
 COMPILE_FROM = 300_000  # rows times features; below it, plain Python is done before Numba has loaded
 THREADS_FROM = 20_000  # rows; for fewer, starting threads costs more than they save
+FEW = 1000  # wanted rows, for which all of a scope's features fit the cache together
 SCOPES_AT_ONCE = 4  # each holds a few arrays as long as the rows
 
 _work_so_far = 0
@@ -43,11 +43,10 @@ def compute(
     plan: Plan, rows: pd.DataFrame, wanted: slice | np.ndarray = slice(None), compile: bool | None = None
 ) -> dict[str, np.ndarray]:
     """The plan's features for `rows[wanted]`, as float32. `rows` is in time order."""
-    if compile is None:
-        compile = is_worth_compiling(len(rows) * len(plan.features))
     found = _whole_table([feature for feature in plan.features if feature.looks_ahead], rows, wanted)
     if past := [feature for feature in plan.features if not feature.looks_ahead]:
-        found |= _Past(replace(plan, features=past), rows, compile).features(wanted)
+        steps = Steps(replace(plan, features=past))
+        found |= zip(steps.features, steps.run(arrays.OfFrame(rows), wanted, compile), strict=True)
     return {feature.name: found[feature] for feature in plan.features}
 
 
@@ -58,17 +57,18 @@ def _grouped(features: Iterable[Feature], by: Callable[[Feature], Hashable]) -> 
     return groups
 
 
-def _spread(rows: pd.DataFrame, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+def _spread(rows: Sized, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     return in_threads(work, items) if len(rows) >= THREADS_FROM else list(map(work, items))
 
 
-def _each(rows: pd.DataFrame, work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, Any]:
+def _each(rows: Sized, work: Callable[[Any], Any], items: Iterable[Hashable]) -> dict[Any, Any]:
     distinct = list(dict.fromkeys(items))
     return dict(zip(distinct, _spread(rows, work, distinct), strict=True))
 
 
-def _codes(rows: pd.DataFrame, of: str | Entity) -> np.ndarray:
-    return group_codes(rows, of.key if isinstance(of, Entity) else [of])
+def key_of(of: str | Entity) -> tuple[str, ...]:
+    """The columns whose different values a `distinct` counts."""
+    return of.key if isinstance(of, Entity) else (of,)
 
 
 def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np.ndarray) -> dict[Feature, Any]:
@@ -80,7 +80,7 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
         if of is None:
             return groups[key].of_rows()
         if is_distinct:
-            return {"distinct": groups[key].distinct(_codes(rows, of))}
+            return {"distinct": groups[key].distinct(group_codes(rows, key_of(of)))}
         return groups[key].of_values(arrays.numbers(rows[of], ranked=True), {f.statistic for f in jobs[job]})
 
     return {f: found[f.statistic] for job, found in _each(rows, statistics, jobs).items() for f in jobs[job]}
@@ -89,102 +89,126 @@ def _whole_table(features: list[Feature], rows: pd.DataFrame, wanted: slice | np
 class _Scope:
     """Which rows each wanted row looks at: those of its key, perhaps in another role or under a condition."""
 
-    def __init__(self, feature: Feature, past: "_Past", is_wanted: np.ndarray) -> None:
-        rows, key = past.rows, feature.entity.key
+    def __init__(self, feature: Feature, rows: arrays.Rows, is_wanted: np.ndarray, compile: bool) -> None:
         self.rows, self.is_among = None, None
         if feature.role or feature.where:
-            ours, theirs = (
-                arrays.shared_codes(rows, key, feature.role.key) if feature.role else [group_codes(rows, key)] * 2
-            )
+            keys = feature.entity.key, feature.past_key
+            ours, theirs = rows.shared_codes(*keys) if feature.role else [rows.codes(keys[0])] * 2
             if feature.where:
-                theirs = theirs * rows[feature.where.column].to_numpy(bool)
+                theirs = theirs * rows.holds(feature.where.column)
             count = max(ours.max(initial=0), theirs.max(initial=0)) + 1
-            self.rows, self.is_among = KeyOrder(theirs, past.time, is_wanted, past.compile, count), ours == theirs
+            self.rows, self.is_among = KeyOrder(theirs, rows.time, is_wanted, compile, count), ours == theirs
         else:
-            ours, count = group_codes(rows, key), 1
-        self.asking = KeyOrder(ours, past.time, is_wanted, past.compile, count)
+            ours, count = rows.codes(feature.entity.key), 1
+        self.asking = KeyOrder(ours, rows.time, is_wanted, compile, count)
 
     def timeline(self, piece: tuple[int, int]) -> Timeline:
         return Timeline(self.rows, *piece, self.asking, self.is_among) if self.rows else Timeline(self.asking, *piece)
 
 
-class _Past:
-    def __init__(self, plan: Plan, rows: pd.DataFrame, compile: bool) -> None:
-        self.plan, self.rows, self.compile = plan, rows, compile
-        self.time = arrays.microseconds(rows[TIME])
-        self.changes = arrays.label_changes(rows) if any(each.reads_labels for each in plan.features) else None
-        inner = dict.fromkeys(f.of for f in plan.features if isinstance(f.of, Feature))
-        self.of_others = compute(replace(plan, features=[*inner]), rows, compile=compile) if inner else {}
-        self.inputs = _each(rows, self._input, ((f.of, f.statistic == "distinct") for f in plan.features if f.of))
+@dataclass
+class _Column:
+    """Features that share their scope and what they summarise, and so most of their work."""
 
-    def _input(self, use: tuple[Any, bool]) -> np.ndarray:
-        of, is_distinct = use
-        if isinstance(of, Feature):
-            return self.of_others[of.name].astype(np.float64)
-        return _codes(self.rows, of) if is_distinct else arrays.numbers(self.rows[of], ranked=False)
+    features: list[tuple[int, Feature]]  # each with its line in the result
+    asked: dict[timedelta | None, set[str]]  # the statistics of each window
+    reads_labels: bool
+    values: int | None  # places in `Steps.inputs`
+    codes: int | None
 
-    def features(self, wanted: slice | np.ndarray) -> dict[Feature, np.ndarray]:
-        is_wanted = np.zeros(len(self.rows), bool)
-        is_wanted[wanted] = True
-        count = len(is_wanted[wanted])
-        # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.
-        block = np.frombuffer(pa.allocate_buffer(4 * len(self.plan.features) * count), np.float32)
-        result = dict(zip(self.plan.features, np.split(block, len(self.plan.features)), strict=True))
-        groups = list(_grouped(self.plan.features, lambda feature: feature.scope).values())
-        for at in range(0, len(groups), SCOPES_AT_ONCE):
-            self._fill(result, groups[at : at + SCOPES_AT_ONCE], is_wanted, wanted)
-        return result
 
-    def _fill(
-        self,
-        result: dict[Feature, np.ndarray],
-        groups: list[list[Feature]],
-        is_wanted: np.ndarray,
-        wanted: slice | np.ndarray,
-    ) -> None:
-        scopes = _spread(self.rows, lambda group: _Scope(group[0], self, is_wanted), groups)
-        places = [scope.asking.places[wanted] for scope in scopes]
+class Steps:
+    """The work for a plan that does not look ahead. It is laid out once, since a server runs it for every row."""
 
-        def fill_in_key_order(at: int, piece: tuple[int, int]) -> None:
-            timeline = scopes[at].timeline(piece)
-            for features in _grouped(groups[at], lambda each: (each.of, each.reads_labels)).values():
-                found = self._statistics(timeline, features)
-                for feature in features:
-                    values = found[feature.window][feature.statistic]
-                    if feature.usual_in:
-                        usual = found[feature.usual_in]["mean"]
-                        values = values / np.where(usual == 0, np.nan, usual)
-                    result[feature][timeline.places] = values
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.features: list[Feature] = []  # in the order of the result's lines
+        self.inputs = list(dict.fromkeys((f.of, f.statistic == "distinct") for f in plan.features if f.of))
+        self._scopes: list[tuple[range, list[_Column]]] = []
+        for group in _grouped(plan.features, lambda feature: feature.scope).values():
+            first = len(self.features)
+            columns = list(map(self._column, _grouped(group, lambda each: (each.of, each.reads_labels)).values()))
+            self._scopes.append((range(first, len(self.features)), columns))
+        inner = [of for of, _ in self.inputs if isinstance(of, Feature)]
+        self._inner = Steps(replace(plan, features=inner)) if inner else None
+        self._reads_labels = any(feature.reads_labels for feature in plan.features)
 
-        def put_in_row_order(at: int, feature: Feature) -> None:
-            values = result[feature]
-            values[scopes[at].asking.nobody] = np.nan
-            values.copy().take(places[at], out=values, mode="wrap")  # copying brings them into the cache
-
-        pieces = [(at, piece) for at, scope in enumerate(scopes) for piece in scope.asking.pieces]
-        _spread(self.rows, lambda job: fill_in_key_order(*job), pieces)
-        _spread(
-            self.rows, lambda job: put_in_row_order(*job), [(at, f) for at, group in enumerate(groups) for f in group]
-        )
-
-    def _statistics(self, timeline: Timeline, features: list[Feature]) -> dict[timedelta | None, Statistics]:
-        """By window, for features that share a key and a column, and so most of their work."""
-        asked, of = defaultdict(set), features[0].of
+    def _column(self, features: list[Feature]) -> _Column:
+        asked, first = defaultdict(set), len(self.features)
         for feature in features:
             asked[feature.window].add(feature.statistic)
             if feature.usual_in:
                 asked[feature.usual_in].add("mean")
-        if self.changes and features[0].reads_labels:
-            within = timeline.labels(self.changes)
+        self.features += features
+        uses = {
+            f.statistic == "distinct": self.inputs.index((f.of, f.statistic == "distinct")) for f in features if f.of
+        }
+        return _Column([*enumerate(features, first)], asked, features[0].reads_labels, uses.get(False), uses.get(True))
+
+    def run(self, rows: arrays.Rows, wanted: slice | np.ndarray, compile: bool | None = None) -> np.ndarray:
+        """A line of float32 for each of `features`, with a value for each wanted row."""
+        if compile is None:
+            compile = is_worth_compiling(len(rows) * len(self.features))
+        inner = self._inner
+        of_others = dict(zip(inner.features, inner.run(rows, slice(None), compile), strict=True)) if inner else {}
+
+        def read(use: tuple[Any, bool]) -> np.ndarray:
+            of, is_distinct = use
+            if isinstance(of, Feature):
+                return of_others[of].astype(np.float64)
+            return rows.codes(key_of(of)) if is_distinct else rows.numbers(of)
+
+        inputs, changes = _spread(rows, read, self.inputs), rows.label_changes() if self._reads_labels else None
+        is_wanted = np.zeros(len(rows), bool)
+        is_wanted[wanted] = True
+        shape = len(self.features), len(is_wanted[wanted])
+        # Arrow's allocator has pages at hand, where NumPy's would ask the system for new ones.
+        result = np.frombuffer(pa.allocate_buffer(4 * shape[0] * shape[1]), np.float32).reshape(shape)
+
+        def fill_in_key_order(job: tuple[_Scope, list[_Column], tuple[int, int]]) -> None:
+            scope, columns, piece = job
+            timeline = scope.timeline(piece)
+            for column in columns:
+                found = self._statistics(timeline, column, inputs, changes)
+                for line, feature in column.features:
+                    values = found[feature.window][feature.statistic]
+                    if feature.usual_in:
+                        usual = found[feature.usual_in]["mean"]
+                        values = values / np.where(usual == 0, np.nan, usual)
+                    result[line, timeline.places] = values
+
+        def put_in_row_order(job: tuple[slice, np.ndarray, np.ndarray]) -> None:
+            nobody, places, lines = job
+            lines[..., nobody] = np.nan
+            lines.copy().take(places, -1, lines, "wrap")  # copying brings them into the cache
+
+        for at in range(0, len(self._scopes), SCOPES_AT_ONCE):
+            some, pieces, turns = self._scopes[at : at + SCOPES_AT_ONCE], [], []
+            scopes = _spread(rows, lambda each: _Scope(self.features[each[0][0]], rows, is_wanted, compile), some)
+            for scope, (own, columns) in zip(scopes, some, strict=True):
+                pieces += [(scope, columns, piece) for piece in scope.asking.pieces]
+                lines, places = result[own.start : own.stop], scope.asking.places[wanted]
+                turns += [(scope.asking.nobody, places, each) for each in (lines if shape[1] > FEW else [lines])]
+            _spread(rows, fill_in_key_order, pieces)
+            _spread(rows, put_in_row_order, turns)
+        return result
+
+    def _statistics(
+        self, timeline: Timeline, column: _Column, inputs: list[np.ndarray], changes: arrays.LabelChanges | None
+    ) -> dict[timedelta | None, Statistics]:
+        asked = column.asked
+        if changes and column.reads_labels:
+            within = timeline.labels(changes)
             return {window: self._with_rate(within(window and window + self.plan.delay)) for window in asked}
-        if of is None:
+        if column.values is None and column.codes is None:
             return {window: timeline.of_rows(window, names) for window, names in asked.items()}
         found: dict[timedelta | None, Statistics] = {window: {} for window in asked}
-        if any(feature.statistic != "distinct" for feature in features):
-            values = timeline.arranged(self.inputs[of, False])
+        if column.values is not None:
+            values = timeline.arranged(inputs[column.values])
             found = {window: timeline.of_values(*values, window, names) for window, names in asked.items()}
-        for window in (window for window in asked if "distinct" in asked[window]):
-            found[window]["distinct"] = timeline.distinct(self.inputs[of, True], window)
+        for window, names in asked.items():
+            if column.codes is not None and "distinct" in names:
+                found[window]["distinct"] = timeline.distinct(inputs[column.codes], window)
         return found
 
     def _with_rate(self, found: Statistics) -> Statistics:

@@ -47,11 +47,19 @@ def changes(rows: pd.DataFrame) -> Changes:
     time, known_at = (rows[name].to_numpy("datetime64[us]") for name in (TIME, KNOWN_AT))
     verdict = as_verdicts(rows[LABEL].to_numpy(np.float32, na_value=np.nan))
     verdict[np.isnat(known_at)] = NO_LABEL
-    found = np.arange(len(rows)), known_at.view(np.int64), verdict
-    if EARLIER in rows and rows[EARLIER].notna().any():
-        row, at, verdict = map(np.concatenate, zip(earlier_changes(rows[EARLIER]), found, strict=True))
-        return row, np.maximum(at, time.view(np.int64)[row] + 1), verdict
-    return found[0], np.maximum(found[1], time.view(np.int64) + 1), verdict
+    earlier = rows[EARLIER] if EARLIER in rows and rows[EARLIER].notna().any() else None
+    return all_changes(time.view(np.int64), known_at.view(np.int64), verdict, earlier)
+
+
+def all_changes(
+    time: np.ndarray, known_at: np.ndarray, verdict: np.ndarray, earlier: pd.Series | np.ndarray | None
+) -> Changes:
+    """`changes` from plain arrays, with instants in microseconds."""
+    found = np.arange(len(time)), known_at, verdict
+    if earlier is None:
+        return found[0], np.maximum(known_at, time + 1), verdict
+    row, at, verdict = map(np.concatenate, zip(earlier_changes(earlier), found, strict=True))
+    return row, np.maximum(at, time[row] + 1), verdict
 
 
 def verdicts_at(instants: np.ndarray, last: np.ndarray, known_at: np.ndarray, earlier: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from risk_pipeline.features.arrays import LabelChanges
 
 MICROSECOND = timedelta(microseconds=1)
 PIECE_ROWS = 2**15
+SPARE = np.zeros(3, np.int64)  # the rows that `loops.first_within` may read past the end
 LONG_TIES = 16  # from this mean length on, sorting each group alone beats one sort by two keys
 MOMENTS = {"count", "sum", "mean", "deviation", "excess", "ratio", "trend"}
 Statistics = dict[str, np.ndarray]
@@ -32,13 +33,17 @@ class KeyOrder:
         self.time, self.is_wanted, self.compile = time, is_wanted, compile
         self.sizes = np.bincount(codes, minlength=code_count)
         wanted = self.sizes if is_wanted.all() else np.bincount(codes[is_wanted], minlength=len(self.sizes))
-        self.starts = np.column_stack([np.append(each, 0).cumsum() for each in (self.sizes, wanted)])
+        self.starts = np.zeros((len(wanted) + 1, 2), np.int64)
+        self.starts[:-1, 0], self.starts[:-1, 1] = self.sizes, wanted
+        self.starts.cumsum(0, out=self.starts)
         self.order = np.empty_like(codes)
         self.places = self.run(loops.by_key, codes, is_wanted, self.starts, self.order, np.empty_like(codes))
         self.nobody = slice(0, wanted[0])
 
     @cached_property
     def pieces(self) -> list[tuple[int, int]]:
+        if len(self.order) <= PIECE_ROWS and self.sizes[0] < len(self.order):
+            return [(1, len(self.sizes))]
         cuts = np.searchsorted(self.starts[1:, 0], np.arange(self.sizes[0], len(self.order), PIECE_ROWS), "right")
         return list(pairwise([*np.unique(cuts).tolist(), len(self.sizes)]))
 
@@ -67,13 +72,13 @@ class Timeline:
         self._lows: dict[timedelta | None, np.ndarray] = {}
         edges = rows.starts[first_code : end_code + 1, 0] - rows.starts[first_code, 0]
         self.order = rows.order[rows.starts[first_code, 0] : rows.starts[end_code, 0]]
-        self.key = np.repeat(edges[:-1], rows.sizes[first_code:end_code])  # the place of its code's first row
+        self.key = edges[:-1].repeat(rows.sizes[first_code:end_code])  # the place of its code's first row
         self._padded = np.zeros(len(self.order) + 3, np.int64)
         self.time = rows.time.take(self.order, out=self._padded[:-3], mode="wrap")
         self._asks_others, asking = asking is not None, asking or rows
-        within, self.places = map(slice, asking.starts[first_code], asking.starts[end_code])
+        within, self.places = map(slice, asking.starts[first_code].tolist(), asking.starts[end_code].tolist())
         wants_all = self.places.stop - self.places.start == within.stop - within.start
-        wanted: Any = slice(None) if wants_all else np.flatnonzero(asking.is_wanted.take(asking.order[within]))
+        wanted: Any = slice(None) if wants_all else asking.is_wanted.take(asking.order[within]).nonzero()[0]
         self.asked, self._wanted = asking.order[within][wanted], wanted
         self._is_among: Any = True if is_among is None else is_among.take(self.asked)
         if self._asks_others:
@@ -100,8 +105,8 @@ class Timeline:
         """The rows that share key and instant with another, and a number for each such group."""
         repeats = np.zeros(len(self.key) + 1, dtype=bool)
         repeats[1:-1] = (self.time[1:] == self.time[:-1]) & (self.key[1:] == self.key[:-1])
-        rows = np.flatnonzero(repeats[:-1] | repeats[1:])
-        return rows, np.cumsum(~repeats[rows])
+        rows = (repeats[:-1] | repeats[1:]).nonzero()[0]
+        return rows, (~repeats[rows]).cumsum()
 
     def arranged(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A column in key order, with ties by value so that their order is of no account; and own values."""
@@ -191,7 +196,7 @@ class Timeline:
         if not ((at[1:] >= at[:-1]) | (key[1:] != key[:-1])).all():
             arrivals = np.lexsort((at, key))
             changed, at, verdict = changed[arrivals], at[arrivals], verdict[arrivals]
-        arrived = self._first_within(np.append(at, [0, 0, 0]), first, end, 0)
+        arrived = self._first_within(np.concatenate([at, SPARE]), first, end, 0)
 
         def within(span: timedelta | None) -> Statistics:
             state, out = np.full(len(self.order), -1, np.int8), np.empty((4, len(self.now)), dtype=np.float32)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core.types import label_key
@@ -17,6 +18,7 @@ from risk_pipeline.inputs.contract import FRACTION, INSTANT, PERCENT, WALL, Colu
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.intake import accept
 from risk_pipeline.inputs.manifest import MAIN
+from risk_pipeline.inputs.times import MANY_DATES
 from risk_pipeline.names import ADDED, TIME, fold
 
 ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?")
@@ -35,6 +37,12 @@ def _usual(condition: object) -> None:
         raise _Unusual
 
 
+def _from_pandas(value: Any) -> Any:
+    if type(value) is pd.Timestamp:
+        return value if value.nanosecond else value.to_pydatetime()
+    return None if value is pd.NA or value is pd.NaT or (type(value) is float and value != value) else value
+
+
 class RowReader:
     """Gives what `accept` gives for one row, as a dict of plain Python values. TIME is a naive datetime in UTC."""
 
@@ -50,8 +58,38 @@ class RowReader:
         self._is_plain = not table.time or (has_plain_time and (not clock.origin or clock.unit == "seconds"))
         self._origin: Any = clock.instant(clock.origin).item() if clock.origin else None
         self._numbers_rows = table.role == MAIN and not table.key
+        # Other rows of a data frame may tell a percentage's scale, and pandas reads some words as empty.
+        self._takes_frames = not any(rule.unit in (PERCENT, FRACTION) for rule in rules.values())
+        self._never_empty = [name for name, rule in rules.items() if rule.never_empty_but]
+        types = table.contract.types
+        self._row_type = pa.struct({name: arrow_type(type_name) for name, type_name in types.items()})
+        self._other_types = [  # values that change their column's type
+            (name, (float,) if name in rules else (float, int, str, datetime))
+            for name in types
+            if name != TIME and (name not in rules or types[name] == "int64")
+        ]
 
-    def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
+    def __call__(self, row: Mapping[str, Any], where: str = "") -> dict[str, Any]:
+        return self._plain(row) or accept(self.table, [row], where or self.where).to_pylist()[0]
+
+    def of_records(self, rows: Sequence[Mapping[str, Any]], where: str) -> list[dict[str, Any]]:
+        return [self(row, f"{where}, item {at}" if len(rows) > 1 else where) for at, row in enumerate(rows, 1)]
+
+    def of_frame(self, frame: pd.DataFrame) -> list[dict[str, Any]] | None:
+        """The rows of a short data frame, or None if anything in it needs `accept`."""
+        names = frame.columns.tolist()
+        is_plain = 0 < len(frame) < MANY_DATES and self._takes_frames and frame.index.names == [None]
+        if not is_plain or len(set(names)) < len(names) or not all(type(name) is str for name in names):
+            return None
+        found = []
+        for values in frame.to_numpy(object).tolist():
+            row = dict(zip(names, map(_from_pandas, values), strict=True))
+            if any(row.get(name, "") is None for name in self._never_empty) or not (plain := self._plain(row)):
+                return None
+            found.append(plain)
+        return found
+
+    def _plain(self, row: Mapping[str, Any]) -> dict[str, Any] | None:
         try:
             _usual(self._is_plain and row.keys() >= self.table.needs.keys())
             found = {}
@@ -64,7 +102,7 @@ class RowReader:
                 found[TIME] = self._instant(row[self.table.time])
             return found
         except (_Unusual, ValueError, OverflowError):
-            return accept(self.table, [row], self.where).to_pylist()[0]
+            return None
 
     def _for_other_column(self, name: str, value: Any) -> Convert:
         """One that the contract lacks passes through."""
@@ -78,6 +116,10 @@ class RowReader:
 
     def as_table(self, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
         """Rows that this reader gave, as a table with all the contract's columns."""
+        if self._numbers_rows:
+            rows = [{**row, "row": at} for at, row in enumerate(rows)]
+        if not any(type(row.get(name)) in kinds for name, kinds in self._other_types for row in rows):
+            return pa.Table.from_struct_array(pa.array(rows, self._row_type))
         columns = {}
         for name, type_name in self.table.contract.types.items():
             values = [row.get(name) for row in rows]

@@ -9,12 +9,13 @@ from risk_pipeline.dataset.feature_months import FEATURES
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.errors import CheckFailed, UserError
+from risk_pipeline.live.taking_up import forget_before
 from risk_pipeline.pipeline.plan import Plan
 from risk_pipeline.progress import log
 from risk_pipeline.scoring import versions
 from risk_pipeline.store.folder import read_record
 
-MONTHLY = ("features", "scores", "monitoring", "log")
+MONTHLY = ("features", "scores", "monitoring", "log", "reconciliation")
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def check(workspace: Workspace, plan: Plan, accepted: Accepted, command: str) ->
             + f"Repair them or, if this was meant, run `risk-pipeline {command} {workspace.name} --accept`. "
             "In Dagster's launchpad, set `accept: true`.",
         )
-    for text in plan.stops:
-        log.warning("Accepted: %s.", text)
+    for name, text in plan.changes.items():
+        log.warning("Accepted: %s.", text, extra={"without_rows": f"Accepted the change {name}."})
     record.unlink(missing_ok=True)
 
 
@@ -59,6 +60,8 @@ def accept(views: Views, old: Edition) -> None:
     for view in in_use:  # no asset asks for these, so what the plan made of them is put in place here
         for table in (ROWS, FEATURES):
             table.ensure_all(view, [month for month in view.months if (table.name, month) in view.remember])
+    if new.kept_from:
+        forget_before(views.of_file, new.kept_from)
     for view in [views.of_file, *in_use] if new.kept_from else ():
         for name in ("rows", *MONTHLY):
             for path in (view.tables / name).glob("*.parquet"):

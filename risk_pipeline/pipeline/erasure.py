@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from risk_pipeline.core.keys import key_codes
 from risk_pipeline.core.migrations import current_settings
 from risk_pipeline.core.types import level_key
+from risk_pipeline.dataset.recorded_rows import RecordedRows
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.inputs.erased import Entry
@@ -34,7 +35,7 @@ SHORTEST = 6  # characters; a shorter text would be found in any page by chance
 @dataclass
 class Found:
     rows: int = 0  # of the main table
-    others: int = 0  # rows of joined tables, and entries of the log
+    others: int = 0  # rows of joined tables and of the journal, and entries of the log
     texts: set[str] = field(default_factory=set)  # names and the like that only these people's rows hold
 
 
@@ -95,6 +96,7 @@ def find(workspace: Workspace, entry: Entry) -> Found:
             if theirs:
                 texts = pa.array(theirs, pa.string())
                 found.texts.update(texts.filter(pc.invert(pc.is_in(texts, pa.concat_arrays(others)))).to_pylist())
+    found.others += sum(int(erased.mask(part, None, entries).sum()) for part in RecordedRows(workspace).tables())
     for path in (workspace.store / "log").glob("*.parquet"):
         found.others += int(erased.mask(pq.read_table(path), None, entries).sum())
     return found
@@ -125,9 +127,11 @@ def leftovers(workspace: Workspace, texts: set[str]) -> Iterator[str]:
         for role, table in view.inputs.items():
             if any(erased.mask(part, table).any() for part in staged_parts(view, role)):
                 yield f"the store's copy of {table.name}"
+    if any(erased.mask(part).any() for part in RecordedRows(workspace).tables()):
+        yield "the journal"
     of_versions = ("models", "card", *versions.SHOWN)
     for path in filter(Path.is_file, store.root.rglob("*")):
-        if path.relative_to(store.root).parts[0].startswith(of_versions):
+        if path.relative_to(store.root).parts[0].startswith(of_versions) or path.name.startswith("rows.sqlite"):
             continue
         if (
             erased.mask(pq.read_table(path, partitioning=None)).any()

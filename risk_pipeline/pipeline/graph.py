@@ -10,6 +10,7 @@ from risk_pipeline.pipeline import nightly_steps as nightly
 from risk_pipeline.pipeline import training_steps as training
 from risk_pipeline.pipeline.card_steps import card_nodes, review_nodes
 from risk_pipeline.pipeline.lending_steps import with_lending
+from risk_pipeline.pipeline.live_steps import with_live_check
 from risk_pipeline.pipeline.node import Check, Node, under_champion
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.schema import Workflow
@@ -172,13 +173,14 @@ def _training(workflow: Workflow) -> Iterator[Node]:
 def _results(workflow: Workflow) -> Iterator[Node]:
     monthly = partial(Node, runs="nightly", monthly=bool(workflow.time))
     fits = Check("model_fits_features", "The features mean what they meant when the model was trained.")
-    yield monthly(
+    scores = monthly(
         "scores",
         "Each row's probability, points, band and reasons.",
         ["features", "evaluation"],
         nightly.scores,
         checks=(fits, ROW_COUNT),
     )
+    yield with_live_check(workflow, scores)
     yield from monitoring_steps.nodes(workflow)
     yield from queue_steps.nodes(workflow)
     yield from report_steps.nodes(workflow)

@@ -9,6 +9,7 @@ from risk_pipeline.dataset.freshness import staleness
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
+from risk_pipeline.live.taking_up import has_news
 from risk_pipeline.monitoring.monitored_months import MONITORING
 from risk_pipeline.pipeline import outputs
 from risk_pipeline.pipeline.graph import graph
@@ -32,6 +33,7 @@ def stale_months(run: Run) -> list[str]:
         is_new |= (new.kept_from, new.file.contracts) != (old.kept_from, old.file.contracts) or not snapshot.reads_as(
             old.file
         )
+        is_new |= has_news(snapshot)
         champion = versions.champion(snapshot.views)
         tables = [(ROWS, snapshot), (FEATURES, snapshot), (SCORES, champion)]
         tables += [(MONITORING, champion)] * snapshot.workflow.is_monitored

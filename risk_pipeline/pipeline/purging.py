@@ -10,7 +10,9 @@ import pyarrow.parquet as pq
 from risk_pipeline.core.keys import among, key_codes, key_hashes
 from risk_pipeline.dataset import labelling
 from risk_pipeline.dataset.edition import Edition
+from risk_pipeline.dataset.journals import move_to_database
 from risk_pipeline.dataset.recorded_labels import RecordedLabels
+from risk_pipeline.dataset.recorded_rows import RecordedRows
 from risk_pipeline.dataset.scanning import completed
 from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.inputs.erased import Entry
@@ -91,12 +93,16 @@ def linked_entries(view: Snapshot, entries: list[Entry]) -> list[Entry]:
         note([part.select(labelling.account_key(view)) for part in theirs], named)
     if workflow.id:
         note([part.select(workflow.id) for part in theirs], workflow.id)
+        for part in RecordedRows(view).tables():  # which may be in no table yet
+            if set(workflow.id) <= set(part.column_names):
+                note([part.filter(erased.mask(part, None, found)).select(workflow.id)], workflow.id)
     return found[len(entries) :]
 
 
 def purge(workspace: Workspace) -> None:
     """Every run begins with this, so an erasure reaches each workflow, and one that was killed is finished."""
     erased, store = workspace.staging.erased, workspace.store
+    move_to_database(workspace)
     if erased.is_carried_out:
         return
     # The links are listed before any row goes, since they could not be found again afterwards.
@@ -121,6 +127,7 @@ def purge(workspace: Workspace) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
     webhook.redact(workspace)
     RecordedLabels(workspace).erase(erased.mask)
+    RecordedRows(workspace).erase(erased.mask)
     if workspace.workflow.publish or (store / "results.sqlite").exists():
         outputs.publisher(workspace).erase(erased.mask)
     if versions.incumbent(workspace):

@@ -12,6 +12,7 @@ from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.snapshot import Snapshot, Views, Workspace
 from risk_pipeline.errors import HeldBack, UserError
 from risk_pipeline.inputs.contract import Contract
+from risk_pipeline.live.taking_up import take_up
 from risk_pipeline.pipeline import accepting, webhook
 from risk_pipeline.pipeline.plan import Plan, plan
 from risk_pipeline.pipeline.purging import purge
@@ -54,6 +55,7 @@ class Run:
     def read_inputs(self, is_night: bool = False) -> Snapshot:
         """Plan what the inputs would change, stop if a person must look first, and take them up."""
         old, views = Edition.read(self.workspace.store), self.look(is_night)
+        take_up(views)
         self.plan = plan(views, old, is_night)
         accepting.check(self.workspace, self.plan, self.accepted, "rescore" if is_night else "run")
         if is_night:

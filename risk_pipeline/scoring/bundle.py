@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from risk_pipeline.core.outcomes import Model, Transform
 from risk_pipeline.core.sample import Origin
 from risk_pipeline.core.scale import Scale, logit
 from risk_pipeline.core.stored import Stored
-from risk_pipeline.core.types import Types
+from risk_pipeline.core.types import Types, category_type
 from risk_pipeline.features.encodings import Encodings
 from risk_pipeline.models.shared.calibration import Calibration
 from risk_pipeline.scoring.reason_wording import Value, Wording
@@ -59,13 +60,25 @@ class Bundle(Stored, tag="bundle"):
         self, features: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
     ) -> pd.DataFrame:
         """Each row's score, with reasons in the words of `wording`. `flag` takes the place of the fitted cut-off."""
+        return pd.DataFrame(self.columns(features, reasons, wording, flag), copy=False)
+
+    def columns(
+        self, features: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
+    ) -> dict[str, Any]:
+        """The same as arrays."""
         if not len(features):  # one blank row gives an empty month the right columns
-            return self.score(features.reset_index(drop=True).reindex([0]), reasons, wording).iloc[:0]
-        return self.score_typed(self.typed(features), reasons, wording, flag)
+            blank = self.columns(features.reset_index(drop=True).reindex([0]), reasons, wording)
+            return {name: values[:0] for name, values in blank.items()}
+        return self._of_typed(self.typed(features), reasons, wording, flag)
 
     def score_typed(
         self, typed: pd.DataFrame, reasons: Reasons, wording: Wording | None = None, flag: Flag | None = None
     ) -> pd.DataFrame:
+        return pd.DataFrame(self._of_typed(typed, reasons, wording, flag), copy=False)
+
+    def _of_typed(
+        self, typed: pd.DataFrame, reasons: Reasons, wording: Wording | None, flag: Flag | None
+    ) -> dict[str, Any]:
         X = self.transformed(typed)
         probability, points = self.probability_and_points(X)
         flagged = flag(probability, points) if flag else probability >= self.cutoff
@@ -75,24 +88,29 @@ class Bundle(Stored, tag="bundle"):
             explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
             wording = wording or Wording(self.origins, self.usual, reasons, reasons.language)
             columns |= reason_columns(self.model, typed, X, explained, reasons, wording)
-        return pd.DataFrame(columns, copy=False)
+        return columns
 
     def probability_and_points(self, X: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Of rows that are already typed and transformed."""
         if (points := self.model.points(X)) is not None:
             return self.scale.probability(points), points
-        probability = self.model.probability(X)
+        return self.scaled(self.model.probability(X))
+
+    def scaled(self, probability: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The calibrated probability and its points, from the probability that the model gives."""
         if self.calibration:
             probability = self.calibration.apply(probability)
         return probability, self.scale.points(logit(probability))
 
     def band(self, points: np.ndarray) -> pd.Categorical:
         """Ordered from the lowest risk to the highest. The first band also takes scores below it."""
+        position, names = self.band_positions(points)
+        return pd.Categorical.from_codes(position, dtype=category_type(tuple(names), True), validate=False)
+
+    def band_positions(self, points: np.ndarray) -> tuple[np.ndarray, list[str]]:
         names = sorted(self.bands, key=self.bands.__getitem__)
-        position = np.searchsorted([self.bands[name] for name in names[1:]], points, "right")
-        if self.scale.higher_is == "safer":
-            names, position = names[::-1], len(names) - 1 - position
-        return pd.Categorical.from_codes(position, names, ordered=True, validate=False)
+        position = np.array([self.bands[name] for name in names[1:]]).searchsorted(points, "right")
+        return (len(names) - 1 - position, names[::-1]) if self.scale.higher_is == "safer" else (position, names)
 
 
 def with_encodings(features: pd.DataFrame, encodings: Encodings, wanted: Collection[str]) -> pd.DataFrame:

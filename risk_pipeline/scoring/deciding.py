@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.core.keys import among, key_hashes
+from risk_pipeline.dataset.current_tables import Current
 from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.decisions import key_lists
@@ -36,33 +37,37 @@ def policy_columns(view: Snapshot, reads: list[str], fetch: Fetch) -> pa.Table:
     lists = {name: view.workflow.decisions.lists[name] for name in reads if name in view.workflow.decisions.lists}
     names = [name for name in reads if name not in lists] + [name for each in lists.values() for name in each.key]
     own = [name for name in names if name in _known(view)]
-    table = fetch(view, [*view.workflow.id_columns, *[TIME] * bool(lists and view.workflow.time), *own])
-    columns = dict(zip(table.column_names, table.columns, strict=True))
+    wanted = [*view.workflow.id_columns, *[TIME] * bool(lists and view.workflow.time), *own]
+    table = fetch(view, wanted)
+    columns = {name: table[name] for name in wanted}
     if others := [name for name in names if name not in own]:
         table = fetch(view.views.of_file.in_mode(view.mode), others)
-        columns |= dict(zip(table.column_names, table.columns, strict=True))
-    time = columns[TIME].to_numpy() if TIME in columns else None
+        columns |= {name: table[name] for name in others}
+    table = pa.table(columns)
+    time = table[TIME].to_numpy() if TIME in columns else None
     for name, settings in lists.items():
-        keys = pa.table({column: columns[column] for column in settings.key})
-        columns[name] = key_lists.on_list(keys, time, _entries(view, name), view.clock).astype(np.int8)
-    return pa.table(columns)
+        is_listed = _list(view, name)().at([table[column] for column in settings.key], time)
+        table = table.append_column(name, [is_listed.astype(np.int8)])
+    return table
 
 
-def _known(view: Snapshot) -> list[str]:
+def _known(view: Snapshot) -> dict[str, None]:
     layout = view.layout
-    return [*(name for name in layout.schema.names if name not in ADDED), *layout.every_origin]
+    return view.remember(
+        "names for rules",
+        lambda: dict.fromkeys([*(n for n in layout.schema.names if n not in ADDED), *layout.every_origin]),
+    )
 
 
-def _entries(view: Snapshot, name: str) -> pa.Table:
-    """The list as it is now. It is read again only when it has changed."""
-    settings = view.workflow.decisions.lists[name]
-    table = key_lists.as_input(name, settings, view.inputs[MAIN])
-    state = [(piece.name, piece.fingerprint) for piece in table.pieces(view.project)]
-    kept: dict[str, pa.Table] = view.views.remember(("list", name), dict)
-    if (found := kept.get(str(state))) is None:
-        kept.clear()
-        found = kept[str(state)] = key_lists.entries(table, settings.until, view.project)
-    return found
+def _list(view: Snapshot, name: str) -> Current[key_lists.Listed]:
+    def current() -> Current[key_lists.Listed]:
+        settings = view.workflow.decisions.lists[name]
+        table = key_lists.as_input(name, settings, view.inputs[MAIN])
+        return Current(
+            view, table, lambda: key_lists.Listed(key_lists.entries(table, settings.until, view.project), view.clock)
+        )
+
+    return view.views.remember(("list", name), current)
 
 
 def _names_read(view: Snapshot, condition: str, key: str, further: tuple[str, ...] = ()) -> list[str]:

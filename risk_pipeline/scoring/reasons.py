@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.sample import Sample
-from risk_pipeline.core.types import is_category
+from risk_pipeline.core.types import category_type, is_category
 from risk_pipeline.scoring.reason_wording import Value, Wording
 from risk_pipeline.workflow.sections.scores import Reasons
 
@@ -145,8 +145,9 @@ def _as_text(chosen: np.ndarray, texts: list[str], explained: np.ndarray) -> dic
 
 
 def _as_codes(chosen: np.ndarray, codes: list[str], explained: np.ndarray) -> dict[str, Any]:
-    position, distinct = pd.factorize(pd.Index(codes, dtype="str"))
+    place = {code: at for at, code in enumerate(dict.fromkeys(codes))}
+    position, dtype = np.array([*map(place.__getitem__, codes), -1]), category_type(tuple(place))
     return {
-        f"code_{rank}": pd.Categorical.from_codes(each, distinct, validate=False)
-        for rank, each in enumerate(_of_all_rows(np.append(position, -1)[chosen], explained), 1)
+        f"code_{rank}": pd.Categorical.from_codes(each, dtype=dtype, validate=False)
+        for rank, each in enumerate(_of_all_rows(position[chosen], explained), 1)
     }

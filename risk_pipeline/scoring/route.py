@@ -1,31 +1,35 @@
-"""The route from new rows to their scores, for `score`, `Scorer` and served pages. Nothing is stored.
+"""The route from new rows to their scores, for `score`, `Scorer` and the server. Nothing is stored here.
 
-A night takes the same steps (`assemble`, the history engine, `with_features`, `scored`) a month at a time.
+A night takes the same steps (`assemble`, the history engine, `computed`, `scored`) a month at a time.
 """
 
-import functools
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+import threading
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from risk_pipeline import names
-from risk_pipeline.core.keys import among, key_hashes
-from risk_pipeline.dataset import labelling
-from risk_pipeline.dataset.feature_months import features_of_new
+from risk_pipeline.core.key_index import hashed
+from risk_pipeline.core.keys import to_frame
+from risk_pipeline.dataset import current_tables
+from risk_pipeline.dataset.recorded_rows import RecordedRows
 from risk_pipeline.dataset.snapshot import Snapshot, Workspace
-from risk_pipeline.errors import UserError
-from risk_pipeline.features.assembly import assemble
-from risk_pipeline.inputs import intake
+from risk_pipeline.features.labels import with_columns
+from risk_pipeline.inputs.contract import INSTANT
 from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.repeats import unique_rows
-from risk_pipeline.names import LABEL, TIME
-from risk_pipeline.scoring import score_months, versions
-from risk_pipeline.scoring.alignment import aligned, shared_id
+from risk_pipeline.names import TIME
+from risk_pipeline.scoring import few_rows, score_months, versions
+from risk_pipeline.scoring.answer_frames import Answer, Frames, as_rows
+from risk_pipeline.scoring.deciding import policy
+from risk_pipeline.scoring.new_rows import FEW, NewRows, Read, Reader
+from risk_pipeline.scoring.present import PROBABILITY, Batch, Present
+from risk_pipeline.scoring.stored_columns import Column
 
 
 def ready_to_score(workspace: Workspace) -> Snapshot:
@@ -33,89 +37,159 @@ def ready_to_score(workspace: Workspace) -> Snapshot:
     return versions.champion(workspace.as_accepted())
 
 
-def score_file(snapshot: Snapshot, path: Path, reading: dict[str, Any]) -> tuple[pa.Table, dict[str, int]]:
-    """Scores in the file's order, and the rows set aside by reason."""
-    return score_new(snapshot, lambda view: intake.accept_file(view.inputs[MAIN], path, reading), str(path))
+@dataclass
+class Scored:
+    columns: dict[str, Column]
+    batches: dict[Present, Batch]  # the champion's comes first
+
+    def answers(self) -> list[Answer]:
+        return as_rows(self.columns)
 
 
-def score_frame(snapshot: Snapshot, rows: intake.Rows) -> pa.Table:
-    where = "the data frame"
-    return score_new(snapshot, lambda view: intake.accept(view.inputs[MAIN], rows, where), where)[0]
+class Route:
+    """One night's results and versions, ready for new rows."""
+
+    def __init__(self, workspace: Workspace, is_followed: bool = False) -> None:
+        """`is_followed` says that a thread of the caller's looks at the tables that may change before the night."""
+        self.recorded = RecordedRows(workspace)  # first, since its note of what waits must not be of a later night
+        self.snapshot = snapshot = ready_to_score(workspace)
+        if is_followed:
+            current_tables.follow(snapshot.views)
+        self.lock = threading.RLock()  # calls take turns, since each may add to the past
+        self._reasons = snapshot.workflow.reasons.model_copy(update={"rows": "all"})
+        self._wanted = score_months.columns_read(snapshot)
+        for version in versions.scoring(snapshot).values():
+            self._wanted += [*version.bundle.reads, *policy(snapshot, version).reads]
+        lists = snapshot.workflow.decisions.lists
+        self._wanted += [column for name in lists.keys() & self._wanted for column in lists[name].key]
+        self._wanted += score_months.client_key(snapshot) * bool(snapshot.workflow.client_mean)
+        self._presents: dict[Snapshot, Present] = {}
+        self.champion = self._present(snapshot)
+
+    def _present(self, view: Snapshot) -> Present:
+        if view not in self._presents:
+            self._presents[view] = Present(view, self.recorded, self._wanted)
+        return self._presents[view]
+
+    def score(self, new: NewRows) -> tuple[pd.DataFrame, dict[str, int]]:
+        """Scores in the order given, and the rows set aside by reason."""
+        with self.lock:
+            rows, workflow, keep, set_aside = self.read(new), self.snapshot.workflow, None, Counter[str]()
+            if len(rows) > 1:
+                keep, set_aside = unique_rows(rows, workflow.id, workflow.keep_latest, new.where)
+            scored = self.scored(new, keep if set_aside else None)
+            is_few = any(isinstance(column, list) for column in scored.columns.values())
+            return self.frames(scored.answers()) if is_few else to_frame(pa.table(scored.columns)), dict(set_aside)
+
+    def read(self, new: NewRows) -> pa.Table:
+        """The rows under the contract of the version that scores."""
+        return new.under(self.champion.reader).rows
+
+    def scored(self, new: NewRows, keep: np.ndarray | None = None, may_repeat: bool = True) -> Scored:
+        """Of the rows under the mask `keep`. Without `may_repeat`, none of them has been recorded."""
+        snapshot, batches = self.snapshot, {}
+
+        def batch_of(present: Present) -> Batch:
+            if present not in batches:
+                batches[present] = present.batch(new.under(present.reader).kept(keep), new.where, may_repeat)
+            return batches[present]
+
+        def fetch(view: Snapshot, wanted: list[str]) -> dict[str, Column]:
+            return self._present(view).columns(batch_of(self._present(view)), wanted)
+
+        batch = batch_of(self.champion)
+        by_version = few_rows.scores if 0 < len(batch.rows) <= FEW else score_months.in_batches
+        columns = score_months.scored(snapshot, fetch, self._reasons, by_version=by_version)
+        if window := snapshot.workflow.client_mean:
+            fetch(snapshot, score_months.client_key(snapshot))
+            columns["client_probability"] = self._client_means(batch, np.asarray(columns["probability"]), window)
+        if self.champion.joins_read:
+            columns["no_rows_in"] = self._unmet(batch)
+        columns |= {name: pa.array(np.full(len(batch.rows), at), INSTANT) for name, at in self.freshness().items()}
+        return Scored(columns, batches)
+
+    def _client_means(self, batch: Batch, probability: np.ndarray, window: timedelta | str) -> np.ndarray:
+        if not len(batch.rows):
+            return np.empty(0, np.float32)
+        if isinstance(window, timedelta):
+            return self.champion.client_means(batch, probability, window)
+        snapshot, rows = self.snapshot, batch.rows.append_column(PROBABILITY, [probability])
+        columns = [*dict.fromkeys([*score_months.client_key(snapshot), TIME])]
+        stored = pa.concat_tables(score_months.client_rows(snapshot, month) for month in snapshot.history_months)
+        id = snapshot.workflow.id or columns
+        stored = stored.filter(~np.isin(hashed(stored, id), hashed(rows, id)))
+        both = pa.concat_tables(
+            [e.select([*columns, PROBABILITY]) for e in (stored, rows)], promote_options="permissive"
+        )
+        return score_months.client_means(snapshot, both)[len(stored) :]
+
+    def _unmet(self, batch: Batch) -> pa.Array:
+        """For each row, the names of the joined tables in which it found nothing, among those that are read."""
+        snapshot, given, roles = self.snapshot, batch.read.joined or pa.table({}), self.champion.joins_read
+        is_unmet = np.zeros((len(batch.rows), len(roles)), bool)
+        for at, role in enumerate(roles):
+            own = [name for name in given.column_names if snapshot.layout.joined_from[name] == role]
+            is_unmet[:, at] = ~np.any([batch.met[role], *(given[name].is_valid() for name in own)], axis=0)
+        kinds, position = (is_unmet, None) if len(is_unmet) < 2 else np.unique(is_unmet, axis=0, return_inverse=True)
+        names = np.array([snapshot.workflow.joins[role].name or snapshot.inputs[role].name for role in roles])
+        texts = pa.array([", ".join(dict.fromkeys(names[kind].tolist())) or None for kind in kinds], pa.string())
+        return texts if position is None else texts.take(position)
+
+    def freshness(self) -> dict[str, int]:
+        """In microseconds: how far history has come, and how far the rows of the last night had."""
+        if not self.snapshot.workflow.time:
+            return {}
+        return {
+            "history_until": max(self._stored_until, self.champion.newest_recorded),
+            "stored_until": self._stored_until,
+        }
+
+    @cached_property
+    def _stored_until(self) -> int:
+        snapshot = self.snapshot
+        return int(np.fmin(snapshot.newest, snapshot.clock.bounds(snapshot.history_months[-1])[1]).astype(np.int64))
+
+    def required(self) -> dict[str, set[str]]:
+        """By input, the columns that a row or a child row must bring."""
+        found: dict[str, set[str]] = defaultdict(set)
+        for present in list(self._presents.values()):
+            for role, columns in present.required().items():
+                found[role] |= columns if role == MAIN or present is self.champion else set()
+        return found
+
+    def catch_up(self) -> None:
+        """Take in the rows and labels that others have recorded, which the next row would otherwise wait for."""
+        with self.lock:
+            self.recorded.journal.last()  # which fails if the journal is out of reach
+            for present in self._presents.values():
+                present.catch_up()
+
+    @cached_property
+    def frames(self) -> Frames:
+        """Makes data frames of answers. Their types are those that the route gives for no rows at all."""
+        with self.lock:
+            return Frames(to_frame(pa.table(self.scored(_Stored(0)).columns)))
+
+    def prepare(self) -> None:
+        """Score a stored row, so that all that a row needs is read and compiled before the first one comes."""
+        with self.lock:
+            self.frames(self.scored(_Stored(1)).answers())
+            for present in self._presents.values():
+                present.prepare()
 
 
-def score_new(snapshot: Snapshot, read: Callable[[Snapshot], pa.Table], where: str) -> tuple[pa.Table, dict[str, int]]:
-    """`read` gives the rows as a view reads them: a challenger may do so otherwise than the champion."""
+class _Stored(NewRows):
+    """No rows, or the last stored one as if it were the newest."""
 
-    given = functools.cache(read)
+    def __init__(self, count: int) -> None:
+        super().__init__([], where="a stored row")
+        self._count = count
 
-    @functools.cache
-    def whole(view: Snapshot) -> tuple[pa.Table, dict[str, int]]:
-        return _whole_rows(view, given(view), where)
-
-    def fetch(view: Snapshot, wanted: list[str]) -> pa.Table:
-        present = given(view).column_names
-        for column in sorted(_needed(view, wanted) & view.manifest.main.types.keys() - set(present)):
-            hint = names.suggestion(column, present)
-            raise UserError(f"{where} has no column '{column}', which the model or a rule needs. {hint}")
-        table = features_of_new(view, whole(view)[0], wanted)
-        if view is snapshot:
-            return table
-        id = shared_id(snapshot, view)
-        return aligned(table, whole(view)[0].select(id), whole(snapshot)[0].select(id))
-
-    scored = score_months.scored(snapshot, fetch, snapshot.workflow.reasons.model_copy(update={"rows": "all"}))
-    rows, set_aside = whole(snapshot)
-    if snapshot.workflow.client_mean and len(rows):
-        scored = scored.append_column("client_probability", pa.array(_client_means(snapshot, rows, scored)))
-    return scored, set_aside
-
-
-features_of = features_of_new
-
-
-def _whole_rows(snapshot: Snapshot, table: pa.Table, where: str) -> tuple[pa.Table, dict[str, int]]:
-    """The rows as the `rows` stage would make them, in the order given."""
-    workflow, main, layout = snapshot.workflow, snapshot.inputs[MAIN], snapshot.layout
-    types = snapshot.manifest.main.types
-    for column in filter(None, [main.time and TIME, *workflow.id[:1] * (len(workflow.id) == 1)]):
-        if table[column].null_count:
-            row = pc.index(table[column].is_null(), True).as_py() + 1
-            raise UserError(
-                f"{where}: row {row} has no value in '{main.time if column == TIME else column}'. Fill it in."
-            )
-    joined = {f.name: str(f.type) for f in layout.schema if f.name in layout.copy_of and f.name in table.column_names}
-    given = with_types(table, joined, where, snapshot.clock.zone) if joined else None
-    rows = intake.completed(main, table)
-    keep, set_aside = unique_rows(rows, workflow.id, workflow.keep_latest, where)
-    sides = {
-        role: snapshot.staging.current(side, snapshot.manifest.tables[role])
-        for role, side in snapshot.inputs.items()
-        if role in workflow.joins
-    }
-    rows = assemble(rows, sides, workflow, snapshot.inputs, given).rows.filter(keep)
-    label_sources = layout.sources_of([workflow.label.column or ""]) & types.keys()
-    if any(name not in table.column_names or table[name].null_count == len(table) for name in label_sources):
-        # What a derived label makes of no value at all is no label.
-        rows = rows.set_column(rows.column_names.index(LABEL), LABEL, [np.full(len(rows), np.nan, np.float32)])
-    return labelling.relabelled(snapshot, rows, labelling.current_reports(snapshot)), dict(set_aside)
-
-
-def _needed(snapshot: Snapshot, read: list[str]) -> set[str]:
-    layout = snapshot.layout
-    inputs = [column for name in read if name in layout.every_origin for column in layout.every_origin[name].inputs]
-    needed = layout.sources_of([*read, *inputs])
-    if needed & layout.copy_of.keys():
-        needed |= {column for join in snapshot.workflow.join for column in join.our_columns}
-    return needed
-
-
-def _client_means(snapshot: Snapshot, rows: pa.Table, scored: pa.Table) -> np.ndarray:
-    time, id = rows[TIME].to_numpy(), snapshot.workflow.id
-    columns = list(dict.fromkeys([*score_months.client_key(snapshot), TIME]))
-    parts = []
-    for month in score_months.months_averaged(snapshot, time.min(), snapshot.clock.month_of(time.max())):
-        past = score_months.client_rows(snapshot, month)
-        past = past.filter(~among(key_hashes(past.select(id or columns)), key_hashes(rows.select(id or columns))))
-        parts.append(past.select([*columns, "_probability"]))
-    parts.append(rows.select(columns).append_column("_probability", scored["probability"]))
-    return score_months.client_means(snapshot, pa.concat_tables(parts, promote_options="permissive"))[-len(rows) :]
+    def under(self, reader: Reader) -> Read:
+        view, rows = reader.view, pa.table({})
+        main = view.manifest.main
+        for piece in [piece for piece in main.pieces if main.months[-1] in piece.copies][-1:] if self._count else ():
+            rows = view.staging.load(piece, piece.copies[main.months[-1]]).take([0])
+            rows = with_columns(rows, {TIME: np.array([view.newest])} if view.workflow.time else {})
+        rows = with_types(rows, main.contract.types, self.where, view.clock.zone)
+        return Read(rows, None, set(rows.column_names), {})

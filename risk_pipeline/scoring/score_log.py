@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from risk_pipeline.core.keys import among, key_hashes
 from risk_pipeline.core.migrations import with_decisions
 from risk_pipeline.core.types import as_text
-from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.dataset.snapshot import Snapshot, Workspace
 from risk_pipeline.scoring.alignment import aligned, differs
 from risk_pipeline.scoring.versions import CHALLENGER
 
@@ -22,7 +23,14 @@ SHARED = {
     "decision": TEXT,
     "rule": TEXT,
 }
+OWN = {
+    "band": pa.dictionary(pa.int32(), pa.string(), True),
+    "flagged": pa.bool_(),
+    "trained_on": pa.bool_(),
+    "live": pa.bool_(),
+}
 REASONS = {"reason_": pa.string(), "code_": TEXT}
+LIVE = "live"  # whether the entry was issued by `record` or the server, and not by a night
 COMPARED = [
     prefix + name for prefix in ("", CHALLENGER) for name in ("model_version", "probability", "decision", "rule")
 ]
@@ -54,7 +62,7 @@ def entries(snapshot: Snapshot, month: str, columns: list[str]) -> pa.Table:
 
 def _with_columns(table: pa.Table, names: list[str]) -> pa.Table:
     def column(name: str) -> pa.ChunkedArray | pa.Array:
-        kind = (SHARED | REASONS).get(re.sub(rf"^{CHALLENGER}|(?<=_)\d+$", "", name))
+        kind = (SHARED | REASONS | OWN).get(re.sub(rf"^{CHALLENGER}|(?<=_)\d+$", "", name))
         if name not in table.column_names:
             return pa.nulls(len(table), kind)
         return table[name].cast(kind) if kind else table[name]
@@ -76,6 +84,14 @@ def last_entries(snapshot: Snapshot, month: str, ids: pa.Table, columns: list[st
     return aligned(found.select(columns), found.select(ids.column_names), ids)
 
 
+def were_live(snapshot: Snapshot, month: str, ids: pa.Table) -> np.ndarray:
+    """A mask of the rows that have an entry that was issued live."""
+    if not any(snapshot.store.stamp("log", path.stem).get(LIVE) for path in files(snapshot, month)):
+        return np.zeros(len(ids), bool)
+    found = entries(snapshot, month, [LIVE])
+    return among(key_hashes(ids), key_hashes(found.filter(found[LIVE]).select(ids.column_names)))
+
+
 def append(snapshot: Snapshot, month: str, scores: pa.Table) -> None:
     """Add the scores that differ from their row's last entry."""
     id, earlier = snapshot.workflow.id_columns, files(snapshot, month)
@@ -83,11 +99,20 @@ def append(snapshot: Snapshot, month: str, scores: pa.Table) -> None:
         last, now = last_entries(snapshot, month, scores.select(id), COMPARED), _with_columns(scores, COMPARED)
         compared = COMPARED if f"{CHALLENGER}probability" in scores.column_names else COMPARED[: len(COMPARED) // 2]
         scores = scores.filter(np.any([differs(last[name], now[name]) for name in compared], axis=0))
-    if not len(scores):
-        return
-    # The challenger's columns are always there, so that the log's files read as one table.
+    if len(scores):
+        now = pa.repeat(pa.scalar(datetime.now(UTC)), len(scores))
+        add_file(snapshot, "log", month, as_entries(scores, id, now, is_live=False))
+
+
+def as_entries(scores: pa.Table, id: list[str], issued_at: pa.Array, is_live: bool) -> pa.Table:
+    """The challenger's columns are always there, so that the log's files read as one table."""
     own = [*SHARED, *(name for name in scores.column_names if re.fullmatch(r"(reason|code)_\d+", name))]
     entry = _with_columns(scores, [*id, *own, "band", "flagged", "trained_on", *(CHALLENGER + name for name in own)])
-    entry = entry.append_column("issued_at", pa.repeat(pa.scalar(datetime.now(UTC)), len(entry)))
+    return entry.append_column("issued_at", issued_at).append_column(LIVE, pa.repeat(is_live, len(entry)))
+
+
+def add_file(workspace: Workspace, folder: str, month: str, table: pa.Table, is_live: bool = False) -> None:
+    earlier = (workspace.store / folder).glob(f"{month}.*.parquet")
     number = max((int(path.suffixes[0][1:]) for path in earlier), default=0) + 1
-    snapshot.store.write_table(snapshot.store / "log" / f"{month}.{number:06}.parquet", entry, durable=True)
+    target = workspace.store / folder / f"{month}.{number:06}.parquet"
+    workspace.store.write_table(target, table, {LIVE: is_live}, durable=True)

@@ -1,5 +1,7 @@
 """The `scores` stage: every stored row's score, from the version that scores."""
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -22,12 +24,13 @@ from risk_pipeline.scoring import score_log, versions
 from risk_pipeline.scoring.deciding import policy, policy_columns
 from risk_pipeline.scoring.reason_lookup import wording_for
 from risk_pipeline.scoring.reason_wording import Wording
-from risk_pipeline.scoring.stored_columns import Fetch, stored_fetch
+from risk_pipeline.scoring.stored_columns import Column, Columns, Fetch, stored_fetch, table_of
 from risk_pipeline.store.folder import signature
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.scores import Reasons
 
 STANDING = ("model_version", "probability", "decision", "rule")
+OF_CHALLENGER = re.compile(r"probability|score|decision|rule|(reason|code)_.*|model_version")
 BATCH = 250_000  # the most rows typed and scored at once, which bounds memory
 
 
@@ -45,37 +48,60 @@ def flags_read(snapshot: Snapshot) -> list[str]:
 
 def columns_read(snapshot: Snapshot) -> list[str]:
     """What the version that scores needs of each row."""
-    read = versions.scoring(snapshot)[""].bundle.reads
-    return list(dict.fromkeys([*snapshot.workflow.id_columns, *read, *flags_read(snapshot)]))
+    return list(_read_by(snapshot, versions.scoring(snapshot)[""]))
 
 
-def scored(snapshot: Snapshot, fetch: Fetch, reasons: Reasons, issued: pa.Table | None = None) -> pa.Table:
+def _read_by(view: Snapshot, version: versions.Version) -> list[str]:
+    return view.remember(
+        ("columns read", version.number),
+        lambda: list(dict.fromkeys([*view.workflow.id_columns, *version.bundle.reads, *flags_read(view)])),
+    )
+
+
+def in_batches(
+    view: Snapshot,
+    version: versions.Version,
+    rows: Columns,
+    facts: Columns,
+    rules: Policy,
+    reasons: Reasons,
+    issued: pa.Table | None = None,
+) -> dict[str, Column]:
+    """One version's columns of the scores. `facts` are what the rules read."""
+    rows, wording = table_of(rows), wording_for(view, version.bundle)
+    facts, batches, size = table_of(facts) if rules.reads else rows, [], len(rows) // (len(rows) // BATCH + 1) + 1
+    for start in range(0, max(len(rows), 1), size):
+        batch, before = rows.slice(start, size), issued and issued.slice(start, size)
+        scores = _decided(version, batch, reasons, wording, rules, facts.slice(start, size), before)
+        scores |= beside_the_score(view, batch, scores["band"])
+        scores["model_version"] = np.full(len(batch), version.number)
+        batches.append(pa.table({name: _stored(values) for name, values in scores.items()}))
+    table = pa.concat_tables(batches)
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def scored(
+    snapshot: Snapshot,
+    fetch: Fetch,
+    reasons: Reasons,
+    issued: dict[str, pa.Table] | None = None,
+    by_version: Callable[..., dict[str, Column]] = in_batches,
+) -> dict[str, Column]:
     """The one way in which rows get their scores and decisions, stored or new.
 
-    `issued` has each row's last entry in the log. A decision stands for as long as the score that it was made on.
+    `issued` has, by each version's prefix, what `_standing` gives.
     """
-    features = fetch(snapshot, columns_read(snapshot))
-    columns = {name: features[name] for name in snapshot.workflow.id_columns}
+    columns: dict[str, Column] = {}
     for prefix, version in versions.scoring(snapshot).items():
         view, rules = version.view(snapshot), policy(snapshot, version)
-        own = fetch(view, [*view.workflow.id_columns, *version.bundle.reads]) if prefix else features
-        facts = policy_columns(view, rules.reads, fetch) if rules.reads else own
-        batches, size = [], len(own) // (len(own) // BATCH + 1) + 1
-        for start in range(0, max(len(own), 1), size):
-            before = issued and issued.slice(start, size).select([prefix + name for name in STANDING])
-            batch = own.slice(start, size)
-            scores = _decided(
-                version, batch, reasons, wording_for(view, version.bundle), rules, facts.slice(start, size), before
-            )
-            if prefix:
-                scores = scores.filter(regex="^(probability|score|decision|rule|(reason|code)_.*)$")
-            else:
-                scores = scores.assign(**beside_the_score(view, batch, scores["band"].array))
-            scores["model_version"] = np.int64(version.number)
-            batches.append(pa.table({prefix + name: _stored(scores[name]) for name in scores}))
-        table = pa.concat_tables(batches)
-        columns |= dict(zip(table.column_names, table.columns, strict=True))
-    return pa.table(columns)
+        rows = fetch(view, _read_by(view, version))
+        facts = policy_columns(view, rules.reads, fetch) if rules.reads else rows
+        scores = by_version(view, version, rows, facts, rules, reasons, issued and issued[prefix])
+        if prefix:
+            columns |= {prefix + name: values for name, values in scores.items() if OF_CHALLENGER.fullmatch(name)}
+        else:
+            columns = {name: rows[name] for name in snapshot.workflow.id_columns} | scores
+    return columns
 
 
 def _decided(
@@ -86,24 +112,35 @@ def _decided(
     rules: Policy,
     facts: pa.Table,
     before: pa.Table | None,
-) -> pd.DataFrame:
+) -> dict[str, Any]:
+    """A decision stands for as long as the score that it was made on. One that was issued live has been acted on."""
     decided: dict[str, Any] = {}
 
     def flag(probability: np.ndarray, score: np.ndarray) -> np.ndarray:
         decided.update(rules.decide(facts, probability, score))
         if before:
-            number, earlier = (column.to_numpy() for column in before.columns[:2])
-            stands = (number == version.number) & (earlier == probability)
-            for name, column in zip(STANDING[2:], before.columns[2:], strict=True):
-                decided[name] = _with_earlier(decided[name], column, stands)
+            number, earlier, was_live = (before[name].to_numpy() for name in (*STANDING[:2], score_log.LIVE))
+            stands = was_live | ((number == version.number) & (earlier == probability))
+            for name in STANDING[2:]:
+                decided[name] = _with_earlier(decided[name], before[name], stands)
         return decided["decision"] != "approve"
 
-    scores = version.bundle.score(to_frame(rows), reasons, wording, flag)
+    scores = list(version.bundle.columns(to_frame(rows), reasons, wording, flag).items())
     if not len(rows):
         flag(np.empty(0), np.empty(0))
-    for name in ("rule", "decision"):
-        scores.insert(scores.columns.get_loc("flagged") + 1, name, decided[name])
-    return scores
+    after = [name for name, _ in scores].index("flagged") + 1
+    return dict([*scores[:after], *decided.items(), *scores[after:]])
+
+
+def _standing(snapshot: Snapshot, month: str) -> dict[str, pa.Table]:
+    """For each version that scores: each row's last entry in the log, and whether the row was decided live."""
+    ids, prefixes = ROWS.read(snapshot, month, snapshot.workflow.id), versions.scoring(snapshot)
+    last = score_log.last_entries(snapshot, month, ids, [prefix + name for prefix in prefixes for name in STANDING])
+    was_live = score_log.were_live(snapshot, month, ids)
+    return {
+        prefix: pa.table({name: last[prefix + name] for name in STANDING} | {score_log.LIVE: was_live & (not prefix)})
+        for prefix in prefixes
+    }
 
 
 def _with_earlier(now: pd.Categorical, earlier: pa.ChunkedArray, stands: np.ndarray) -> pd.Categorical:
@@ -113,12 +150,17 @@ def _with_earlier(now: pd.Categorical, earlier: pa.ChunkedArray, stands: np.ndar
     return now
 
 
-def _stored(column: pd.Series) -> pa.Array:
+def _stored(column: Any) -> pa.Array:
     """Text gets one type in every month, whatever its values, so that the months read as one table."""
-    values = pa.array(column)
+    values = pa.array(column, from_pandas=True)
     if pa.types.is_dictionary(values.type):
-        return values.cast(pa.dictionary(pa.int32(), pa.string(), values.type.ordered))
-    return values if pa.types.is_primitive(values.type) and column.dtype != object else values.cast(pa.string())
+        codes, texts = values.indices.cast(pa.int32()), values.dictionary.cast(pa.string())
+        return pa.DictionaryArray.from_arrays(codes, texts, ordered=values.type.ordered, safe=False)
+    return (
+        values
+        if pa.types.is_primitive(values.type) and getattr(column, "dtype", None) != "O"
+        else values.cast(pa.string())
+    )
 
 
 def features_for_scoring(snapshot: Snapshot, month: str, read: list[str] | None = None) -> pa.Table:
@@ -192,11 +234,9 @@ def made_by(snapshot: Snapshot) -> dict[str, Any]:
 
 def _build(snapshot: Snapshot, month: str, decide_again: bool = False) -> Built:
     workflow, version = snapshot.workflow, versions.scoring(snapshot)[""]
-    issued = None
-    if workflow.id and not decide_again and score_log.files(snapshot, month):
-        columns = [prefix + name for prefix in versions.scoring(snapshot) for name in STANDING]
-        issued = score_log.last_entries(snapshot, month, ROWS.read(snapshot, month, workflow.id), columns)
-    scores = scored(snapshot, stored_fetch(snapshot, month), workflow.reasons, issued)
+    is_issued = workflow.id and not decide_again and score_log.files(snapshot, month)
+    issued = _standing(snapshot, month) if is_issued else None
+    scores = pa.table(scored(snapshot, stored_fetch(snapshot, month), workflow.reasons, issued))
     if months := _averaged(snapshot, month):
         parts = [client_rows(snapshot, each) for each in months]
         first = sum(len(part) for part in parts[: months.index(month)])

@@ -1,7 +1,9 @@
 """A stored month's columns and features, under any version's definitions."""
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from risk_pipeline.dataset.feature_months import FEATURES
@@ -9,11 +11,17 @@ from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.scoring.alignment import aligned, shared_id
 
+Column: TypeAlias = pa.ChunkedArray | pa.Array | np.ndarray | list[Any]
+Columns: TypeAlias = pa.Table | dict[str, Column]  # a table would cost a few rows more than their scores do
 # Gives these columns and features, as a view defines them, of the rows that are being scored.
-Fetch = Callable[[Snapshot, list[str]], pa.Table]
+Fetch: TypeAlias = Callable[[Snapshot, list[str]], Columns]
 
 
-def stored_fetch(snapshot: Snapshot, month: str) -> Fetch:
+def table_of(columns: Columns) -> pa.Table:
+    return pa.table(columns) if isinstance(columns, dict) else columns
+
+
+def stored_fetch(snapshot: Snapshot, month: str) -> Callable[[Snapshot, list[str]], pa.Table]:
     """For the snapshot's own rows of a month, in their order."""
 
     def fetch(view: Snapshot, names: list[str]) -> pa.Table:

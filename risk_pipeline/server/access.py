@@ -16,6 +16,7 @@ from risk_pipeline.errors import UserError
 
 VARIABLES = ("RISK_PIPELINE_PASSWORD", "RISK_PIPELINE_TOKEN")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+HEALTH = "/health"  # open to all, since a load balancer has no token and names no host
 SHORTEST_SECRET = 8
 MOST_BYTES = 256 * 1024
 HEADERS = {
@@ -65,9 +66,11 @@ class Access:
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if self.hosts is not None and name not in self.hosts:  # or another site could point its own name here
             return PlainTextResponse("This host name is not served. See --allow-host.", 400)
-        if method not in ("GET", "HEAD") and _is_from_another_site(headers):
+        authorization = headers.get("authorization", "")
+        has_token = authorization.lower().startswith("bearer ") and self._knows_secret(authorization)
+        if method not in ("GET", "HEAD") and _is_from_another_site(headers) and not has_token:
             return PlainTextResponse("A request from another site may not change anything here.", 403)
-        if self.secrets and not self._knows_secret(headers.get("authorization", "")):
+        if self.secrets and not (has_token or self._knows_secret(authorization)):
             challenge = {"WWW-Authenticate": 'Basic realm="risk-pipeline", charset="UTF-8"'}
             return PlainTextResponse("Give the password, or the token as a bearer token.", 401, challenge)
         if "transfer-encoding" in headers:
@@ -98,7 +101,6 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
-        refusal = (
-            self.access.refusal(scope.get("method", ""), Headers(scope=scope)) if scope["type"] != "lifespan" else None
-        )
+        is_open = scope["type"] == "lifespan" or (scope.get("method"), scope["path"]) == ("GET", HEALTH)
+        refusal = None if is_open else self.access.refusal(scope.get("method", ""), Headers(scope=scope))
         await (refusal or self.app)(scope, receive, send_with_headers)

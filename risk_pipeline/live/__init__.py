@@ -1,0 +1,1 @@
+"""Rows that are scored as they happen: keeping them, and comparing them with the night's."""
