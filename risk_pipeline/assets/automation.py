@@ -17,6 +17,7 @@ from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline import webhook
 from risk_pipeline.pipeline.code_versions import code_versions
+from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.night import is_quiet
 from risk_pipeline.pipeline.polling import Effort, listings
 from risk_pipeline.pipeline.run import locked
@@ -90,10 +91,10 @@ class Automation:
                 return dg.SkipReason(NO_MODEL)
             if is_quiet(workspace) and self._is_shown(workspace, context):
                 return dg.SkipReason(NO_CHANGE)
-        return dg.RunRequest()
+        return self._request("rescore")
 
     def retraining(self, context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        return dg.RunRequest()
+        return self._request("retrain")
 
     def on_change(self, context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """A change must be the same on two ticks, so that a file is not read while it is being written.
@@ -119,7 +120,7 @@ class Automation:
         with suppress(UserError):
             if is_quiet(workspace):
                 return dg.SkipReason(NO_CHANGE)
-        return dg.RunRequest()
+        return self._request("rescore")
 
     def status(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """A mistake in the workflow file fails the tick, with file and line."""
@@ -134,6 +135,15 @@ class Automation:
             if last and last[0].status.value == ("FAILED" if now.passed else "SUCCEEDED"):
                 events.append(now)
         return dg.SensorResult(asset_events=events, skip_reason=None if events else "Nothing has changed.")
+
+    def _request(self, job: str) -> dg.RunRequest:
+        """It leaves out assets that the file has lost since it was loaded, for which the run could not start."""
+        loaded = left = self.outline.of_job(job)
+        with suppress(UserError):
+            today = [node.name for node in graph(self.today().workflow)]
+            left = [name for name in loaded if name in today]
+        keys = [dg.AssetKey(self.outline.key(name)) for name in left]
+        return dg.RunRequest(asset_selection=None if left == loaded else keys)
 
     def _is_shown(self, workspace: Workspace, context: dg.ScheduleEvaluationContext) -> bool:
         """Whether the UI shows the nightly assets as the store holds them, which is up to date."""

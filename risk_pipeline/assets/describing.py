@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from risk_pipeline.assets.outline import VERSION_IN_USE, Asset, Key, Outline, Record, dagster_name
+from risk_pipeline.assets.outline import MONTHLY, VERSION_IN_USE, Asset, Key, Outline, Record, dagster_name
 from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.freshness import allowed_silence
 from risk_pipeline.dataset.snapshot import Workspace
@@ -41,7 +41,7 @@ def outline_of(workspace: Workspace, upstream: list[Key] | None = None) -> Outli
     assets += [
         Asset(
             node.name,
-            node.description,
+            node.description + _where(workspace, node.name),
             [*node.after, *observed.get(node.name, ())],
             node.runs,
             node.monthly,
@@ -115,6 +115,13 @@ def _listed(listing: Listing) -> dict[str, object]:
     if not listing:
         return {"summary": "nothing found", "pieces": 0}
     return {"summary": listing[-1][0] + f", and {len(listing) - 1:,} more" * (len(listing) > 1), "pieces": len(listing)}
+
+
+def _where(workspace: Workspace, asset: str) -> str:
+    """A table's page shows its columns before its latest path."""
+    folder = workspace.store / asset
+    shown = folder.relative_to(workspace.project) if folder.is_relative_to(workspace.project) else folder
+    return f" Its Parquet files are in `{shown.as_posix().replace('`', '')}`." if asset in MONTHLY else ""
 
 
 def _kept_at(project: Path, name: str) -> Path:

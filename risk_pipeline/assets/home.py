@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-NO_TELEMETRY = "telemetry:\n  enabled: false\n"
+NO_TELEMETRY = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 
 
 def home_of(project: Path) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 
 Key = tuple[str, ...]
 VERSION_IN_USE = "version_in_use"
+MONTHLY = ("rows", "features", "scores", "monitoring")  # the assets that the store keeps a month a file
 
 
 def dagster_name(name: str) -> str:

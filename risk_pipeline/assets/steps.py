@@ -4,11 +4,12 @@ import time
 import traceback
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from risk_pipeline.assets.describing import seen_inputs, seen_versions
 from risk_pipeline.assets.metadata import metadata, values
-from risk_pipeline.assets.outline import Outcome, Record, Verdict
+from risk_pipeline.assets.outline import MONTHLY, Outcome, Record, Verdict
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.pipeline.code_versions import code_versions
@@ -25,7 +26,6 @@ from risk_pipeline.scoring import versions
 from risk_pipeline.store.folder import WHOLE
 from risk_pipeline.training.report import look_ahead
 
-MONTHLY = ("rows", "features", "scores", "monitoring")
 # The message may quote a row. An erasure can delete a failed run, but not a check's history.
 SEE_THE_RUN = "It stopped the run, whose error says why and what to do."
 
@@ -48,11 +48,11 @@ class Steps:
         self._files = _month_files(run.workspace)
         self._versions: list[Record] = []
 
-    def take(self, name: str) -> Outcome:
+    def take(self, name: str, *further: str) -> Outcome:
         """It never raises an error, but leaves it in the outcome and in `run.failure`."""
         outcome, node = Outcome(name), None
         try:
-            for node, request in self._work(name):
+            for node, request in chain.from_iterable(map(self._work, [name, *further])):
                 self._note(outcome, node, *_made(node, request))
         except Exception as error:  # noqa: BLE001
             failure = _in_words(error, self.workspace)
@@ -138,7 +138,8 @@ def _made(node: Node, request: Request) -> tuple[Result, float]:
     result = node.make(request)
     if node.runs == "on request" and not result.path:
         write_study(workspace, node, result)
-    result.path = result.path or workspace.store / "fit" if node.runs == "training" else result.path
+    if node.runs == "training" and not result.path:
+        result.path = workspace.store / "fit"
     note_finished(workspace, node.name)
     request.run.results[node.name], seconds = result, time.monotonic() - start
     log.info("%s", result.summary, extra={"finished": node.name, "result": result, "seconds": seconds})

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import dagster as dg
 
 from risk_pipeline.assets.history import fail_killed_commands
-from risk_pipeline.assets.jobs import RETRAINS, Options, named_months
+from risk_pipeline.assets.jobs import JOBS, RETRAINS, Options, named_months
 from risk_pipeline.assets.ledger import Ledger
 from risk_pipeline.assets.nodes import step_name
 from risk_pipeline.assets.outline import Outcome, Outline
@@ -32,7 +32,18 @@ class _Worker:
                 self.steps = self.steps or self._opened(context)
             except (UserError, OSError) as error:
                 return Outcome(step, error=str(error))
-            return self.steps.take(step)
+            return self.steps.take(step, *self._gained(step, context))
+
+    def _gained(self, step: str, context: dg.AssetExecutionContext) -> list[str]:
+        """The nightly assets that the file has gained since the job was loaded, if this is the job's last step."""
+        run, outline = context.run, self.ledger.outline
+        is_whole = run.job_name in [f"{outline.group}_{job}" for job in JOBS] and not (
+            run.asset_selection or run.op_selection or run.parent_run_id
+        )
+        assert self.steps
+        planned = [name for name in self.steps.nodes if step_name(outline, name) in (run.step_keys_to_execute or ())]
+        gained = [name for name, node in self.steps.nodes.items() if node.runs == "nightly" and name not in planned]
+        return gained if is_whole and [step] == planned[-1:] else []
 
     def _opened(self, context: dg.AssetExecutionContext) -> Steps:
         outline, options, tags = self.ledger.outline, self.options, context.run.tags

@@ -29,7 +29,7 @@ READ_BY = {
 
 
 def code_versions(workflow: Workflow) -> dict[str, str]:
-    """An edit reaches the assets that follow too. It stops at `scores`, since a version keeps its own definitions."""
+    """An edit reaches the assets that follow too. It stops at what the version in use makes, which is whole."""
     settings, nodes = workflow.settings(), {node.name: node for node in graph(workflow)}
     of_recipe = [key for key in settings if key not in Workflow.model_fields]
 
@@ -42,7 +42,7 @@ def code_versions(workflow: Workflow) -> dict[str, str]:
         node = nodes[name]
         is_recipes_own = name not in READ_BY and not node.settings
         keys = [*READ_BY.get(name, ()), *node.settings, *of_recipe * is_recipes_own]
-        before = [] if name == "scores" else list(map(version, node.after))
+        before = [] if name in ("scores", "card") else list(map(version, node.after))
         return signature(code_digest(), list(map(value, keys)), before)
 
     return {name: version(name) for name in nodes}

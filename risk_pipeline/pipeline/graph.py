@@ -154,7 +154,7 @@ def _training(workflow: Workflow) -> Iterator[Node]:
         training.evaluation,
         checks=(not_worse,),
     )
-    yield from card_nodes(workflow)
+    yield from (replace(node, runs="nightly") for node in card_nodes(workflow))  # a rollback changes the card
     description = "The tested model fitted again on all rows whose labels are known, as a version of its own."
     yield Node("refit", description, ["evaluation"], training.refit, "on request")
     if workflow.is_monitored:

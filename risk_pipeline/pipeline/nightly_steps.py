@@ -3,6 +3,7 @@
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from risk_pipeline.core.compiled import loading_compiler
@@ -91,10 +92,14 @@ def made_months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -
     result = Result(
         f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
         months={month: month_figures(stamp, month, shown) for month, stamp in stamps.items()},
-        schema={f.name: (str(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
+        schema={f.name: (_type_name(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
         path=snapshot.store / table.name,
     )
     return result, stamps
+
+
+def _type_name(kind: pa.DataType) -> str:
+    return "category" if pa.types.is_dictionary(kind) else str(kind)
 
 
 def month_figures(stamp: Stamp, month: str, shown: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """What the assets that train do, and what they show."""
 
 from risk_pipeline.core.outcomes import Part
-from risk_pipeline.core.report_blocks import Note
+from risk_pipeline.core.report_blocks import Note, Table
 from risk_pipeline.dataset.feature_months import FEATURES
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import CheckFailed, HeldBack
 from risk_pipeline.pipeline.node import Node, Request, Result
 from risk_pipeline.reports.page import render
+from risk_pipeline.scorecard.fitted_card import PointsModel
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.card_files import export_card
 from risk_pipeline.store.folder import signature
@@ -66,9 +67,11 @@ def part(model: str, name: str, request: Request) -> Result:
 
 def model(name: str, request: Request) -> Result:
     fitted = training(request.snapshot).fitted(name)
-    return Result(
-        ", ".join(filter(None, [f"{len(fitted.model.columns)} columns", fitted.summary])), fitted.figures, fitted.blocks
-    )
+    summary = ", ".join(filter(None, [f"{len(fitted.model.columns)} columns", fitted.summary]))
+    # A card comes before the evidence for it.
+    blocks = sorted(fitted.blocks, key=lambda block: not isinstance(block, Table) or block.may_fold)
+    is_exported = name == request.snapshot.workflow.model and isinstance(fitted.model, PointsModel)
+    return Result(summary, fitted.figures, blocks, path=request.snapshot.store / "card" if is_exported else None)
 
 
 def validation(scheme: str, request: Request) -> Result:

@@ -5,7 +5,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import dagster as dg
 import pandas as pd
@@ -17,6 +16,7 @@ from risk_pipeline.assets import history
 from risk_pipeline.assets.home import home_of
 from risk_pipeline.assets.project import project_definitions
 from risk_pipeline.errors import UserError
+from risk_pipeline_tests.assets.server import until
 from risk_pipeline_tests.projects import Project, payments
 
 SLOW = {"xgboost": {"trees": 200_000, "patience": 0}}
@@ -31,14 +31,6 @@ def start(project, line, **options):
 def runs(project):
     with history.open_instance(home_of(project.folder)) as instance:
         return [(run.job_name, run.status.value) for run in reversed(instance.get_runs())]
-
-
-def until(condition):
-    for _ in range(600):
-        if condition():
-            return True
-        time.sleep(0.2)
-    return False
 
 
 def held(project, text):

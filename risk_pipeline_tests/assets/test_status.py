@@ -1,13 +1,18 @@
 """What Dagster shows of each asset and month, by its own reckoning, against what the store holds."""
 
+import uuid
 from types import SimpleNamespace
 
 import dagster as dg
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
+from risk_pipeline import api
+from risk_pipeline.assets import history
+from risk_pipeline.assets.home import NO_TELEMETRY
 from risk_pipeline.assets.project import project_definitions
 from risk_pipeline.scoring import versions
 from risk_pipeline_tests.assets import truth
@@ -161,7 +166,7 @@ def test_an_edit_marks_what_it_affects_and_nothing_else(ui):
     ui.project.set(label={"known_after": "5d"})
     stale = ui.reload().stale()
     assert {each for each in stale if isinstance(each, tuple)} == {(n, m) for n in ("rows", "features") for m in MONTHS}
-    assert "split" in stale and not stale & {"back_test", "review_queue", "monitoring_page"}
+    assert ui.months_are_true() and "split" in stale and not stale & {"back_test", "review_queue", "monitoring_page"}
     assert ui.tick() is True and ui.months_are_true()  # the version in use keeps its own definitions
     assert ui.run("pay_train_and_score").success and ui.months_are_true() and ui.stale() == {"label_delay_cost"}
 
@@ -198,7 +203,12 @@ def test_ticks_follow_a_pin_and_a_policy_without_a_reload(ui):
     assert ui.stale() == {("scores", month) for month in MONTHS}
     assert ui.tick() is True and set(ui.project.table("scores")["model_version"]) == {1}
     assert ui.months_are_true() and not ui.stale()
-    ui.project.set(decisions={"decline": {"probability": 0.2}})
+    ui.project.set(publish=True)
+    assert ui.tick() is True and (ui.project.store / "results.sqlite").exists() and ui.tick() == "No input has changed."
+    ui.reload().project.set(publish=None)
+    [request] = ui.repository.get_schedule_def("pay_nightly").evaluate_tick(dg.build_schedule_context()).run_requests
+    assert {key.path[-1] for key in request.asset_selection} & {"scores", "published"} == {"scores"}
+    ui.reload().project.set(decisions={"decline": {"probability": 0.2}})
     assert ui.run(decide_again=True).success and "decline" in set(ui.project.table("scores")["decision"])
 
 
@@ -270,3 +280,27 @@ def test_a_dead_feed_fails_its_check_as_time_passes(tmp_path, instance):
     ui.project.set(freshness="4d")
     ui.sense("status")
     assert ui.check("sources", "inputs_are_fresh") == "FAILED" and not ui.sense("status").asset_events
+
+
+def test_the_history_can_be_in_postgresql(tmp_path, postgresql_url, monkeypatch):
+    """In a schema of its own, since Dagster's tables have fixed names."""
+    server, name = sa.create_engine(postgresql_url, isolation_level="AUTOCOMMIT"), f"history_{uuid.uuid4().hex[:8]}"
+    with server.connect() as connection:
+        connection.execute(sa.text(f"CREATE SCHEMA {name}"))
+    url = server.url.set(drivername="postgresql+psycopg2", query={"options": f"-csearch_path={name}"})
+    monkeypatch.setenv("HISTORY_URL", url.render_as_string(hide_password=False))
+    (tmp_path / "dagster.yaml").write_text(NO_TELEMETRY + "storage: {postgres: {postgres_url: {env: HISTORY_URL}}}")
+    project = truth.monthly_files(tmp_path)
+    api.run("pay", tmp_path)
+    with history.open_instance(tmp_path) as instance:
+        ui = Dagster(project, instance)
+        assert ui.months_are_true() and not ui.stale() and ui.tick() == "No input has changed."
+        project.write(by_month()["2024-06"][5:], "payments_2024-06.csv")
+        assert ui.tick() is False and ui.months_are_true()
+        api.rescore("pay", tmp_path, accept=True)
+        assert ui.months_are_true() and ui.tick() == "No input has changed."
+        assert history.forget(tmp_path, ["pay"], []) == 1
+        assert [run.job_name for run in instance.get_runs()] == ["pay_rescore", "pay_train_and_score"]
+    assert not list(tmp_path.rglob("*.db"))
+    with server.connect() as connection:
+        connection.execute(sa.text(f"DROP SCHEMA {name} CASCADE"))

@@ -46,10 +46,8 @@ def in_store(project):
     champion = versions.champion(snapshot.views)
     tables = {"rows": (ROWS, snapshot), "features": (FEATURES, snapshot)}
     tables |= {"scores": (SCORES, champion), "monitoring": (MONITORING, champion)}
-    return {
-        (name, month): (
-            "FRESH" if tables[name][0].is_fresh(tables[name][1], month) else "STALE",
-            snapshot.store.stamp(name, month)["inputs"],
-        )
-        for name, month in files(project)
-    }
+    found = {}
+    for name, month in files(project):
+        (table, view), stored = tables[name], snapshot.store.stamp(name, month)["inputs"]
+        found[name, month] = "FRESH" if table.signature(view, month) == stored else "STALE", stored
+    return found
