@@ -1,6 +1,7 @@
 """What tonight's run has to do, and remembering that it got to the end."""
 
 from contextlib import suppress
+from itertools import dropwhile
 
 from risk_pipeline.core.code import code_digest
 from risk_pipeline.dataset.edition import Edition
@@ -65,13 +66,9 @@ def _is_finished(workspace: Workspace) -> bool:
 
 
 def _last_steps(workspace: Workspace) -> list[str]:
-    """The nightly assets that have no months, and so no stamps, of their own."""
-    nodes = graph(workspace.workflow)
-    return [
-        node.name
-        for node in nodes
-        if node.runs == "nightly" and not node.monthly and node.name not in ("sources", "rows", "features")
-    ]
+    """The nightly assets from the scores on that have no months, and so no stamps, of their own."""
+    nodes = dropwhile(lambda node: node.name != "scores", graph(workspace.workflow))
+    return [node.name for node in nodes if node.runs == "nightly" and not node.monthly]
 
 
 def _state(workspace: Workspace, name: str) -> str:

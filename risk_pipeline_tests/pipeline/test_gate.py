@@ -77,8 +77,8 @@ def test_a_worse_version_with_other_features_is_held_back_until_accepted(trained
 
 
 def test_a_first_model_that_knows_nothing_does_not_score(tmp_path):
-    rows = payments()
-    project = Project(tmp_path, rows.assign(fraud=np.random.default_rng(3).permutation(rows["fraud"])))
+    rows = payments(3000)  # each has a twin with the other label
+    project = Project(tmp_path, pd.concat([rows, rows.assign(id=rows["id"] + 10_000, fraud=1 - rows["fraud"])]))
     with pytest.raises(HeldBack, match=r"no better than chance.*accept pay 1"):
         project.run()
     assert not (project.store / "scores").exists()

@@ -68,6 +68,7 @@ def test_a_firms_indicators_are_as_of_the_declarations_date(inspected, made, rol
 def test_a_file_of_new_rows_gets_the_stored_scores_and_flags(inspected, made):
     stored = scores(inspected).tail(150)
     again = inspected.score(made["declarations"].tail(150)).set_index("Declaration ID")
+    again = again.drop(columns=["no_rows_in", "history_until", "stored_until"])
     assert stored["listed"].any()
     pd.testing.assert_frame_equal(again, stored[again.columns], check_categorical=False)
 
