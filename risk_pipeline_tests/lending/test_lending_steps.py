@@ -1,5 +1,4 @@
 import json
-import shutil
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -241,11 +240,13 @@ def test_the_document_holds_what_a_validator_signs_and_keeps_an_edited_copy(proj
     assert "validator's remark" in text_of(kept) and "Retail risk" in text_of(path)
 
 
-@pytest.mark.skipif(not shutil.which("lowriter"), reason="LibreOffice Writer is not installed")
+@pytest.mark.skipif(
+    not Path("/usr/lib/libreoffice/program/libswlo.so").exists(), reason="LibreOffice Writer is not installed"
+)
 def test_libreoffice_opens_the_document(trained, tmp_path):
     profile, path = (
         f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}",
         trained.store / "documents/version_1.docx",
     )
-    subprocess.run(["lowriter", profile, "--headless", "--convert-to", "txt", "--outdir", tmp_path, path], check=True)
+    subprocess.run(["soffice", profile, "--headless", "--convert-to", "txt", "--outdir", tmp_path, path], check=True)
     assert "Sign-off" in (tmp_path / "version_1.txt").read_text()
