@@ -73,10 +73,17 @@ def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable
         if (more := new.set_aside[reason] - old.set_aside[reason]) >= max(FEWEST_ROWS, _kept(new) - _kept(old)):
             yield f"{more:,} new rows of {new.name} have {reason}"
     is_same_kind = old.timing == new.timing or old.reading == new.reading
-    if is_same_kind and snapshot.staging.has(old) and all(old.types.get(name) == new.types[name] for name in table.key):
+    if is_same_kind and snapshot.staging.has(old) and all(_is_same_key(name, old, new) for name in table.key):
         yield from _changed_rows(snapshot, table, old, new, watched - lost.keys())
     elif _kept(new) < _kept(old):
         yield f"{new.name} has {_kept(new):,} rows where it had {_kept(old):,}"
+
+
+def _is_same_key(name: str, old: StagedTable, new: StagedTable) -> bool:
+    """A contract that was settled anew may spell a key otherwise, and rows can then only be counted."""
+    return old.types.get(name) == new.types[name] and (
+        not old.contract.basis or old.contract.inherited or new.contract.keeps_meaning(name, old.contract)
+    )
 
 
 def _kept(table: StagedTable) -> int:
@@ -147,12 +154,15 @@ def _changed_rows(
         elif len(after) < len(before):
             yield f"{new.name} has {len(after):,} rows where it had {len(before):,}{_files(old, new, [month])}"
         corrected = before.filter(_among(before, fresh, key or columns))
-        for column in list(columns):
-            # A row that changed in another column, as by a late label, says nothing about this one.
-            values = fresh[column].filter(~_among(fresh, corrected, [*key, column] if key else columns))
-            if fault := _column_fault(usual[column], values) or _recoded(usual[column], values, column in table.keys):
-                columns.remove(column)
-                yield f"in {len(values):,} new or changed rows{_files(new, old, [month])}, column '{column}' {fault}"
+        for rows in _deliveries(fresh, before):
+            for column in list(columns):
+                # A row that changed in another column, as by a late label, says nothing about this one.
+                values = rows[column].filter(~_among(rows, corrected, [*key, column] if key else columns))
+                earlier = usual[column]
+                if fault := _column_fault(earlier, values) or _recoded(earlier, values, column in table.keys):
+                    columns.remove(column)
+                    files = _files(new, old, [month])
+                    yield f"in {len(values):,} new or changed rows{files}, column '{column}' {fault}"
     # A row whose time was corrected has only moved to another month.
     gone = {month: ids.filter(~_among(ids, pa.concat_tables(arrived), key)) for month, ids in gone.items()}
     if lost := {month: ids for month, ids in gone.items() if len(ids)}:
@@ -163,6 +173,15 @@ def _changed_rows(
         when = f" of {', '.join(list(lost)[:6])}" if table.time else ""
         example = shown(next(iter(lost.values())), 0)
         yield f"{new.name} has lost {sum(map(len, lost.values())):,} rows{when}, such as {example}{cause}"
+
+
+def _deliveries(fresh: pa.Table, before: pa.Table) -> Iterator[pa.Table]:
+    """The fresh rows, and then the newest of them alone, since a few sound late rows would hide what those lack."""
+    yield fresh
+    if TIME in fresh.column_names and len(before):
+        newest = fresh.filter(pc.greater(fresh[TIME], pc.max(before[TIME])))
+        if len(newest) < len(fresh):
+            yield newest
 
 
 def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: pa.Table, files: str) -> Iterator[str]:

@@ -105,14 +105,14 @@ class Cells:
         text = _composed(pc.utf8_trim_whitespace(cells))
         if pc.any(pc.starts_with(text, '="')).as_py():  # how exports keep Excel from reading a code as a number
             text = pc.replace_substring_regex(text, '^="([^"]*)"$', r"\1")
+        if pc.any(pc.ends_with(text, ".0")).as_py():  # the code 7, saved from a column of floats
+            text = pc.replace_substring_regex(text, _FLOATED_CODE, r"\1")
         if self.source.missing is not None:
-            text = without(text, {"", *self.source.missing})
+            text = without(text, {"", *(re.sub(_FLOATED_CODE, r"\1", word) for word in self.source.missing)})
         elif held := set(pc.unique(text.filter(pc.is_in(text, pa.array(list(DOUBTFUL_WORDS))))).to_pylist()):
             missing = held & self._missing_words(name, text, held)
             self.notes[name]["words"] = {word: word in missing for word in sorted(held - {""})}
             text = without(text, missing)
-        if pc.any(pc.ends_with(text, ".0")).as_py():  # the code 7, saved from a column of floats
-            text = pc.replace_substring_regex(text, _FLOATED_CODE, r"\1")
         return text
 
     def _missing_words(self, name: str, text: Column, held: set[str]) -> set[str]:

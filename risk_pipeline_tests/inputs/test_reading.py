@@ -152,6 +152,8 @@ def test_hints_and_settings_decide_what_one_row_cannot(column):
     assert column("NA", name="country") == ["NA"]
     assert column("NA", "unknown", "N/A", "x", missing=["unknown"]) == ["NA", None, "N/A", "x"]
     assert column("-999", "5", "-999.0", missing=["-999"]) == [None, 5, None]
+    for word in ("99", "99.0"):
+        assert column("99", "5.0", "99.0", kind="text", missing=[word]) == [None, "5", None]
     assert column("14.47%", percent="fraction") == [0.1447]
     assert column("45322.5", kind="time", date_format="serial") == [datetime(2024, 1, 31, 12)]
     assert column("01022024", kind="time", date_format="%d%m%Y") == [datetime(2024, 2, 1)]
