@@ -28,6 +28,12 @@ def may_be_code(column: pd.Series) -> bool:
     return is_text(column) or (is_number(column) and (spread_rows(column.dropna()) % 1 == 0).all())
 
 
+def is_long_number(column: pd.Series) -> bool:
+    """Nothing is measured to so many digits, so a value that comes back names the same thing, as an address does."""
+    some = spread_rows(column).dropna()
+    return column.dtype.kind == "f" and some.abs().median() > 1e8 and (some.round(3) != some).mean() > 0.5
+
+
 def mostly(column: pd.Series, pattern: str) -> bool:
     some = spread_rows(column, 500).dropna()
     return is_text(column) and len(some) > 0 and some.str.fullmatch(pattern).mean() >= 0.8
@@ -61,18 +67,25 @@ def is_position(name: str) -> bool:
 
 
 def amount_of(frame: pd.DataFrame, by_values: bool) -> str | None:
-    """By its name or, `by_values`, as the first column of skewed amounts in hundredths."""
+    """By its name or, `by_values`, as the first of the columns that look most like money."""
     sums = [str(name) for name, column in frame.items() if is_number(column) and (spread_rows(column) < 0).mean() < 0.1]
     sums = [name for name in sums if frame[name].count() > len(frame) / 2]
     others = r"\d$|income|salary|balance|收入"  # a number marks one of a series, such as last month's bill
     if (found := hints.named(sums, hints.MONEY, but=others)) or not by_values:
         return next(iter(found), None)
-    for name in hints.named(sums, "", but=f"{others}|{hints.CODE}|{hints.LATITUDE}|{hints.LONGITUDE}"):
-        some = spread_rows(frame[name]).dropna()
-        in_cents = np.allclose(some, some.round(2), rtol=1e-6) and (some % 1 != 0).any()
-        if some.nunique() >= 50 and (hints.says(name, r"\bvalue\b") or (in_cents and some.skew() > 0.5)):
-            return name
-    return None
+    plain = hints.named(sums, "", but=f"{others}|{hints.CODE}|{hints.LATITUDE}|{hints.LONGITUDE}")
+    likeness = {name: _likeness_to_money(spread_rows(frame[name]).dropna()) for name in plain}
+    return max(filter(likeness.get, plain), key=likeness.__getitem__, default=None)
+
+
+def _likeness_to_money(some: pd.Series) -> int:
+    """Amounts are in hundredths and skewed. Skewed whole numbers are more often counts, unless they are large."""
+    if some.nunique() < 50 or not np.allclose(some, some.round(2), rtol=1e-6):
+        return 0
+    in_cents, is_skewed = (some.round(1) != some.round(2)).any(), some.skew() > 0.5
+    if hints.says(str(some.name), r"\bvalue\b") or (in_cents and is_skewed):
+        return 2
+    return int(in_cents or (is_skewed and some.quantile(0.05) >= 5))
 
 
 def categories_of(frame: pd.DataFrame) -> list[str]:

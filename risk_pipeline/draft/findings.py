@@ -115,7 +115,8 @@ class Findings:
         evidence = self._evidence(self.visible)
         keys = recurring(evidence)
         ids = evident(evidence, keys)
-        self.amount = columns.amount_of(evidence.rows, by_values=bool(self.time and keys))
+        own = evidence.rows[[name for name in evidence.rows if name in self.main.frame and name not in ids]]
+        self.amount = columns.amount_of(own, by_values=bool(self.time and keys))
         self._choose_recipe(has_parties=any(evidence.levels(name) >= MANY_VALUES for name in ids))
         codes = [name for name in keys if name in ids or not evidence.is_measure(name)]
         self.suspects = suspects_of(evidence, self.label.column, codes, self.amount)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import timedelta
-from itertools import pairwise
+from itertools import pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,11 @@ from risk_pipeline.names import fold
 from risk_pipeline.workflow.values import format_duration
 
 MOST_MEASURES, MOST_CODES, MOST_SUBSETS = 12, 4, 4
+MOST_DIVIDED, MOST_RATIOS = 8, 3
 MOST_CHILD_ROWS, LEAST_OVERLAP = 500_000, 0.3
 LADDER = [timedelta(days=days) for days in (1, 7, 30, 90, 365)]
 CLEAR = 2.5  # standard errors
+FIXED_DATES = r"\b(birth\w*|dob|expir\w+|matur\w+)\b"  # they say nothing of when a row was written
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def _known_from(other: pd.DataFrame, times: pd.Series) -> TimeGuess | None:
     """The latest of its dates that falls in our own period: by then the whole row had happened."""
     found = [each for each in times_in(other) if each.times.count() > len(other) / 2 and each.times.min() < times.max()]
     found = [each for each in found if each.times.quantile(0.99) > times.min() - timedelta(days=3650)]
-    found = [each for each in found if not hints.says(each.column, r"\b(birth\w*|dob|expir\w+|matur\w+)\b")]
+    found = [each for each in found if not hints.says(each.column, FIXED_DATES)]
     return max(found, key=lambda each: each.times.median(), default=None)
 
 
@@ -155,6 +157,11 @@ def _summaries(other: pd.DataFrame, key: str, dated: TimeGuess | None, ours: pd.
     """Every measure gets the usual summaries, and the run chooses among them. `ours` has a key, time and label."""
     some = spread_rows(other.drop(columns=[key, *([dated.column] if dated else [])]), 20_000)
     dates = [name for name in some if some[name].dtype.kind == "M"]
+    # A date that is sometimes later than `as_of` would show the future. Rows wait for it, unless few have it.
+    later = [name for name in dates if dated and (other[name].dt.tz_localize(None) > dated.times).any()]
+    later = hints.named(later, "", but=FIXED_DATES)
+    waited_for = [name for name in later if other[name].count() > len(other) / 2]
+    dates = [name for name in dates if name in waited_for or name not in later]
     pairs = [(name, dated.column) for name in dates] if dated else list(pairwise(dates))
     derive = {
         hints.fresh(f"days {a} to {b}", other): f"days_between({sql_name(a)}, {sql_name(b)})" for a, b in pairs[:3]
@@ -170,12 +177,26 @@ def _summaries(other: pd.DataFrame, key: str, dated: TimeGuess | None, ours: pd.
 
     children = _Children(other, key, dated.times if dated else None, ours)
     telling = sorted(numbers, key=lambda name: -children.evidence(children.rows[name]))[:MOST_MEASURES]
+    derive |= _ratios(some[telling], children, [*other, *derive])
     usual = ["min", "mean", "max", "sum", "deviation", *(["last", "trend"] if dated else [])]
     aggregate = {name: usual for name in [*derive, *numbers] if name in derive or name in telling}
     aggregate |= {name: ["distinct"] for name in texts[:MOST_CODES]}
     subsets = children.subsets([name for name in texts if some[name].nunique() <= 20])
-    settings = {"derive": derive, "aggregate": aggregate or True, "over": children.windows(), "subsets": subsets}
+    settings = {"not_before": waited_for, "derive": derive, "aggregate": aggregate or True}
+    settings |= {"over": children.windows(), "subsets": subsets}
     return {name: value for name, value in settings.items() if value}
+
+
+def _ratios(measures: pd.DataFrame, children: "_Children", taken: list[str]) -> dict[str, str]:
+    """Ratios that tell more than either of their columns, as what was paid of what was owed does."""
+    rows, gains = children.rows, {}
+    alone = {name: children.evidence(rows[name]) for name in measures}
+    for top, bottom in permutations(list(alone)[:MOST_DIVIDED], 2):
+        if (measures[bottom] > 0).mean() > 0.8 and (bottom, top) not in gains:
+            together = children.evidence(rows[top] / rows[bottom].where(rows[bottom] != 0))
+            gains[top, bottom] = together - max(alone[top] + 1, alone[bottom] + 1, CLEAR)
+    best = sorted((pair for pair in gains if gains[pair] > 0), key=lambda pair: -gains[pair])[:MOST_RATIOS]
+    return {hints.fresh(f"{a} per {b}", taken): f"{sql_name(a)} / nullif({sql_name(b)}, 0)" for a, b in best}
 
 
 class _Children:

@@ -12,7 +12,7 @@ from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.keys import group_codes
 from risk_pipeline.draft import key_search
 from risk_pipeline.draft import name_hints as hints
-from risk_pipeline.draft.column_guesses import is_number, is_text, may_be_code, mostly
+from risk_pipeline.draft.column_guesses import is_long_number, is_number, is_text, may_be_code, mostly
 from risk_pipeline.draft.early_rows import Evidence
 from risk_pipeline.draft.key_search import Key, Piece
 from risk_pipeline.features.arrays import shared_codes
@@ -21,6 +21,7 @@ from risk_pipeline.features.plans import Entity, Feature
 FEWEST_VALUES, MANY_VALUES, LEAST_RECURRENCE = 30, 100, 0.01
 MOST_PARTIES, MOST_TRIED, MOST_COMBINED = 4, 24, 14
 LADDER = [timedelta(minutes=n) for n in (1, 10, 60)] + [timedelta(days=n) for n in (1, 7, 30, 90, 365)]
+FEW_TICKS = {timedelta(hours=1): timedelta(hours=6), timedelta(days=1): timedelta(days=2)}
 
 
 @dataclass
@@ -39,7 +40,8 @@ class Parties:
 
 def recurring(evidence: Evidence) -> list[str]:
     """The columns of many codes that come back."""
-    codes = (name for name in evidence.rows if may_be_code(evidence.rows[name]))
+    rows = evidence.rows
+    codes = (name for name in rows if may_be_code(rows[name]) or is_long_number(rows[name]))
     return [n for n in codes if evidence.levels(n) >= FEWEST_VALUES and evidence.recurrence(n) >= LEAST_RECURRENCE]
 
 
@@ -52,7 +54,7 @@ def evident(evidence: Evidence, keys: list[str]) -> list[str]:
 
 def _is_identifier(column: pd.Series) -> bool:
     if is_number(column):
-        return hints.is_id(str(column.name)) or column.min() >= 1e9
+        return hints.is_id(str(column.name)) or column.min() >= 1e9 or is_long_number(column)
     is_filled = column.count() > len(column) / 2
     return hints.is_id(str(column.name)) or (is_filled and mostly(column, r"\S+@\S+|\S*\d\S*\d\S*"))
 
@@ -197,7 +199,7 @@ def windows_of(evidence: Evidence, parties: Parties, span: timedelta) -> list[ti
             quick = min(quick, gaps.quantile(0.03))
     # Rows of the same instant do not see each other, so a window of one tick would be empty.
     found = [each for each in LADDER if each >= quick and each > tick and each <= span / 2]
-    found = sorted({*found, *[timedelta(days=2)] * (tick == timedelta(days=1))}) or [max(span / 2, LADDER[3])]
+    found = sorted({*found, *filter(None, [FEW_TICKS.get(tick)])}) or [max(span / 2, LADDER[3])]
     found = [timedelta(days=each.days) if each.days else each for each in found]
     for spare in (LADDER[6], LADDER[1], LADDER[7]):
         found = [each for each in found if each != spare] if len(found) > 5 else found

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.draft import name_hints as hints
-from risk_pipeline.draft.column_guesses import is_number, is_text, spread_rows
+from risk_pipeline.draft.column_guesses import is_number, is_text, may_be_code, spread_rows
 from risk_pipeline.draft.draft_text import sql_name
 from risk_pipeline.inputs.times import times_of_day, unix_times
 
@@ -171,21 +171,30 @@ def _counter(frame: pd.DataFrame, since: date) -> TimeGuess | None:
 
 
 def _counts_time(name: str, counts: pd.Series) -> bool:
-    """A file may also be sorted by a score or an amount, so without a name it takes unbroken steps from the start."""
+    """A file may also be sorted by an amount, so without a name it takes a daily rhythm or unbroken steps."""
     if hints.says(name, r"^(time ?)?(step|stamp)$"):
         return True
-    steps = counts.nunique()
+    steps, is_named = counts.nunique(), hints.says(name, hints.EVENT, but=hints.COUNT)
     is_unbroken = (
-        counts.min() <= 1 and 20 <= steps <= len(counts) / 50 and 0.9 * counts.max() <= steps <= counts.max() + 1
+        counts.min() <= 1 and 20 <= steps <= len(counts) / 10 and 0.9 * counts.max() <= steps <= counts.max() + 1
     )
-    return counts.is_monotonic_increasing and (is_unbroken or hints.says(name, hints.EVENT, but=hints.COUNT))
+    if counts.is_monotonic_increasing:
+        return is_named or is_unbroken or bool(_unit_by_rhythm(counts))
+    return may_be_code(counts) and (is_unbroken or is_named) and bool(_unit_by_rhythm(counts))
 
 
 def _unit(name: str, counts: pd.Series) -> str:
-    """By the name, or else by the range; hours show in traffic that repeats every 24 steps."""
-    if said := next((unit for unit in UNITS if hints.says(name, rf"\b{unit}?\b")), None):
-        return said
-    if counts.max() > 20_000:
-        return "seconds"
-    traffic = pd.Series(np.bincount(counts.astype(int))).rank()
-    return "hours" if len(traffic) > 72 and traffic.autocorr(24) > traffic.autocorr(12) + 0.2 else "days"
+    said = next((unit for unit in UNITS if hints.says(name, rf"\b{unit}?\b")), None)
+    return said or _unit_by_rhythm(counts) or ("seconds" if counts.max() > 20_000 else "days")
+
+
+def _unit_by_rhythm(counts: pd.Series) -> str | None:
+    """The unit in which the traffic repeats every 24 hours, if there is one."""
+    for unit, per_hour in {"hours": 1, "minutes": 60, "seconds": 3600}.items():
+        hours = ((counts - counts.min()) // per_hour).astype(int)
+        if not 72 < hours.max() < len(counts) / 2 or (traffic := pd.Series(np.bincount(hours)).rank()).nunique() < 4:
+            continue
+        # Round values are commoner in many a measure, but they would repeat after 12 or 30 steps too.
+        if traffic.autocorr(24) > max(traffic.autocorr(12), traffic.autocorr(30), 0) + 0.2:
+            return unit
+    return None

@@ -53,6 +53,8 @@ def join_table(
     if join.as_of:  # what has only a date may have happened at the very end of its day
         is_date = side.date_only(their_time)
         known = np.where(is_date, side.clock.day_ends(their_time) - TICK, their_time)
+    for column in join.not_before:
+        known = np.maximum(known, _passed(other, column, side))
     kept = np.flatnonzero(kept & ~np.isnat(known))
     kept = kept[np.lexsort((known[kept], their_codes[used[kept]]))]
     other, theirs = other.take(kept), Keyed(their_codes[used[kept]], known[kept])
@@ -88,6 +90,13 @@ def join_table(
         days = pa.array(age / np.timedelta64(1, "D"), from_pandas=True)
         added.append(Added("days_since", None, days, f"days since the latest row in {side.name}"))
     return Joined(added, match >= 0, used)
+
+
+def _passed(other: pa.Table, column: str, side: Input) -> np.ndarray:
+    """When each of a column's dates has passed. An empty one never does: that it stays empty is known only later."""
+    require(column, "join.not_before", other.column_names)
+    dates = side.clock.instants(other[column], f"{side.name}: column '{column}'").to_numpy(zero_copy_only=False)
+    return np.where(dates == side.clock.midnights(dates), side.clock.day_ends(dates) - TICK, dates)
 
 
 def _met_by_key(rows: pa.Table, other: pa.Table, join: Join, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

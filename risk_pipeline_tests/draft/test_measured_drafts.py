@@ -174,3 +174,42 @@ def test_further_files_get_their_keys_dates_and_ranges(tmp_path):
     assert (by_range.range.column, by_range.range.between, by_range.static) == ("ip", ["from", "to"], True)
     assert "# join" in text and "orders.csv" in text and "no key was found by which to join stray.csv" in text
     assert set(rows_under(tmp_path, text)["land"]) == {"x"}
+
+
+@pytest.mark.parametrize(("unit", "seconds"), [("hours", 3600), ("minutes", 60), ("seconds", 1)])
+def test_a_counter_without_a_name_shows_its_unit_by_the_daily_rhythm(tmp_path, unit, seconds):
+    random = np.random.default_rng(0)
+    clock = random.integers(0, 30, ROWS) * 86400 + random.normal(13, 4, ROWS) % 24 * 3600
+    columns = {
+        "a": np.sort(clock // seconds).astype(int),
+        "b": random.geometric(0.01, ROWS),
+        "y": np.arange(ROWS) % 9 == 0,
+    }
+    time = parse(text_of(tmp_path, columns)).time
+    assert (time.column, time.unit) == ("a", unit)
+
+
+def test_whole_amounts_and_addresses_that_were_saved_as_floats_are_found(tmp_path):
+    random = np.random.default_rng(0)
+    host = random.integers(0, 900, ROWS)
+    columns = {"t": moments(random), "a": random.uniform(1e7, 4e9, 900)[host], "b": random.integers(18, 90, ROWS)}
+    columns |= {"c": random.gamma(3, 20, ROWS).astype(int) + 5, "y": host < 60}
+    workflow = parse(text := text_of(tmp_path, columns))
+    assert (workflow.amount, workflow.entities) == ("c", {"a": ["a"]})
+    assert rows_under(tmp_path, text)["a_count_30d"].max() > 3
+
+
+def test_an_instalment_counts_once_it_is_due_and_paid_and_by_the_share_that_was_paid(tmp_path):
+    random = np.random.default_rng(0)
+    bad, parent = random.random(1000) < 0.2, random.integers(0, 1000, 8000)
+    main = pd.DataFrame({"k": range(1000), "o": range(5000, 6000), "t": moments(random, rows=1000).normalize()})
+    applied = main["t"][parent].to_numpy()
+    due = applied - pd.to_timedelta(random.integers(-5, 200, 8000), "D")
+    paid = (due + pd.to_timedelta(random.integers(-20, 15, 8000), "D")).where(random.random(8000) < 0.9)
+    owed = random.lognormal(5, 1, 8000).round(2)
+    given = (owed * (1 - 0.1 * bad[parent] * random.random(8000))).round(2)
+    parts = {"o": parent + 5000, "a": due, "b": paid, "c": owed, "d": given}
+    text = text_of(tmp_path, main.assign(y=bad * 1), parts=parts)
+    assert {"c_per_d", "d_per_c"} & set(parse(text).join[0].aggregate)
+    found = rows_under(tmp_path, text.replace("search: true", "search: false")).sort_values("k")
+    assert found["parts_rows"].tolist() == np.bincount(parent, (due < applied) & (paid < applied)).tolist()

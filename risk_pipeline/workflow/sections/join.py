@@ -39,6 +39,8 @@ class Join(Section):
     """The joined table's column that says from when a row is known."""
     as_of_else: str | None = None
     """Its column that stands in where `as_of` is empty, such as the date of registration."""
+    not_before: ColumnNames = []
+    """Its further dates, such as the day when an instalment was paid. A row counts only once all have passed."""
     static: bool = False
     """Says that the table's facts were there from the start. With `time`, a join needs this or `as_of`, unless it
     is one-to-one on the row's own id."""
@@ -62,6 +64,8 @@ class Join(Section):
             raise ValueError("their_key must name as many columns as key")
         if self.as_of and self.static:
             raise ValueError("a table is either `static` or known `as_of` a date. Remove one")
+        if self.not_before and not (self.as_of and self.aggregate):
+            raise ValueError("`not_before` is for the rows of a dated child table. Add `as_of` and `aggregate`")
         if self.range and (self.as_of or self.aggregate):
             raise ValueError("`range` takes one row for each of ours, so it cannot go with `as_of` or `aggregate`")
         if (any(self.over) or self.subsets) and not self.aggregate:
