@@ -111,8 +111,8 @@ class RecordedLabels:
             moment = datetime.fromisoformat(str(at))
             instant = self._workspace.clock.instant(moment)
         except (ValueError, OverflowError):
-            raise UserError(f"'{at}' is not a time. Write it as 2024-05-01T14:30:00, or leave it out.") from None
+            raise UserError("A label's 'at' is not a time. Write it as 2024-05-01T14:30:00, or leave it out.") from None
         if instant > now + CLOCK_SKEW:
-            raise UserError(f"A label cannot be reported at {at}, which is still to come. Leave the time out for now.")
+            raise UserError(f"A label's 'at' is {at}, which is still to come. Leave it out for now.")
         is_date = len(str(at)) <= len("2024-05-01")  # which is known when its day ends
         return min(instant + np.timedelta64(1, "D"), now) if is_date else instant

@@ -15,6 +15,8 @@ from risk_pipeline.workflow.sections.label import Label
 
 def meanings(column: pa.ChunkedArray, label: Label) -> tuple[np.ndarray, np.ndarray]:
     """Each row's label and grade."""
+    if column.null_count == len(column):  # as for a row at checkout
+        return np.full(len(column), np.nan, np.float32), np.full(len(column), -1, np.int16)
     coded = pc.dictionary_encode(column).combine_chunks()
     values = [label_key(value) for value in as_text(coded.dictionary).to_pylist()]
     grades = [label_key(grade) for grade in label.grades]

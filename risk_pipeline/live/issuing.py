@@ -1,5 +1,7 @@
 """Issuing scores: each row is scored, kept with its features and its answer, and added to the past."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -15,14 +17,16 @@ from risk_pipeline.errors import UserError
 from risk_pipeline.features import history
 from risk_pipeline.inputs.erased import FILE as ERASED
 from risk_pipeline.inputs.erased import Entry, Erased
+from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.models.shared.trees import load_walk
 from risk_pipeline.names import ADDED, TIME, suggestion
-from risk_pipeline.scoring.answer_frames import Answer, as_rows
+from risk_pipeline.scoring.answer_frames import Answer, as_rows, features_as_rows
 from risk_pipeline.scoring.new_rows import NewRows
 from risk_pipeline.scoring.route import Route
 from risk_pipeline.store.journal import KeyTaken
 
 LABEL_FIELDS = ("verdict", "at", "by", "note")
+AHEAD = np.timedelta64(1, "D")  # which allows for a wrong clock or time zone
 
 
 def issuer(route: Route) -> "Issuer":
@@ -43,6 +47,8 @@ class Issuer:
         layout = snapshot.layout
         own = {*snapshot.manifest.main.types, *layout.copy_of, *snapshot.workflow.derive} - {*ADDED} | {TIME}
         self._kept = [name for name in layout.schema.names if name in own]
+        first, last, clock = snapshot.months[0], snapshot.months[-1], snapshot.clock
+        self._span = (clock.bounds(first)[0], clock.bounds(last)[1]) if snapshot.workflow.time else None
         self._journal, self._labels = route.recorded.journal, RecordedLabels(snapshot)
         self._erased: tuple[object, Erased, list[Entry]] | None = None
         self._list_of_erased = str(snapshot.staging.erased.folder / ERASED)
@@ -63,6 +69,8 @@ class Issuer:
 
     def _recorded(self, new: NewRows) -> list[Answer]:
         rows, id = self.route.read(new), self.route.snapshot.workflow.id
+        if self._span:
+            self._refuse_strays(rows[TIME].to_numpy(), *self._span, new.where)
         if not id:
             return self._issued(new, None, [None] * len(rows)) if len(rows) else []
         keys = [key_of(row, id) for row in as_rows({name: rows[name] for name in id})]
@@ -74,6 +82,14 @@ class Issuer:
         self.repeats += len(keys) - len(fresh)
         return [answers[key] for key in keys]
 
+    def _refuse_strays(self, times: np.ndarray, first: np.datetime64, end: np.datetime64, where: str) -> None:
+        """A mistyped time would stay in the journal for good, since no night could store its row."""
+        for time in times[(times < first) | (times >= end)]:
+            if time < first or time > np.datetime64("now") + AHEAD:
+                column, months = self.route.snapshot.inputs[MAIN].time, self.route.snapshot.months
+                fault = f"is before {months[0]}, the first month that is scored" if time < first else "is still to come"
+                raise UserError(f"{where}, column '{column}': {time.astype('M8[s]')} UTC {fault}. Correct it.")
+
     def _issued(self, new: NewRows, keep: np.ndarray | None, keys: Sequence[str | None]) -> list[Answer]:
         scored = self.route.scored(new, keep, may_repeat=False)
         answers, batch = scored.answers(), scored.batches[self.route.champion]
@@ -81,7 +97,7 @@ class Issuer:
         shared = {"issued_at": datetime.now(UTC).isoformat(timespec="microseconds"), "seen": self.route.champion.seen}
         records = [
             shared | {"row": row, "features": features, "answer": answer}
-            for row, features, answer in zip(rows, as_rows(batch.features) or [{}] * len(rows), answers, strict=True)
+            for row, features, answer in zip(rows, features_as_rows(batch.features, len(rows)), answers, strict=True)
         ]
         if (is_erased := self._is_erased(batch.rows)) is None:
             first = self._journal.append(records, keys)
@@ -102,7 +118,7 @@ class Issuer:
 
     def record_labels(self, labels: Sequence[Mapping[str, Any]]) -> None:
         """Each has the id's columns and `verdict`, and may have `at`, `by` and `note`. All are kept, or none is."""
-        id, records = self.route.snapshot.workflow.id, []
+        id, types, records = self.route.snapshot.workflow.id, self.route.snapshot.manifest.main.types, []
         for label in labels:
             for name in label.keys() - {*id, *LABEL_FIELDS}:
                 raise UserError(f"A label has no field '{name}'. {suggestion(name, [*id, *LABEL_FIELDS])}")
@@ -110,6 +126,9 @@ class Issuer:
                 raise UserError("A label needs a 'verdict'. Write bad, good or reversed.")
             given = {name: label[name] for name in LABEL_FIELDS if label.get(name) is not None}
             records.append(self._labels.checked(label, **given))
+            for name, text in json.loads(records[-1]["id"]).items():
+                if types[name] == "int64" and not re.fullmatch(r"-?[0-9]+", text):
+                    raise UserError(f"A label's '{name}' must be a whole number, as the rows' ids are. Correct it.")
         with self.route.lock:
             is_erased = (
                 self._is_erased(as_table([{n: str(label[n]) for n in id} for label in labels])) if records else None

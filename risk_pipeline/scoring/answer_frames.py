@@ -32,6 +32,12 @@ def as_rows(columns: Mapping[str, Column]) -> list[Answer]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*map(as_list, columns.values()), strict=True)]
 
 
+def features_as_rows(features: Mapping[str, np.ndarray], count: int) -> list[Answer]:
+    """`as_rows` for columns that are all floats, in one step."""
+    lines = np.array(list(features.values()), np.float64).reshape(len(features), count).T.tolist()
+    return [{name: each if each == each else None for name, each in zip(features, line, strict=True)} for line in lines]
+
+
 class Frames:
     """Makes data frames with the columns and types of an example."""
 
@@ -57,12 +63,12 @@ def _maker(example: pd.Series) -> Callable[[list[Any]], Any]:
     if isinstance(dtype, pd.StringDtype):
         return lambda values: pd.arrays.ArrowStringArray(pa.array(values, pa.large_string()), dtype=dtype)
     if isinstance(dtype, pd.DatetimeTZDtype):
-        blank = pd.array([None], dtype)
+        blank = pd.array([None], dtype).as_unit("us").reshape(1, 1)
 
         def instants(values: list[Any]) -> Any:
-            found = blank.copy() if len(values) == 1 else blank.repeat(len(values))
-            found.view("M8[us]")[:] = [value and value.removesuffix("Z") for value in values]
-            return found.reshape(1, -1)
+            found = blank.copy() if len(values) == 1 else blank.repeat(len(values), axis=1)
+            found.asi8[0] = np.array([value and value.removesuffix("Z") for value in values], "M8[us]").view(np.int64)
+            return found
 
         return instants
     return lambda values: np.array([values], dtype)

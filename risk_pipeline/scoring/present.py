@@ -1,5 +1,6 @@
 """All that a new row sees under one set of definitions: the last night's rows, and what has been recorded since."""
 
+import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -10,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from risk_pipeline import names
 from risk_pipeline.dataset import current_labels, labelling
 from risk_pipeline.dataset.current_labels import CurrentLabels
 from risk_pipeline.dataset.feature_months import computed
@@ -29,6 +29,7 @@ from risk_pipeline.inputs.conversion import with_types
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.spelling import respelled_values
 from risk_pipeline.names import LABEL, TIME
+from risk_pipeline.progress import log
 from risk_pipeline.scoring import score_months, versions
 from risk_pipeline.scoring.joined_rows import JoinedRows
 from risk_pipeline.scoring.new_rows import Read, Reader
@@ -59,7 +60,19 @@ class Growing:
         start = str(self.start)
         in_reach = (record for record in part.values() if record["row"].get(TIME, "") >= start)
         for _, records in groupby(in_reach, lambda record: record["answer"]["model_version"]):
-            self._add(self._arrays(self.past, list(records)))
+            self._take_alike(list(records))
+
+    def _take_alike(self, records: list[Record]) -> None:
+        """A column that had no type yet when a row came may hold anything. Such a row must not stop all later ones."""
+        try:
+            self._add(self._arrays(self.past, records))
+        except UserError as error:
+            if len(records) > 1:
+                self._take_alike(records[: len(records) // 2])
+                self._take_alike(records[len(records) // 2 :])
+            else:
+                text = "History leaves out a recorded row until the tables have it."
+                log.warning("%s %s", text, error, extra={"without_rows": text})
 
     def add(self, new: Arrays, first: int) -> None:
         """Rows that this process has appended. If another's came between, both are read from the journal later."""
@@ -102,7 +115,8 @@ class Present:
         layout, label = view.layout, view.workflow.label.column or ""
         self._needed = self._sources([*wanted, label, *labelling.declined_reads(view)])
         self._label_sources = layout.sources_of([label]) & view.manifest.main.types.keys()
-        self._wanted, self._columns = wanted, set(layout.schema.names)
+        self._wanted, self._columns, main = wanted, set(layout.schema.names), view.inputs[MAIN]
+        self._unread = {name for name in main.contract.columns if not main.rule(name)} - self._needed - {TIME}
         self._reach, self._asked = Reach(view), lru_cache(None)(self._worked_out)
         self._history: Growing | None = None
         self._clients: Growing | None = None
@@ -211,6 +225,7 @@ class Present:
         main, zone, where = view.inputs[MAIN], view.clock.zone, "the journal"
         theirs = versions.Version(view.store / "models" / str(number)).contracts.get(MAIN, main.contract)
         table = as_table([record["row"] for record in records], view.layout.schema)
+        table = table.drop_columns([name for name in table.column_names if name in self._unread])
         rows = table.select([name for name in table.column_names if name in main.contract.columns])
         if not main.contract.grew_from(theirs):
             rows = intake.translated(with_types(table, theirs.types, where, zone), theirs, main)
@@ -270,5 +285,6 @@ class Present:
 def _refuse_absent(needed: set[str], present: set[str], where: str) -> None:
     if not needed <= present:
         column = min(needed - present)
-        hint = names.suggestion(column, present)
-        raise UserError(f"{where} has no column '{column}', which the model or a rule needs. {hint}")
+        alike = difflib.get_close_matches(column, present - needed, n=1)
+        remedy = f"Is it '{alike[0]}'? Then rename that." if alike else "Add it, though its value may be missing."
+        raise UserError(f"{where} has no column '{column}', which the model or a rule needs. {remedy}")

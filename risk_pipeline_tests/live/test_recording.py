@@ -168,6 +168,24 @@ def test_a_bad_row_keeps_nothing_of_its_batch(plain):
     assert not Results("pay", plain.folder).log()["live"].any() and scorer.record(burst(0)).empty
 
 
+def test_whatever_a_column_without_a_type_held_later_rows_are_scored(plain):
+    """Once the column has numbers, a row with a word in it is left out of history, and the others still count."""
+    plain.write(ROWS[:-HELD_BACK].assign(branch=None)).set(decisions=COUNTING).rescore(accept=True)
+    *rows, last = [row | {"branch": branch} for row, branch in zip(as_json(burst(4)), [1, "north", 3, 4], strict=True)]
+    for row in rows:
+        Scorer("pay", plain.folder).record(row)
+    assert plain.score(last)["rule"].item() == "4 today"
+    plain.write(ROWS[:-HELD_BACK].assign(branch=ROWS["id"] % 5)).rescore(accept=True)
+    assert plain.score(last)["rule"].item() == "3 today"
+
+
+@pytest.mark.parametrize(("at", "fault"), [("1970-01-01T10:00", "before 2024-01"), ("2124-06-30T10:00", "to come")])
+def test_a_row_that_no_night_could_store_is_not_recorded(plain, at, fault):
+    with pytest.raises(UserError, match=f"column 'at'.*{fault}"):
+        Scorer("pay", plain.folder).record(as_json(burst(1))[0] | {"at": at})
+    assert not Results("pay", plain.folder).log()["live"].any()
+
+
 def test_threads_and_scorers_that_send_the_same_rows_all_get_one_answer(plain):
     scorers, answers = [Scorer("pay", plain.folder) for _ in range(2)], []
 

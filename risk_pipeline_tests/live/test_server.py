@@ -111,6 +111,8 @@ def test_bad_input_is_refused_by_name_and_nothing_is_kept(plain):
         for label, word in [
             ({"verdict": "bad"}, "'id'"),
             ({"id": 1}, "verdict"),
+            ({"id": "x1", "verdict": "bad"}, "'id'"),
+            ({"id": 1, "verdict": "bad", "at": "soon"}, "'at'"),
             ({"id": 1, "verdit": "bad"}, "Did you"),
         ]:
             assert word in refusal([{"id": 1, "verdict": "good"}, label], path="/api/labels")[1]
