@@ -8,17 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
+from risk_pipeline.dataset.column_faults import FEWEST_ROWS, column_fault, label_fault
 from risk_pipeline.dataset.retention import BEFORE_MONTHS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest, StagedTable
 from risk_pipeline.names import TIME, fold
 
-FEWEST_ROWS = 30  # fewer new rows say too little about a column
 FEW_LOST, MANY_LOST = 5, 0.01  # so many rows, or this share, may leave a joined table as a correction
 ENOUGH_ROWS = 5000  # to show what is usual
-CHANCE = 1e-9
-UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinary drift
 
 
 def input_faults(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
@@ -139,6 +137,12 @@ def _changed_rows(
         sizes = np.cumsum([old.rows(month) for month in reversed(old.months)])
         return pa.concat_tables(read(old, month) for month in old.months[-1 - sizes.searchsorted(ENOUGH_ROWS) :])
 
+    @functools.cache
+    def last_time() -> pa.Scalar:
+        """Of the earlier rows. One that is dated in the future does not count."""
+        times = latest()[TIME]
+        return pc.max(times.filter(times.to_numpy() <= snapshot.newest))
+
     kept_from = snapshot.views.edition.kept_from or ""
     months = sorted(m for m in {*old.months, *new.months} if m >= kept_from and old.digests(m) != new.digests(m))
     gone, arrived = {}, []
@@ -154,15 +158,23 @@ def _changed_rows(
         elif len(after) < len(before):
             yield f"{new.name} has {len(after):,} rows where it had {len(before):,}{_files(old, new, [month])}"
         corrected = before.filter(_among(before, fresh, key or columns))
-        for rows in _deliveries(fresh, before):
+        files, label = _files(new, old, [month]), snapshot.workflow.label
+        if table.role == MAIN and TIME in types:
+            newest = fresh.filter(pc.greater(fresh[TIME], last_time()))
+        else:
+            newest = fresh.filter(~_among(fresh, corrected, key or columns))
+        # A few sound late rows would hide what the newest lack, so those are judged alone too.
+        for rows in [newest] if len(newest) == len(fresh) else [newest, fresh]:
             for column in list(columns):
                 # A row that changed in another column, as by a late label, says nothing about this one.
                 values = rows[column].filter(~_among(rows, corrected, [*key, column] if key else columns))
-                earlier = usual[column]
-                if fault := _column_fault(earlier, values) or _recoded(earlier, values, column in table.keys):
+                are_newest = rows is newest and table.role == MAIN
+                if fault := column_fault(usual, column, values, column in table.keys, are_newest):
                     columns.remove(column)
-                    files = _files(new, old, [month])
                     yield f"in {len(values):,} new or changed rows{files}, column '{column}' {fault}"
+        has_labels = table.role == MAIN and label.column in types
+        if has_labels and (fault := label_fault(usual[label.column], newest[label.column], label)):
+            yield f"in {len(newest):,} new rows{files}, column '{label.column}' {fault}"
     # A row whose time was corrected has only moved to another month.
     gone = {month: ids.filter(~_among(ids, pa.concat_tables(arrived), key)) for month, ids in gone.items()}
     if lost := {month: ids for month, ids in gone.items() if len(ids)}:
@@ -173,15 +185,6 @@ def _changed_rows(
         when = f" of {', '.join(list(lost)[:6])}" if table.time else ""
         example = shown(next(iter(lost.values())), 0)
         yield f"{new.name} has lost {sum(map(len, lost.values())):,} rows{when}, such as {example}{cause}"
-
-
-def _deliveries(fresh: pa.Table, before: pa.Table) -> Iterator[pa.Table]:
-    """The fresh rows, and then the newest of them alone, since a few sound late rows would hide what those lack."""
-    yield fresh
-    if TIME in fresh.column_names and len(before):
-        newest = fresh.filter(pc.greater(fresh[TIME], pc.max(before[TIME])))
-        if len(newest) < len(fresh):
-            yield newest
 
 
 def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: pa.Table, files: str) -> Iterator[str]:
@@ -199,41 +202,3 @@ def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: p
 
 def _among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:
     return among(row_hashes(rows.select(columns)), row_hashes(others.select(columns)))
-
-
-def _column_fault(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
-    if min(len(before), len(fresh)) < FEWEST_ROWS:
-        return None
-    empty_share = before.null_count / len(before)
-    if fresh.null_count == len(fresh):
-        is_chance = empty_share > 0.95 or empty_share ** len(fresh) > CHANCE
-        return None if is_chance else f"is empty, where {1 - empty_share:.0%} of rows had a value"
-    if not (pa.types.is_integer(fresh.type) or pa.types.is_floating(fresh.type)):
-        return None
-    sizes = [np.abs(column.drop_null().to_numpy()) for column in (before, fresh)]
-    if min(np.count_nonzero(each) for each in sizes) < FEWEST_ROWS:
-        return None
-    # A new unit moves every quantile by one factor; a new mix of rows seldom does.
-    old, new = (np.quantile(each[each > 0], [0.1, 0.5, 0.9]) for each in sizes)
-    if (new / old).min() > UNIT_FACTOR or (old / new).min() > UNIT_FACTOR:
-        return f"seems to have changed unit: its median size is {new[1]:.4g}, where it was {old[1]:.4g}"
-    return None
-
-
-def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray, is_key: bool) -> str | None:
-    """Whether a key or code whose values usually come again now has only new ones, as if renamed at its source."""
-    if min(len(before), len(fresh)) < FEWEST_ROWS or not (is_key or fresh.type == pa.string()):
-        return None
-
-    def known_share(values: pa.ChunkedArray, earlier: pa.ChunkedArray) -> float:
-        distinct = pc.unique(values).drop_null()
-        return pc.mean(pc.is_in(distinct, earlier)).as_py() if len(distinct) > 1 else np.nan
-
-    cut = max(len(before) // 2, len(before) - len(fresh))
-    usual = known_share(before[cut:], before[:cut])
-    # A few codes, such as those of a campaign, can all be replaced by chance. Many cannot.
-    is_telling = usual == 1 or (usual >= 0.1 and usual * pc.count_distinct(fresh).as_py() >= FEWEST_ROWS / 2)
-    if is_telling and known_share(fresh, before) < usual / 20:
-        new, old = fresh.drop_null()[0], before.drop_null()[0]
-        return f"has only values that were never seen, such as '{new}' where it had '{old}'"
-    return None

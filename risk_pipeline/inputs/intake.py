@@ -18,10 +18,9 @@ from risk_pipeline.inputs.conversion import from_frame, from_records, typed, wit
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.kinds import Column, Hints, sample
 from risk_pipeline.inputs.manifest import MAIN
-from risk_pipeline.inputs.pieces import pieces, read_file
+from risk_pipeline.inputs.pieces import read_file
 from risk_pipeline.inputs.spelling import refuse_padded_twins, respelled_values
 from risk_pipeline.names import TIME
-from risk_pipeline.workflow.sections.sources import Source
 
 Rows: TypeAlias = pa.Table | pd.DataFrame | Sequence[Mapping[str, Any]]
 FEWEST_ROWS = 20  # fewer say too little about a column
@@ -89,14 +88,6 @@ def translated(rows: pa.Table, source: Contract, table: Input) -> pa.Table:
     bare = replace(table.under(table.contract.model_copy(update={"columns": plain})), needs={}, time=None)
     result = accept(bare, pa.table(columns), table.name)
     return pa.table(dict(zip(result.column_names, result.columns, strict=True)) | kept)
-
-
-def read_list(sources: list[Source], project: Path, like: Input) -> pa.Table:
-    """A small table that is not staged, such as a block list. Columns named as in `like` follow its contract."""
-    table = replace(like, role="list", sources=sources, needs={}, time=None, key=[], labels="")
-    found = [piece for source in sources for piece in pieces(source, project)]
-    parts = [imposed(table, piece.read(table.hints()), piece.name, is_new=True) for piece in found]
-    return pa.concat_tables(parts, promote_options="permissive")
 
 
 def imposed(table: Input, rows: pa.Table, where: str, is_new: bool = False) -> pa.Table:

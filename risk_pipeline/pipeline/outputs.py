@@ -23,11 +23,6 @@ Parts = dict[str, tuple[str, Callable[[], pd.DataFrame]]]  # by month: a digest,
 Publication = tuple[Parts, list[str], list[str]]  # with the table's key and indexes
 
 
-def scored_months(snapshot: Snapshot) -> list[str]:
-    """The months that hold scores, and whose scores are up to date."""
-    return [m for m in snapshot.months if SCORES.is_fresh(snapshot, m) and SCORES.ensure(snapshot, m)["rows"]]
-
-
 def scores_with(snapshot: Snapshot, month: str, columns: list[str]) -> pd.DataFrame:
     """A month's scores, with these columns of its rows."""
     scores = SCORES.read(snapshot, month)

@@ -84,6 +84,17 @@ BAD_NIGHTS = {
     r"column 'amount' seems to have changed unit": lambda p: p.write(
         new_day().eval("amount = amount * 100"), "payments_new.csv"
     ),
+    r"column 'amount' seems to have changed sign": lambda p: p.write(
+        new_day().eval("amount = -amount"), "payments_new.csv"
+    ),
+    r"column 'amount' is nearly always '0": lambda p: p.write(new_day().assign(amount=0), "payments_new.csv"),
+    r"column 'card' is nearly always '99'": lambda p: p.write(new_day().assign(card=99), "payments_new.csv"),
+    r"column 'signal' is nearly empty": lambda p: p.write(
+        new_day().assign(signal=lambda rows: rows["signal"][:3]), "payments_new.csv"
+    ),
+    r"column 'fraud' calls \d+% of them bad": lambda p: p.write(
+        new_day().eval("fraud = 1 - fraud"), "payments_new.csv"
+    ),
 }
 
 
@@ -96,6 +107,23 @@ def test_a_bad_night_leaves_the_results_until_it_is_accepted(original, trained, 
     assert_frame_equal(trained.table("scores"), original.table("scores"))
     trained.run("sources", "rows", accept=True)
     assert len(trained.table("rows")) == sum(pd.read_csv(path)["at"].count() for path in trained.raw("").iterdir())
+
+
+def test_another_letter_case_and_late_rows_that_are_all_alike_are_no_fault(trained):
+    refunds = payments()[100:150].assign(id=lambda rows: rows["id"] + 90_000, amount=-20.0)
+    shouted = new_day().assign(channel=lambda rows: rows["channel"].str.upper())
+    assert "2024-01" in trained.write(pd.concat([refunds, shouted]), "payments_new.csv").rescore()
+
+
+def test_a_rate_that_moves_by_the_day_is_no_fault_and_a_lost_namibia_is(tmp_path):
+    def with_columns(rows):
+        return rows.assign(rate=1 + rows["at"].dt.day_of_year / 1000, country=np.resize(["NA", "DE", "FR"], len(rows)))
+
+    project = Project(tmp_path, with_columns(payments().query("at < '2024-06-30'"))).run()
+    project.write(with_columns(new_day()).replace({"country": {"NA": None}}), "payments_new.csv")
+    with pytest.raises(CheckFailed, match="'country' has empty cells for the first time, and no 'NA'"):
+        project.rescore()
+    assert project.write(with_columns(new_day()), "payments_new.csv").rescore() == ["2024-06"]
 
 
 def test_a_renamed_file_and_rows_without_labels_are_no_fault(trained):
