@@ -31,8 +31,9 @@ class Relay:
                 server = socket.create_connection(("127.0.0.1", self.server_port))
                 self.open += [client, server]
                 allowance = [float("inf")]  # bytes of the answer that may still pass
-                for end, work in ((client, self._ask), (server, self._answer)):
+                for end in (client, server):  # before either thread starts, since it may close both
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                for work in (self._ask, self._answer):
                     threading.Thread(target=work, args=(client, server, allowance), daemon=True).start()
 
     def _ask(self, client, server, allowance):
