@@ -92,5 +92,6 @@ def test_the_history_holds_no_row_and_forgets_what_it_had_to_quote(tmp_path):
     api.rescore("pay", tmp_path, accept=True)
     assert history.forget(home_of(tmp_path), ["other"], ["Zebediah_Shop"]) == 0 and held(project, "ref1000")
     assert history.forget(home_of(tmp_path), ["pay"], []) == 1 and not held(project, "ref1000")
-    assert history.forget(home_of(tmp_path), ["pay"], ["zebediah_shop"]) == 1 and not held(project, "Zebediah")
-    assert runs(project) == [("pay_rescore", "SUCCESS")] and len(pd.read_parquet(project.store / "scores")) == 2995
+    assert runs(project) == [("pay_train_and_score", "SUCCESS"), ("pay_rescore", "SUCCESS")]  # both show the card
+    assert history.forget(home_of(tmp_path), ["pay"], ["zebediah_shop"]) == 2 and not held(project, "Zebediah")
+    assert not runs(project) and len(pd.read_parquet(project.store / "scores")) == 2995
