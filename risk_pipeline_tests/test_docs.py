@@ -27,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 SERVERS = ("risk-pipeline ui", "dagster-daemon", "dagster-webserver", "dask ")
+DAGSTERS_OWN = ("# dagster.yaml", "resources:", "type:")  # how the YAML that is no workflow's begins
 FRAME = """
 recipe: fraud
 table: a.csv
@@ -146,7 +147,7 @@ def test_production(tutorial, tmp_path, postgresql_url):
         ask_dagster(web, "{runsOrError {... on Runs {results {status}}}}", "SUCCESS")
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "production", "extending", "python"}))
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "dagster", "extending", "python"}))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = payments(1000)
@@ -160,7 +161,7 @@ def test_workflow_examples_load_and_commands_and_links_exist(page, tmp_path):
         if (name := file_of(text)) and "/" not in name:
             (tmp_path / name).write_text(text)
     for _, text in blocks(page, "yaml"):
-        if file_of(text) != "dagster.yaml" and page != "extending":
+        if not text.startswith(DAGSTERS_OWN) and page != "extending":
             keys = Document(text.encode(), page).data
             is_whole = {"recipe", "table", "label"} <= keys.keys()
             frame = yaml.safe_load(FRAME)

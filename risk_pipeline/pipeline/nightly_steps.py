@@ -15,6 +15,7 @@ from risk_pipeline.dataset.row_months import ROWS
 from risk_pipeline.dataset.snapshot import Snapshot
 from risk_pipeline.errors import CheckFailed
 from risk_pipeline.pipeline import outputs
+from risk_pipeline.pipeline.column_meanings import meaning
 from risk_pipeline.pipeline.node import Request, Result
 from risk_pipeline.scoring import versions
 from risk_pipeline.scoring.card_files import export_card
@@ -88,11 +89,11 @@ def made_months(request: Request, table: Monthly, shown: tuple[str, ...] = ()) -
     which = written[0] if len(written) == 1 else f"{len(written)} months"
     done = "up to date" if not written else f"wrote {which}" if snapshot.workflow.time else "written"
     schema = pq.read_schema(store.month_file(table.name, months[-1]))
-    origins = snapshot.layout.origins
+    words = {name: origin.words for name, origin in snapshot.layout.origins.items()}
     result = Result(
         f"{sum(stamp['rows'] for stamp in stamps.values()):,} rows × {len(schema)} columns, {done}",
         months={month: month_figures(stamp, month, shown) for month, stamp in stamps.items()},
-        schema={f.name: (_type_name(f.type), origins[f.name].words if f.name in origins else "") for f in schema},
+        schema={f.name: (_type_name(f.type), meaning(table.name, f.name) or words.get(f.name, "")) for f in schema},
         path=snapshot.store / table.name,
     )
     return result, stamps

@@ -1,12 +1,15 @@
 """What Dagster shows of each asset and month, by its own reckoning, against what the store holds."""
 
+import re
 import uuid
+from pathlib import Path
 from types import SimpleNamespace
 
 import dagster as dg
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+import yaml
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
@@ -123,7 +126,9 @@ def test_one_click_trains_once_and_a_night_records_what_it_makes(tmp_path, insta
         each.asset_key.path[-1]: each.materialization.metadata for each in result.get_asset_materialization_events()
     }
     assert all("summary" in page and page["path"].value.startswith(str(project.store)) for page in pages.values())
-    assert "probability" in [column.name for column in pages["scores"]["dagster/column_schema"].value.columns]
+    for table, unexplained in {"scores": ["id"], "monitoring": []}.items():
+        columns = pages[table]["dagster/column_schema"].value.columns
+        assert len(columns) > 5 and [column.name for column in columns if not column.description] == unexplained
     assert "data:image/" in pages["evaluation"]["details"].value
     assert ui.tick() == "No input has changed."
 
@@ -193,6 +198,18 @@ def test_a_change_is_accepted_by_config_and_any_job_has_the_guards(ui):
     assert ui.run("ours", accept_changes=[name]).success
     ui.project.raw("payments_late.csv").unlink()
     assert not ui.run().success and ui.run(accept=True).success
+
+
+def test_the_guides_own_job_takes_the_guides_config(ui, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "dagster.md").read_text().replace("payments", "pay")
+    code, config = (re.search(f"```\\w+\n({start}.*?)```", page, re.S)[1] for start in ("import", "resources:"))
+    monkeypatch.chdir(ui.project.folder)
+    exec(code, made := {})
+    job = made["defs"].resolve_job_def("export_and_score")
+    ui.project.write(by_month()["2024-06"][5:], "payments_2024-06.csv")
+    assert not job.execute_in_process(QUIET, ui.instance, raise_on_error=False).success
+    assert job.execute_in_process(QUIET | yaml.safe_load(config), ui.instance).success
+    assert len(ui.project.table("scores")) == 5995
 
 
 def test_ticks_follow_a_pin_and_a_policy_without_a_reload(ui):
@@ -282,7 +299,7 @@ def test_a_dead_feed_fails_its_check_as_time_passes(tmp_path, instance):
     assert ui.check("sources", "inputs_are_fresh") == "FAILED" and not ui.sense("status").asset_events
 
 
-def test_the_history_can_be_in_postgresql(tmp_path, postgresql_url, monkeypatch):
+def test_the_history_can_be_in_postgresql(trained, tmp_path, postgresql_url, monkeypatch):
     """In a schema of its own, since Dagster's tables have fixed names."""
     server, name = sa.create_engine(postgresql_url, isolation_level="AUTOCOMMIT"), f"history_{uuid.uuid4().hex[:8]}"
     with server.connect() as connection:
@@ -290,17 +307,14 @@ def test_the_history_can_be_in_postgresql(tmp_path, postgresql_url, monkeypatch)
     url = server.url.set(drivername="postgresql+psycopg2", query={"options": f"-csearch_path={name}"})
     monkeypatch.setenv("HISTORY_URL", url.render_as_string(hide_password=False))
     (tmp_path / "dagster.yaml").write_text(NO_TELEMETRY + "storage: {postgres: {postgres_url: {env: HISTORY_URL}}}")
-    project = truth.monthly_files(tmp_path)
-    api.run("pay", tmp_path)
+    project = trained.copy(tmp_path).write(by_month()["2024-06"][5:], "payments_2024-06.csv")
     with history.open_instance(tmp_path) as instance:
         ui = Dagster(project, instance)
-        assert ui.months_are_true() and not ui.stale() and ui.tick() == "No input has changed."
-        project.write(by_month()["2024-06"][5:], "payments_2024-06.csv")
-        assert ui.tick() is False and ui.months_are_true()
+        assert ui.tick() is False
         api.rescore("pay", tmp_path, accept=True)
         assert ui.months_are_true() and ui.tick() == "No input has changed."
         assert history.forget(tmp_path, ["pay"], []) == 1
-        assert [run.job_name for run in instance.get_runs()] == ["pay_rescore", "pay_train_and_score"]
+        assert [(run.job_name, run.is_success) for run in instance.get_runs()] == [("pay_rescore", True)]
     assert not list(tmp_path.rglob("*.db"))
     with server.connect() as connection:
         connection.execute(sa.text(f"DROP SCHEMA {name} CASCADE"))
