@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from risk_pipeline.core import stored
-from risk_pipeline.core.keys import to_frame
+from risk_pipeline.core.keys import among, key_hashes, to_frame
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.errors import UserError
 from risk_pipeline.evaluation.metrics import Estimate, Ranking, Z, standard_error
@@ -31,7 +31,7 @@ ONE_IN_TEN = 1.28  # standard errors that a useless model passes by luck one tim
 class Gate:
     objections: list[str]  # whole sentences; any one holds the version back
     against: int | None = None  # the version that it was compared with
-    rows: int = 0  # the test rows that neither learned from
+    rows: int = 0  # the test rows on which both could be judged
     measures: dict[str, dict[str, float]] = field(default_factory=dict)  # new, old, and the 95% interval of new - old
     suspects: list[str] = field(default_factory=list)  # likely leaks that the model reads
 
@@ -39,7 +39,7 @@ class Gate:
 def gate(fitting: Fitting, bundle: Bundle, test: Sample, scores: pd.DataFrame) -> tuple[Gate, np.ndarray | None]:
     """The verdict on a model whose `scores` on the test rows are given.
 
-    With it come the other version's probabilities, if it has a fair one for every test row.
+    With it come the other version's probabilities, if it has learned from none of the test rows.
     """
     leaks = fitting.selection("leaks").verdicts
     suspects = [name for name in leaks.loc[leaks["likely_leak"], "column"] if name in bundle.types.levels]
@@ -57,13 +57,16 @@ def gate(fitting: Fitting, bundle: Bundle, test: Sample, scores: pd.DataFrame) -
             continue
         if 0 < test.y[fair].sum() < fair.sum() and (rival is rivals[-1] or fair.mean() >= 0.2):
             measures = _compared(fitting.workflow.promotion.measures, test.take(fair), scores[fair], before[fair])
+            if not measures:
+                why = "`promotion.measures` has only accuracy, which needs grades from both"
+                break
             objections += [
                 f"Its {WORDS[name]} is {each['new']:.3f}, where version {rival.number} has {each['old']:.3f} on the "
                 f"same {fair.sum():,} test rows."
                 for name, each in measures.items()
                 if each["old"] - each["new"] > TOLERANCE[name] * (1 if each["high"] < 0 else 10)
             ]
-            previous = before["probability"].to_numpy() if fair.all() else None
+            previous = before["probability"].to_numpy() if fair.all() and "held_out" not in before else None
             return Gate(objections, rival.number, int(fair.sum()), measures, suspects), previous
     objections.append(f"It could not be compared with version {rivals[0].number}: {why}.")
     return Gate(objections, suspects=suspects), None
@@ -104,7 +107,7 @@ def _against_chance(test: Sample, probability: np.ndarray) -> list[str]:
 
 
 def _on_test_rows(fitting: Fitting, version: versions.Version) -> tuple[pd.DataFrame, np.ndarray]:
-    """The version's scores under its own definitions, and which of the rows it has and did not learn from."""
+    """The version's scores under its own definitions, and which of them come from a fit that did not see the row."""
     snapshot, test = fitting.snapshot, split(fitting.snapshot).test
     view = version.view(snapshot)
     id, identity = view.workflow.id_columns, version.identity(view)
@@ -116,7 +119,16 @@ def _on_test_rows(fitting: Fitting, version: versions.Version) -> tuple[pd.DataF
         rows = pa.concat_tables(part.take(test.position[test.month == index]) for index, part in parts.items())
     has_row = np.any([rows[name].is_valid().to_numpy() for name in id], axis=0)
     scores = version.bundle.score(to_frame(rows.select(names)), Reasons(count=0))
-    return scores, has_row & ~version.trained_on(view, rows.select)
+    is_unseen = ~version.trained_on(view, rows.select)
+    if not snapshot.workflow.time and (version.folder / "held_out.zip").exists():
+        # Other rows or columns draw another random test, most of which the version has learned from.
+        (ids, probability, _), ours = version.load("held_out"), key_hashes(rows.select(identity))
+        held_out = among(ours, ids)
+        scores = scores.filter(["probability", "grade"]).mask(pd.Series(held_out), axis="index")
+        scores = scores.assign(held_out=True) if held_out.any() else scores
+        scores.loc[held_out, "probability"] = probability[ids.searchsorted(ours[held_out])]
+        is_unseen |= held_out
+    return scores, has_row & is_unseen
 
 
 def _compared(names: Sequence[str], test: Sample, new: pd.DataFrame, old: pd.DataFrame) -> dict[str, dict[str, float]]:
@@ -125,8 +137,9 @@ def _compared(names: Sequence[str], test: Sample, new: pd.DataFrame, old: pd.Dat
     for name in names:
         if name != "accuracy":
             values, lead = (getattr(ours, name), getattr(theirs, name)), ours.lead_over(theirs, name)
-        elif test.grade is not None and "grade" in new and "grade" in old:
-            truth, weight = np.array(test.grades)[test.grade], test.weight / test.weight.sum()
+        elif test.grade is not None and "grade" in new and "grade" in old and old["grade"].notna().any():
+            truth, weight = np.array(test.grades)[test.grade], test.weight * old["grade"].notna().to_numpy()
+            weight = weight / weight.sum()
             hits = [(each["grade"].astype(str).to_numpy() == truth).astype(float) for each in (new, old)]
             values = (weight @ hits[0], weight @ hits[1])
             gain = values[0] - values[1]

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from risk_pipeline.cli import main
 from risk_pipeline.errors import HeldBack
-from risk_pipeline_tests.projects import Project, payments
+from risk_pipeline_tests.projects import UNTIMED, Project, payments
 
 EDITS = [
     {"derive": {"cents": "amount * 2"}},
@@ -84,11 +84,39 @@ def test_a_first_model_that_knows_nothing_does_not_score(tmp_path):
     assert not (project.store / "scores").exists()
 
 
+def test_a_fall_in_average_precision_alone_holds_a_version_back(tmp_path):
+    rows, random = payments(), np.random.default_rng(0)
+    rows["fraud"] = (random.random(len(rows)) < 0.08).astype(int)
+    rows["sure"] = 1 * (
+        random.random(len(rows)) < np.where(rows["fraud"], 0.45, 0.01)
+    )  # it finds a part of the bad rows
+    rows["signal"] += rows["fraud"]
+    project = Project(tmp_path, rows, ignore=["card", "signal"], **UNTIMED, entities=None).run()
+    project.set(ignore=["card", "sure"]).run()
+    gate = record(project, 2)["gate"]
+    assert gate["rows"] > 0.9 * record(project, 2)["figures"]["rows"]  # though the test was drawn anew
+    assert gate["measures"]["auc"]["new"] > gate["measures"]["auc"]["old"]
+    assert [each[:24] for each in gate["objections"]] == ["Its average precision is"]
+    project.set(ignore=["card"], promotion={"measures": "accuracy"}).run()
+    assert "could not be compared" in record(project, 3)["gate"]["objections"][-1]
+
+
+def test_a_fall_in_the_accuracy_of_grades_holds_a_version_back(tmp_path):
+    rows = payments(1000)
+    rows["fraud"] = np.where(rows["fraud"], "C", np.where(rows["amount"] > 20, "B", "A"))
+    label = {"grades": ["A", "B", "C"], "known_after": None}
+    project = Project(tmp_path, rows, label=label, **UNTIMED, entities=None, derive=None, amount=None, models=None)
+    project.set(recipe="iterative", models={"xgboost": False, "iterative": {"max_rounds": 1}}).run()
+    project.set(ignore=["card", "amount"]).run()
+    assert [each[:15] for each in record(project, 2)["gate"]["objections"]] == ["Its accuracy is"]
+
+
 def test_a_version_that_wins_by_a_likely_leak_is_held_back(tmp_path):
     rows = payments()
     rows["refund"] = rows["fraud"] + np.random.default_rng(0).normal(0, 0.4, len(rows))
     project = Project(tmp_path, rows, ignore=["card", "refund"]).run().set(ignore=["card"]).run()
     gate = record(project, 2)["gate"]
+    assert gate["rows"] > 0.9 * record(project, 2)["figures"]["rows"]  # though the test was drawn anew
     assert gate["measures"]["auc"]["new"] > gate["measures"]["auc"]["old"] and "'refund'" in gate["objections"][0]
     assert set(project.table("scores")["model_version"]) == {1}
 

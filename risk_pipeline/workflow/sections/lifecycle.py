@@ -13,9 +13,9 @@ class Promotion(Section):
     """The gate that a new version must pass before it replaces the one that scores."""
 
     measures: Annotated[list[Measure], BeforeValidator(as_list, json_schema_input_type=list[Measure] | Measure)] = (
-        Field(["auc", "average_precision"], min_length=1)
+        Field(["auc", "average_precision", "accuracy"], min_length=1)
     )
-    """A version that is clearly worse in any of these is held back. `accuracy` is that of grades."""
+    """A version that is clearly worse in any of these is held back. `accuracy` counts where both give grades."""
 
 
 class Retraining(Section):
