@@ -222,8 +222,9 @@ class OfficerView:
 
     def months(self, declarations: Found) -> list[dict[str, Any]]:
         """These declarations by month, up to the last ranked one."""
-        rows = declarations.table.select(["time", "seized", "high_risk"]).take(declarations.positions)
-        month = rows["time"].to_numpy().astype("datetime64[M]")
+        rows = declarations.table.select(["_day", "seized", "high_risk"]).take(declarations.positions)
+        position, days = pd.factorize(rows["_day"].to_numpy())  # days are slow to turn into months, and few differ
+        month = days.astype("datetime64[D]").astype("datetime64[M]")[position]
         last = self.last_day.astype("datetime64[M]")
         months = np.arange(month.min(initial=last - 11), month.max(initial=last) + 1)
         at = (month - months[0]).astype(int)
@@ -234,9 +235,9 @@ class OfficerView:
         }
         return pd.DataFrame({"month": months.astype(str), **counts}).to_dict("records")
 
-    def partners(self, role: str, firm: str, other: str, first: int, count: int) -> tuple[int, list[dict[str, Any]]]:
-        """How many partners a firm has in another role, and some of them, from the one with most declarations."""
-        figures, chains = ["declarations", "inspections", "seizures"], self.find("chains", Filter(role=role, firm=firm))
+    def partners(self, chains: Found, other: str, first: int, count: int) -> tuple[int, list[dict[str, Any]]]:
+        """How many firms of a role these chains have, and some of them, from the one with most declarations."""
+        figures = ["declarations", "inspections", "seizures"]
         rows = chains.table.select([other, *figures]).take(chains.positions).drop_null()
         shared = rows.group_by(other).aggregate([(name, "sum") for name in figures]).rename_columns(["firm", *figures])
         some = shared.sort_by([("declarations", "descending"), ("firm", "ascending")]).slice(first, count).to_pylist()

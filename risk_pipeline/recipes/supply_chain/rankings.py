@@ -14,6 +14,7 @@ from risk_pipeline.features.joins import join_table
 from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.names import LABEL, TIME
 from risk_pipeline.recipes.supply_chain import flags
+from risk_pipeline.recipes.supply_chain.parts import ChainCard
 from risk_pipeline.recipes.supply_chain.roll_up import rolled_up
 from risk_pipeline.recipes.supply_chain.score_columns import flags_read, is_listed
 from risk_pipeline.recipes.supply_chain.training_rows import FirmRows
@@ -94,6 +95,11 @@ def _declarations(snapshot: Snapshot) -> pd.DataFrame:
             parts.append(pa.table(columns).slice(np.searchsorted(rows[TIME].to_numpy(), start)))
         frame = to_frame(pa.concat_tables(parts).drop_columns(["band", "flagged", "trained_on"]))
         frame["time"] = snapshot.clock.local(frame["time"].to_numpy())
+        for kind in ("reason", "code"):  # with one list of texts for all ranks, a roll-up only moves numbers
+            if texts := dict(frame.filter(regex=rf"^{kind}_\d+$").items()):
+                codes, distinct = pd.factorize(pd.concat(texts))
+                for name, own in zip(texts, np.split(codes, len(texts)), strict=True):
+                    frame[name] = pd.Categorical.from_codes(own, pd.Index(distinct, "str"), validate=False)
         for role in roles(workflow):
             codes, ids = pd.factorize(frame[role])
             if (names := standing(snapshot, role, pd.Series(ids))[0]) is not None:
@@ -125,14 +131,17 @@ def _with_levels(snapshot: Snapshot, who: pd.DataFrame, rolled: pd.DataFrame, li
     return pd.concat([who.assign(**flags.levels(band, listed)), rolled], axis="columns")
 
 
-def _codes(frame: pd.DataFrame) -> np.ndarray:
-    return key_codes(pa.Table.from_pandas(frame, preserve_index=False))
+def _rolled_up(snapshot: Snapshot, firms: list[str], rule: str, steadying: float = 0) -> pd.DataFrame:
+    rows, bundle = _declarations(snapshot), versions.scoring(snapshot)[""].bundle
+    by_column = bundle.model.places if isinstance(bundle.model, ChainCard) else {}
+    places = {wording_for(snapshot, bundle).phrase(name).code: place for name, place in by_column.items()}
+    group = key_codes(pa.Table.from_pandas(rows[firms], preserve_index=False))
+    return rolled_up(rows, group, rule, bundle.scale, places, steadying)
 
 
 def _chains(snapshot: Snapshot) -> pd.DataFrame:
     rows, firms = _declarations(snapshot), list(roles(of(snapshot)))
-    scale = versions.scoring(snapshot)[""].bundle.scale
-    rolled = rolled_up(rows, _codes(rows[firms]), of(snapshot).supply_chain.roll_up, scale)
+    rolled = _rolled_up(snapshot, firms, of(snapshot).supply_chain.roll_up)
     who = rows.loc[rolled.index, [*firms, *(name for role in firms if (name := f"{role}_name") in rows)]]
     listed = {f"{role}_listed": standing(snapshot, role, who[role])[1] for role in firms}
     who = who.assign(**listed) if of(snapshot).supply_chain.dishonest else who
@@ -144,7 +153,7 @@ def _firms(snapshot: Snapshot) -> pd.DataFrame:
     bundle = versions.scoring(snapshot)[""].bundle
     for role in roles(of(snapshot)):
         rule = "latest" if chain.firm_list else chain.roll_up
-        rolled = rolled_up(rows, _codes(rows[[role]]), rule, bundle.scale, chain.steadying).sort_index()
+        rolled = _rolled_up(snapshot, [role], rule, chain.steadying).sort_index()
         if chain.firm_list and len(rolled):
             scores = bundle.score(own_features(snapshot, role), of(snapshot).reasons, wording_for(snapshot, bundle))
             rolled = rolled.assign(**{name: scores[name].array for name in rolled if name in scores})

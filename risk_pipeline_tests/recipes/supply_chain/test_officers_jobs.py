@@ -65,6 +65,8 @@ def test_pasted_text_gives_the_firms_that_it_names_and_no_others(page, owners):
         answer = page.post("/api/assess", json={"owners": text}).json()
         assert sorted(chain["firms"]["owner"] for chain in answer["chains"]) == sorted(firms)
         assert answer["skipped"].get("owner", []) == skipped
+    assert "Holmarvik Wholesale Formerly Old Harbour Supply" in text_of(page.get("/assess?owner=Old+Harbour+Supply"))
+    assert "Formerly" not in text_of(page.get("/assess?owner=HOLMARVIK+wholesale+Ltd"))
     refused = page.post("/api/assess", json={"owners": [holmarvik, "Twin Trading"]})
     assert refused.status_code == 422 and ", ".join(sorted(owners[:2])) in refused.json()["detail"]
     [new] = page.post("/api/assess", json={"owners": ["Nobody Trading Ltd"]}).json()["firms"]

@@ -152,7 +152,11 @@ def test_chains_and_firms_are_the_stated_roll_up(inspected, made):
     assert (owners["seizures"] == by_owner["seized"].sum()).all()
     assert (owners["listed"] == stood_listed(made, owners.index, END)).all()
     votes = pd.concat(rows[["owner"]].assign(reason=rows[f"code_{n}"], votes=4 - n) for n in (1, 2, 3))
-    votes = votes.groupby(["owner", "reason"], observed=True)["votes"].sum()
+    view = trade.app(inspected).state.latest()
+    part = {view.wording("en").phrase(name).code: f"{at}_points" for name, at in view.bundle.model.places.items()}
+    adds = [owners.at[owner, part[code]] > 0 for owner, code in votes.dropna()[["owner", "reason"]].to_numpy()]
+    assert 0 < sum(adds) < len(adds)
+    votes = votes.dropna()[adds].groupby(["owner", "reason"], observed=True)["votes"].sum()
     first = owners["code_1"].dropna()
     assert [votes[each] for each in first.items()] == votes.groupby("owner").max().tolist()
     said = pd.concat(

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from risk_pipeline.recipes.supply_chain.answering import answer
 from risk_pipeline.recipes.supply_chain.answers import Assessment
 from risk_pipeline.recipes.supply_chain.indicators import Language
-from risk_pipeline.recipes.supply_chain.officer_view import Filter
+from risk_pipeline.recipes.supply_chain.officer_view import Filter, Found, OfficerView
 from risk_pipeline.recipes.supply_chain.outcomes import Outcome
 from risk_pipeline.recipes.supply_chain.page.requests import CurrentView, Filtered, Kind, Page, PlanDay, declared
 from risk_pipeline.recipes.supply_chain.questions import Question, proposal, understood
@@ -111,17 +111,24 @@ def plan(view: CurrentView, day: PlanDay) -> dict[str, Any]:
 @router.get("/firm")
 def firm(role: Role, id: str, view: CurrentView) -> dict[str, Any]:
     """A firm's line in the ranking, its months, its partners and what the firm tables say of it."""
+    return firm_record(view, role, id)[0]
+
+
+def firm_record(view: OfficerView, role: str, id: str) -> tuple[dict[str, Any], Found]:
+    """The same with the firm's declarations, which the page would otherwise look up again."""
     own = Filter(role=role, firm=id)
     if role not in view.roles or not (found := view.find("firms", own)):
         raise HTTPException(404, "No firm has this id and role.")
-    partners = {other: view.partners(role, id, other, 0, PARTNERS) for other in view.roles if other != role}
-    return {
+    declarations, chains = view.find("declarations", own), view.find("chains", own)
+    partners = {other: view.partners(chains, other, 0, PARTNERS) for other in view.roles if other != role}
+    record = {
         "firm": view.lines(found, 0, 1)[0],
-        "months": view.months(view.find("declarations", own)),
+        "months": view.months(declarations),
         "partners": {other: some for other, (_, some) in partners.items()},
         "partner_counts": {other: count for other, (count, _) in partners.items()},
         "events": view.events(role, id),
     }
+    return record, declarations
 
 
 @router.get("/{kind}")

@@ -70,9 +70,9 @@ def plan(request: Request, view: CurrentView, day: PlanDay, page: Page = 1) -> R
 
 @router.get("/firm")
 def firm(request: Request, role: Role, id: str, view: CurrentView) -> Response:
-    record = json_api.firm(role, id, view)
+    record, declarations = json_api.firm_record(view, role, id)
     [now] = answer(view, Proposal({role: [id]}, {}, view.end), language_of(request), in_full=True).firms
-    riskiest = view.lines(view.find("declarations", Filter(role=role, firm=id)), 0, TOP_ROWS)
+    riskiest = view.lines(declarations, 0, TOP_ROWS)
     return render(request, "firm", view, **record, now=now, riskiest=riskiest)
 
 
@@ -81,7 +81,7 @@ def partners(request: Request, role: Role, id: str, other: Role, view: CurrentVi
     firm = view.ranked([id]).get((role, id))
     if not firm or other not in view.roles.keys() - {role}:
         raise HTTPException(404)
-    total, rows = view.partners(role, id, other, 0, page * PAGE_ROWS)
+    total, rows = view.partners(view.find("chains", Filter(role=role, firm=id)), other, 0, page * PAGE_ROWS)
     first, paging = _paged(total, page)
     return render(request, "partners", view, firm=firm, other=other, rows=rows[first:], **paging)
 

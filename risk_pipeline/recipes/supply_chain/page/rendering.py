@@ -13,6 +13,7 @@ from risk_pipeline.recipes.supply_chain.indicators import SUBJECTS, Language, re
 from risk_pipeline.recipes.supply_chain.officer_view import OfficerView
 from risk_pipeline.recipes.supply_chain.page.requests import language_of
 from risk_pipeline.recipes.supply_chain.questions import Refusal
+from risk_pipeline.recipes.supply_chain.spellings import bare
 
 WORDS = SUBJECTS | read_words(Path(__file__).with_name("words.yaml"))
 MULTIPLES = ("price", "ratio", "recent_mean", "recent_max")
@@ -75,7 +76,7 @@ def _templates() -> jinja2.Environment:
     )
     templates.filters |= {each.__name__: each for each in (number, signed, percent, written)}
     templates.filters["apply"] = lambda value, function: function(value)
-    templates.globals |= {"address": address, "cached": functools.cache, "most_exported": MOST_EXPORTED}
+    templates.globals |= {"address": address, "bare": bare, "cached": functools.cache, "most_exported": MOST_EXPORTED}
     return templates
 
 
