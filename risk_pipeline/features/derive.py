@@ -133,7 +133,7 @@ def evaluate_all(expressions: dict[str, str], rows: pa.Table, zone: str) -> list
         if len(found) == len(rows) and not any(map(_is_compound, found.schema.types)):
             return [_plain(values) for values in found.columns]
     except duckdb.Error as error:
-        problem = f"{str(error).splitlines()[0]} Correct the expression."
+        problem = f"{str(error).splitlines()[0].rstrip('.!')}. Correct the expression."
     if len(expressions) > 1:  # one by one, to name the one at fault
         return [evaluate(sql, key, rows, zone) for key, sql in expressions.items()]
     raise UserError(f"{key}: {problem}")

@@ -20,7 +20,7 @@ from risk_pipeline.scoring import versions
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.evaluation import Monitoring
 
-MOST_LINES, MOST_COLUMNS = 6, 20
+MOST_LINES, MOST_COLUMNS, ENOUGH_BAD = 6, 20, 10
 
 
 @overridable("report_sections")
@@ -88,13 +88,15 @@ def _scores(month: str, figures: Record) -> str:
 
 
 def _performance_now(months: dict[str, Watched]) -> str:
-    judged = [month for month, result in months.items() if result.figures["auc"] is not None]
-    if not judged or months[judged[-1]].figures["in_training"]:
+    """Of the latest month with labels, or of the one before while too few of its bad rows have matured."""
+    judged = {m: w.figures for m, w in months.items() if w.figures["auc"] is not None and not w.figures["in_training"]}
+    if not judged:
         return "That cannot be measured yet: no rows after training have a mature label of each class."
-    figures = months[judged[-1]].figures
+    month = max(sorted(judged)[-2:], key=lambda m: (min(judged[m]["labelled"] * judged[m]["bad_rate"], ENOUGH_BAD), m))
+    figures = judged[month]
     form, auc = share_form(figures["bad_rate"]), estimate_in(figures, "auc")
     return (
-        f"On the {figures['labelled']:,} labelled rows of {judged[-1]}, AUC is {auc.value:.3f} (95% interval "
+        f"On the {figures['labelled']:,} labelled rows of {month}, AUC is {auc.value:.3f} (95% interval "
         f"{between(auc)}), against {figures['test_auc']:.3f} in the test. {figures['bad_rate']:{form}} of them "
         f"were bad, and the model expected {figures['predicted']:{form}}."
     )

@@ -56,7 +56,8 @@ class Phrase:
     def shown(self, numbers: Any) -> Any:
         """Numbers as they are shown: whole, or to three significant digits, so that few sentences serve many rows."""
         numbers = self.convert(numbers) if self.convert else numbers
-        factor = 10.0 ** np.maximum(2 - np.floor(np.log10(np.fmax(np.abs(numbers), 1e-9))), 0)
+        digits = 2 if self.unit == "share" else 3  # as `_written` gives a share, or it would be rounded twice
+        factor = 10.0 ** np.maximum(digits - 1 - np.floor(np.log10(np.fmax(np.abs(numbers), 1e-9))), 0)
         return np.rint(numbers * factor) / factor + 0.0  # adding zero turns -0.0 into 0.0
 
 

@@ -93,8 +93,11 @@ def _worth(metrics: Record) -> Iterator[str]:
         return
     money = approved.get("share_of_bad_amount")
     of_money = "" if money is None else f", with {1 - money:.1%} of the bad amount"
+    flags = f"In the test it flags {_percent(rates['flagged'])} of rows"
+    # Where some rows have no label, as declined applicants have none, the figures are of two sets of rows.
+    catches = ". Counting only rows that have a label, it catches" if "labelled" in approved else " and catches"
     yield (
-        f"In the test it flags {_percent(rates['flagged'])} of rows and catches {rates['recall']:.1%} of the bad ones"
+        f"{flags}{catches} {rates['recall']:.1%} of the bad ones"
         f"{of_money}. Of the rows that it flags, {_percent(rates['precision'])} are bad; of those that it approves,"
         f" {_percent(approved['bad_rate'])}; and of all rows, {_percent(metrics['bad_rate'])}."
     )

@@ -141,5 +141,6 @@ def test_approvals_count_declined_applicants_before_and_after_a_change_of_policy
         under = project.table("scores")["probability"] < metrics(project)["cutoff"]
         approved = under.groupby(project.table("rows")["group"], observed=True).mean()
         found = metrics(project)["protected"]["group"]
+        assert "Counting only rows that have a label" in text_of(project.store / "report.html")
         assert found["b"]["rows"] > 1.5 * found["b"]["labelled"]
         assert [found[group]["approved"] for group in "ab"] == pytest.approx(approved.tolist(), abs=0.03)

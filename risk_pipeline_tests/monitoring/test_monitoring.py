@@ -84,6 +84,8 @@ def test_twelve_stable_months_raise_nothing(watcher, sizes):
     assert months["2024-12"].columns.set_index("column")["psi"]["rows_ever"] > 1  # shown all the same
     json.dumps([result.figures for result in months.values()], allow_nan=False)
     assert verdict("t", months, []).headline == "No alarm stands in 2024-12."
+    [works] = verdict("t", months, []).answers["Does it still work?"]
+    assert f"labelled rows of 2024-{12 if sizes[-1] > 100 else 11}" in works
 
 
 @pytest.mark.parametrize(

@@ -247,7 +247,8 @@ class Label(Section):
             if arrears.indeterminate and arrears.indeterminate < arrears.bad:
                 further = f" One that reached only {arrears.indeterminate} to {arrears.bad - 1} days has no label."
         if self.column:
-            ways.append(f"has {' or '.join(self.bad or self.grades[-1:] or ['1'])} in the column '{self.column}'")
+            values = " or ".join(f"'{value}'" for value in self.bad or self.grades[-1:] or ["1"])
+            ways.append(f"has {values} in the column '{self.column}'")
         if self.reports:
             ways.append("was reported as bad" + (f" within {format_duration(self.window)}" if self.window else ""))
         return f"A row is bad if it {', or '.join(ways)}.{further}"
