@@ -20,7 +20,7 @@ from risk_pipeline.scoring import versions
 from risk_pipeline.workflow.registry import overridable
 from risk_pipeline.workflow.sections.evaluation import Monitoring
 
-MOST_LINES, MOST_COLUMNS, ENOUGH_BAD = 6, 20, 10
+MOST_LINES, MOST_COLUMNS, ENOUGH_BAD = 6, 20, 30
 
 
 @overridable("report_sections")
