@@ -94,8 +94,8 @@ def _workbook(name: str, view: OfficerView, lines: list[dict[str, Any]], languag
         for column, header in headers.items()
         if lines and column in lines[0].keys() - hidden
     }
-    reasons = pd.DataFrame([reasons_of(view, line, language) for line in lines])
-    reasons.columns = [said(language, "reason_number", rank=rank + 1) for rank in reasons.columns]
+    reasons = pd.DataFrame([dict(enumerate(reasons_of(view, line, language), 1)) for line in lines])
+    reasons.columns = [said(language, "reason_number", rank=rank) for rank in reasons.columns]
     return _file(name, "xlsx", xlsx_bytes(pd.concat([pd.DataFrame(columns), reasons], axis="columns")))
 
 
