@@ -7,12 +7,14 @@ import sys
 import pandas as pd
 import pytest
 
+from risk_pipeline.assets.home import NO_TELEMETRY
 from risk_pipeline_tests.assets import truth
 from risk_pipeline_tests.assets.server import serving, until
 from risk_pipeline_tests.assets.truth import MONTHS, by_month, correct, files, in_store, rewritten
 
 COMMAND = [sys.executable, "-m", "risk_pipeline"]
 OF_A_NIGHT = {"sources", "back_test", "review_queue", "monitoring_page", "card"}  # those that have no months
+QUICK_QUEUE = "run_queue: {dequeue_interval_seconds: 1}\n"
 
 
 def not_green(ui, project):
@@ -47,9 +49,9 @@ def a_bad_night_leaves_the_months_green(ui, project):
     project.write(by_month()["2024-05"][:500], may.name)
     error = ui.tick()
     assert all(words in error for words in (may.name, "rows of 2024-05", "`accept: true`")) and "unpin" not in error
-    assert not_green(ui, project) == {"split", *OF_A_NIGHT} - {"card"}
+    assert not_green(ui, project) == OF_A_NIGHT - {"card"}
     kept.replace(may)
-    assert ui.tick() == "" and not_green(ui, project) == {"split"} and ui.tick() == "No input has changed."
+    assert ui.tick() == "" and not not_green(ui, project) and ui.tick() == "No input has changed."
 
 
 def the_schedule_rolls_back_without_a_reload(ui, project):
@@ -58,6 +60,8 @@ def the_schedule_rolls_back_without_a_reload(ui, project):
     nights = len(ui.runs("pay_rescore"))
     project.set(model_version=1)
     schedule = ui.start_schedule()
+    if shutil.which("chromium"):  # while the daemon waits for the next minute
+        the_browser_shows_it(ui, project)
     until(lambda: len(ui.runs("pay_rescore")) > nights)
     ui.stop_schedule(schedule)
     assert ui.error_of(ui.runs("pay_rescore")[0]["id"]) == "" and not not_green(ui, project)
@@ -107,15 +111,15 @@ def the_browser_shows_it(ui, project):
 def test_the_ui_says_what_the_store_says(tmp_path):
     settings = {"models": {"card": {}}, "model": "card", "schedule": "* * * * *", "retraining": {"refit": False}}
     project = truth.monthly_files(tmp_path, **settings)
+    (tmp_path / ".dagster").mkdir()
+    (tmp_path / ".dagster" / "dagster.yaml").write_text(NO_TELEMETRY + QUICK_QUEUE)
     subprocess.run([*COMMAND, "run"], cwd=tmp_path, check=True)
     with serving(project) as ui:
         a_command_shows_under_its_job(ui, project)
-        if shutil.which("chromium"):
-            the_browser_shows_it(ui, project)
-        backfill = a_backfill_leaves_nothing_stale(ui, project)
         a_bad_night_leaves_the_months_green(ui, project)
+        backfill = a_backfill_leaves_nothing_stale(ui, project)
         the_schedule_rolls_back_without_a_reload(ui, project)
         an_edit_marks_what_it_affects(ui, project)
         a_typo_fails_with_file_and_line(ui, project)
         a_killed_command_fails(ui, project)
-        assert backfill() == "COMPLETED_SUCCESS"
+        assert until(lambda: backfill() == "COMPLETED_SUCCESS")
