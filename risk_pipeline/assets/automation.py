@@ -26,6 +26,7 @@ from risk_pipeline.store.folder import signature
 
 NO_MODEL, NO_CHANGE = "There is no model yet.", "No input has changed."
 UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
+Tick = dg.ScheduleEvaluationContext | dg.SensorEvaluationContext
 
 
 class Automation:
@@ -82,7 +83,7 @@ class Automation:
             name = step_name(self.outline, asset.name)
             return dg.multi_observable_source_asset(specs=[spec(self.outline, asset)], name=name)(observe)
 
-    def nightly(self, context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+    def nightly(self, context: Tick) -> dg.RunRequest | dg.SkipReason:
         """The run names no months. It finds the stale ones itself, and so its failure colours no intact month."""
         with suppress(UserError):  # the run meets the same fault, and reports it where people look
             workspace = self.today()
@@ -102,12 +103,13 @@ class Automation:
         The cursor holds the state that was last seen, and the one that was last dealt with. So a delivery that stops
         the night is tried once, and again when it has changed.
         """
-        workspace, instance = self.today(), context.instance
-        if not versions.versions(workspace):
-            return dg.SkipReason(NO_MODEL)
+        instance = context.instance
         upstream = instance.get_latest_materialization_events(map(dg.AssetKey, self.outline.upstream)).values()
-        inputs, in_use = listings(workspace, Effort.QUERY), seen_versions(workspace)
-        state = signature(inputs, in_use, sorted(event.timestamp for event in upstream if event))
+        try:
+            workspace, made_at = self.today(), sorted(event.timestamp for event in upstream if event)
+            state = signature(listings(workspace, Effort.QUERY), seen_versions(workspace), made_at)
+        except UserError as error:  # a broken file gets its failed run too, and so its alert
+            state = signature(str(error))
         seen, _, done = (context.cursor or "").partition(" ")
         context.update_cursor(f"{state} {done}")
         if state == done:
@@ -117,10 +119,7 @@ class Automation:
         if instance.get_runs_count(dg.RunsFilter(job_name=f"{self.outline.group}_rescore", statuses=UNDER_WAY)):
             return dg.SkipReason("A run is under way.")
         context.update_cursor(f"{state} {state}")
-        with suppress(UserError):
-            if is_quiet(workspace):
-                return dg.SkipReason(NO_CHANGE)
-        return self._request("rescore")
+        return self.nightly(context)
 
     def status(self, context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """A mistake in the workflow file fails the tick, with file and line."""
@@ -145,7 +144,7 @@ class Automation:
         keys = [dg.AssetKey(self.outline.key(name)) for name in left]
         return dg.RunRequest(asset_selection=None if left == loaded else keys)
 
-    def _is_shown(self, workspace: Workspace, context: dg.ScheduleEvaluationContext) -> bool:
+    def _is_shown(self, workspace: Workspace, context: Tick) -> bool:
         """Whether the UI shows the nightly assets as the store holds them, which is up to date."""
         if not context.instance_ref:  # a tick in a team's unit test has no history
             return True

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -16,14 +17,21 @@ from risk_pipeline.pipeline.code_versions import code_versions
 from risk_pipeline.pipeline.graph import graph
 from risk_pipeline.pipeline.node import Node
 from risk_pipeline.pipeline.polling import Effort, Listing, effort
+from risk_pipeline.pipeline.webhook import notify
 from risk_pipeline.scoring import versions
 from risk_pipeline.store.folder import Store, signature
+from risk_pipeline.workflow.load import load, workflow_file
 from risk_pipeline.workflow.schema import Workflow
+from risk_pipeline.workflow.sections.evaluation import Monitoring
 from risk_pipeline.workflow.sections.lifecycle import Retraining
 
 MOST_MONTHS_READ = 99  # Dagster does not follow an edge to more partitions than this
 DAILY_FEED = timedelta(days=3)
 _JSON = TypeAdapter(Outline)
+
+
+def workspace_today(project: Path, name: str) -> Workspace:
+    return Workspace.at(project, name, load(workflow_file(project, name)))
 
 
 def outline_of(workspace: Workspace, upstream: list[Key] | None = None) -> Outline:
@@ -63,6 +71,7 @@ def outline_of(workspace: Workspace, upstream: list[Key] | None = None) -> Outli
         _fresh_seconds(workspace),
         300 if asks_database else 30,
         last.upstream if upstream is None else upstream,
+        workflow.monitoring.webhook,
     )
     if outline != last:
         with suppress(OSError):  # a project may be read-only
@@ -77,6 +86,14 @@ def last_outline(project: Path, name: str) -> Outline:
         return replace(_JSON.validate_json(_kept_at(project, name).read_bytes()), workflow=name)
     schedules = _schedules(Workflow.model_fields["schedule"].default, Retraining())
     return Outline(name, [Asset("sources", "Typed copies of the input tables.")], schedules=schedules)
+
+
+def alert_of_failed_start(project: Path, name: str, error: Exception) -> None:
+    """A file that cannot be loaded names no webhook, so the alert goes to the one that it last named."""
+    last = last_outline(project, name)
+    known: dict[str, Any] = {"monitoring": Monitoring(webhook=last.webhook)}
+    workspace = Workspace(project, name, Workflow.model_construct(**known), Store(Path(last.store)))
+    notify(workspace, "sources", None, str(error))
 
 
 def input_assets(workspace: Workspace) -> dict[str, str]:

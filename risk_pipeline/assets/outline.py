@@ -40,6 +40,7 @@ class Outline:
     fresh_seconds: float | None = None  # how long there may be no new scores
     poll_seconds: int = 30
     upstream: list[Key] = field(default_factory=list)  # the team's assets that write the inputs
+    webhook: str | None = None  # the variable that holds its URL
 
     @property
     def group(self) -> str:

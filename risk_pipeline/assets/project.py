@@ -9,14 +9,13 @@ from typing import Any
 import dagster as dg
 
 from risk_pipeline.assets.automation import Automation
-from risk_pipeline.assets.describing import last_outline, outline_of
+from risk_pipeline.assets.describing import last_outline, outline_of, workspace_today
 from risk_pipeline.assets.jobs import job_definitions
 from risk_pipeline.assets.outline import Key, Outline, dagster_name
 from risk_pipeline.assets.working import worker
-from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
-from risk_pipeline.workflow.load import load, workflow_file, workflow_files
+from risk_pipeline.workflow.load import workflow_files
 
 
 def project_definitions(
@@ -38,7 +37,7 @@ def project_definitions(
         try:
             if group in parts:
                 raise UserError(f"Two workflow files are both called {group} in Dagster. Rename one.")
-            parts[group] = _definitions(folder, outline_of(_today(folder, name), keys))
+            parts[group] = _definitions(folder, outline_of(workspace_today(folder, name), keys))
             dg.Definitions.validate_loadable(parts[group])
         except (UserError, dg.DagsterInvalidDefinitionError) as error:
             last = _definitions(folder, replace(last_outline(folder, name), upstream=keys))
@@ -46,15 +45,10 @@ def project_definitions(
     return dg.Definitions.merge(dg.Definitions(), *parts.values())
 
 
-def _today(project: Path, name: str) -> Workspace:
-    return Workspace.at(project, name, load(workflow_file(project, name)))
-
-
 def _definitions(project: Path, outline: Outline) -> dg.Definitions:
     """Each run and tick reads the workflow file anew, so an edit takes effect without a reload."""
-    today = partial(_today, project, outline.workflow)
-    automation = Automation(outline, today)
-    jobs = job_definitions(outline, partial(worker, outline, today), automation.observed)
+    automation = Automation(outline, partial(workspace_today, project, outline.workflow))
+    jobs = job_definitions(outline, partial(worker, outline, project), automation.observed)
     return dg.Definitions.merge(jobs, automation.definitions())
 
 

@@ -1,18 +1,19 @@
 """The work of a run that Dagster has launched, from the UI, a schedule or a team's own job."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import dagster as dg
 
+from risk_pipeline.assets.describing import alert_of_failed_start, workspace_today
 from risk_pipeline.assets.history import fail_killed_commands
 from risk_pipeline.assets.jobs import JOBS, RETRAINS, Options, named_months
 from risk_pipeline.assets.ledger import Ledger
 from risk_pipeline.assets.nodes import step_name
 from risk_pipeline.assets.outline import Outcome, Outline
 from risk_pipeline.assets.steps import Steps, trains
-from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
 from risk_pipeline.pipeline.accepting import Accepted
 from risk_pipeline.pipeline.run import running
@@ -22,16 +23,21 @@ from risk_pipeline.progress import log
 class _Worker:
     """The run opens with its first step, which can then fail with a plain message if the workflow file is broken."""
 
-    def __init__(self, today: Callable[[], Workspace], ledger: Ledger, options: Options, stack: ExitStack) -> None:
-        self.today, self.ledger, self.options, self.stack = today, ledger, options, stack
+    def __init__(self, project: Path, ledger: Ledger, options: Options, stack: ExitStack) -> None:
+        self.project, self.ledger, self.options, self.stack = project, ledger, options, stack
         self.steps: Steps | None = None
+        self.error = ""  # why it could not be opened
 
     def outcome(self, step: str, context: dg.AssetExecutionContext) -> Outcome:
         with _logging_to(context):
-            try:
-                self.steps = self.steps or self._opened(context)
-            except (UserError, OSError) as error:
-                return Outcome(step, error=str(error))
+            if not self.steps and not self.error:
+                try:
+                    self.steps = self._opened(context)
+                except (UserError, OSError) as error:
+                    self.error = str(error)
+                    alert_of_failed_start(self.project, self.ledger.outline.workflow, error)
+            if not self.steps:
+                return Outcome(step, error=self.error)
             return self.steps.take(step, *self._gained(step, context))
 
     def _gained(self, step: str, context: dg.AssetExecutionContext) -> list[str]:
@@ -47,7 +53,8 @@ class _Worker:
 
     def _opened(self, context: dg.AssetExecutionContext) -> Steps:
         outline, options, tags = self.ledger.outline, self.options, context.run.tags
-        run = self.stack.enter_context(running(self.today(), retraining=options.retrain or RETRAINS in tags))
+        workspace = workspace_today(self.project, outline.workflow)
+        run = self.stack.enter_context(running(workspace, retraining=options.retrain or RETRAINS in tags))
         run.accepted, run.decide_again = Accepted(options.accept, tuple(options.accept_changes)), options.decide_again
         fail_killed_commands(context.instance, outline)
         nodes = set(context.job_def.graph.node_names())
@@ -58,10 +65,10 @@ class _Worker:
 
 
 @contextmanager
-def worker(outline: Outline, today: Callable[[], Workspace], context: dg.InitResourceContext) -> Iterator[_Worker]:
+def worker(outline: Outline, project: Path, context: dg.InitResourceContext) -> Iterator[_Worker]:
     assert context.instance
     with ExitStack() as stack:
-        yield _Worker(today, Ledger(context.instance, outline), Options(**context.resource_config), stack)
+        yield _Worker(project, Ledger(context.instance, outline), Options(**context.resource_config), stack)
 
 
 class _Relay(logging.Handler):

@@ -96,7 +96,13 @@ def _run_only(run: "Run", history: Recorder, assets: list[str]) -> None:
 def rescore(name: str, months: str | None, decide_again: bool, **accepted: Any) -> None:
     """The nightly job: rows, features and scores of the months that changed. It never trains."""
     history = _start_recorder()
-    workspace = open_workspace(name)
+    try:
+        workspace = open_workspace(name)
+    except UserError as error:
+        from risk_pipeline.assets.describing import alert_of_failed_start
+
+        alert_of_failed_start(Path.cwd(), name, error)
+        raise
     from risk_pipeline.cli.display import console
     from risk_pipeline.pipeline.night import stale_months
     from risk_pipeline.scoring import versions

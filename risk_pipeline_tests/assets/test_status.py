@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 import yaml
+from click.testing import CliRunner
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
@@ -17,6 +18,7 @@ from risk_pipeline import api
 from risk_pipeline.assets import history
 from risk_pipeline.assets.home import NO_TELEMETRY
 from risk_pipeline.assets.project import project_definitions
+from risk_pipeline.cli import main
 from risk_pipeline.scoring import versions
 from risk_pipeline_tests.assets import truth
 from risk_pipeline_tests.assets.truth import MONTHS, by_month, correct, files, in_store, rewritten
@@ -65,6 +67,7 @@ class Dagster:
 
     def sense(self, name):
         context = dg.build_sensor_context(self.instance, self.cursors.get(name), repository_def=self.repository)
+        context._instance_ref = self.instance
         tick = self.repository.get_sensor_def(f"pay_{name}").evaluate_tick(context)
         self.cursors[name] = tick.cursor
         for event in tick.asset_events:
@@ -249,6 +252,20 @@ def test_a_typo_keeps_the_jobs_and_fails_with_file_and_line(ui, reloaded):
         ui.sense("status")
     ui.project.set(entites=None)
     assert ui.tick() is True and not ui.stale()
+
+
+def test_a_typo_alerts_the_webhook_that_the_file_last_named(ui, monkeypatch):
+    sent = []
+    monkeypatch.setattr("risk_pipeline.pipeline.webhook._send", lambda alert, _: sent.append(alert.message))
+    ui.project.set(monitoring={"webhook": "HOOK"})
+    assert ui.reload().tick() is True and not sent
+    ui.project.set(entites={})
+    assert [bool(ui.sense("on_change").run_requests) for _ in range(3)] == [False, True, False]
+    monkeypatch.chdir(ui.project.folder)
+    assert not ui.run().success and CliRunner().invoke(main, ["rescore", "pay"]).exit_code == 1
+    assert len(sent) == 2 and all("pay.yaml, line" in message for message in sent)
+    ui.project.set(entites=None)
+    assert [bool(ui.sense("on_change").run_requests) for _ in range(2)] == [False, True]  # to clear the red
 
 
 def test_a_file_that_never_loaded_has_its_jobs_too(tmp_path, instance):
