@@ -67,13 +67,18 @@ def stores_of_project(first: Workspace) -> list[Workspace]:
             found.setdefault(workspace.store.root, workspace)
     for folder in sorted(each for root in {path.parent for path in found} for each in root.glob("[!.]*/")):
         orphan = Workspace(first.project, folder.name, first.workflow, Store(folder))
-        if folder not in found:
+        if folder not in found and _is_store(folder):
             stored: list[dict[str, Any]] = [
                 current_settings(each.record) | {"selection": {}, "models": {}} for each in versions.versions(orphan)
             ]
             workflow = workflow_class(stored[-1]["recipe"]).model_validate(stored[-1]) if stored else first.workflow
             found[folder] = replace(orphan, workflow=workflow)
     return [each for each in found.values() if each.store.root.is_dir()]
+
+
+def _is_store(folder: Path) -> bool:
+    """`store` may name a folder that holds other things too, and an erasure would clear those out."""
+    return any(any(folder.glob(own)) for own in ("sources/manifest.json", "sources/*.arrow", "models/*/bundle.zip"))
 
 
 def find(workspace: Workspace, entry: Entry) -> Found:

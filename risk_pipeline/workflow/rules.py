@@ -30,6 +30,8 @@ def conflicts(workflow: Workflow) -> Iterator[Conflict]:
         yield ("id",), "this key is needed with `keep_latest`, `label.reports` and `retention`. Name the unique key"
     if workflow.journal and not workflow.journal.startswith(("postgres", "${")):
         yield ("journal",), "write a PostgreSQL URL, or leave this out for SQLite files in the store"
+    if "://" in workflow.store or "${" in workflow.store:
+        yield ("store",), "write the path of a folder on this machine. To put results in a bucket, use `publish`"
     if workflow.client_mean and not workflow.entities:
         yield ("client_mean",), "this needs a client. Name one under `entities`"
     if (costs := workflow.evaluation.costs) and costs.needs_amount and not workflow.amount:

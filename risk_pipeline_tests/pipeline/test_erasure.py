@@ -62,6 +62,13 @@ def test_a_person_leaves_every_file_and_stays_out(project, people):
     assert_frame_equal(project.table("scores"), without)
 
 
+def test_a_store_elsewhere_is_erased_and_the_folders_beside_it_are_left_alone(project):
+    project.store = project.store.rename(project.folder / "data" / "pay")
+    assert erase(project.set(store="data"), "card\n7\n").exit_code == 0
+    assert_gone(project)
+    assert sorted(path.name for path in project.raw("").iterdir()) == ["customers.csv", "payments.csv"]
+
+
 def test_no_match_is_an_error_and_lists_nobody(project):
     done = erase(project, "card\n9999\n")
     assert done.exit_code == 1 and "Nobody" in done.output and not (project.folder / "data/erased.json").exists()

@@ -30,6 +30,7 @@ fuzz = settings(derandomize=True, max_examples=300, deadline=None, database=None
         (BASE + "split:\n  warmup: 3d", "line 5: split.warmup: unknown key. Did you mean 'warm_up'?"),
         (BASE + "models: {xgboost: {dept: 3}}", "models.xgboost.dept: unknown key. Did you mean 'depth'?"),
         (BASE + "selection: [corelation]", "no kind 'corelation'. Did you mean 'correlation'?"),
+        (BASE + "store: s3://lake/risk", "line 4: store: write the path of a folder on this machine"),
         (BASE + "model: xgbost", "no model 'xgbost'. Did you mean 'xgboost'?"),
         (BASE.replace("fraud", "fruad"), "line 1: recipe: 'fruad' is not a choice. Did you mean 'fraud'?"),
         (BASE + "time: t", "months: this key is needed with `time`"),
