@@ -89,13 +89,13 @@ def record_as_asked(project: Path) -> None:
 def record(folder: Path, feast: str | None, copies: list[int]) -> None:
     """Each contender has a process. They take turns on the same payments, so that all meet the same machine."""
     lines = {
-        f"`Scorer.record`, {n} × the handbook": [sys.executable, __file__, "timed", stored(folder, 7, n)]
+        f"`Scorer.record`, {n} × the handbook": [sys.executable, __file__, "timed", stored(folder, 14, n)]
         for n in copies
     }
     lines |= {"Feast": [feast, Path(__file__).with_name("feast_peer.py")]} if feast else {}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     processes = {name: subprocess.Popen(line, **pipes) for name, line in lines.items()}
-    rows, times = last_rows(7), {name: [] for name in lines}
+    rows, times = last_rows(14), {name: [] for name in lines}
     for start in range(0, (ROUNDS + 1) * ROWS_IN_A_ROUND, ROWS_IN_A_ROUND):
         some = rows[start : start + ROWS_IN_A_ROUND]
         for name, process in processes.items():

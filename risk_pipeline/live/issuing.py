@@ -120,7 +120,7 @@ class Issuer:
         """Each has the id's columns and `verdict`, and may have `at`, `by` and `note`. All are kept, or none is."""
         id, types, records = self.route.snapshot.workflow.id, self.route.snapshot.manifest.main.types, []
         for label in labels:
-            for name in label.keys() - {*id, *LABEL_FIELDS}:
+            for name in label.keys() - {*id, *LABEL_FIELDS} if id else ():
                 raise UserError(f"A label has no field '{name}'. {suggestion(name, [*id, *LABEL_FIELDS])}")
             if not isinstance(label.get("verdict"), str):
                 raise UserError("A label needs a 'verdict'. Write bad, good or reversed.")
