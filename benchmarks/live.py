@@ -60,7 +60,7 @@ def stored(folder: Path, days: int, copies: int = 1) -> Path:
         else:  # the same model, so that only the size of the store differs
             shutil.copytree(stored(folder, days) / "data/store/handbook/models", project / "data/store/handbook/models")
     shutil.rmtree(project / "data/store/handbook/recorded", ignore_errors=True)
-    command(project, "rescore")
+    command(project, "rescore", "handbook")
     return project
 
 
@@ -183,7 +183,7 @@ def answered(project: Path, servers: list[Server], rows: list[dict]) -> Iterator
             threading.Timer(random.uniform(0, 0.005), server.process.kill).start()
         if at == len(rows) // 2:  # the warehouse is some hours behind, and rows go on coming while the night runs
             deliver(project, pd.Timestamp(row["TX_DATETIME"]) - pd.Timedelta(hours=3), month="2018-09")
-            night = subprocess.Popen([*COMMAND, "rescore"], cwd=project, stdout=subprocess.DEVNULL)
+            night = subprocess.Popen([*COMMAND, "rescore", "handbook"], cwd=project, stdout=subprocess.DEVNULL)
         try:
             status, answer = server.ask("/api/score", row)
         except (OSError, http.client.HTTPException):
@@ -203,7 +203,7 @@ def replay(folder: Path, journal: str | None) -> None:
         project = shutil.copytree(stored(folder, 7), scratch / "live")
         backfill = shutil.copytree(project, scratch / "backfill")
         deliver(backfill, END, month="2018-09")
-        command(backfill, "rescore")
+        command(backfill, "rescore", "handbook")
         if journal:
             with (project / "workflows/handbook.yaml").open("a") as file:
                 file.write(f"journal: {journal}\n")
@@ -220,7 +220,7 @@ def replay(folder: Path, journal: str | None) -> None:
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
         assert live["stored_until"].nunique() == 2, "the servers never took up the night"
         deliver(project, END, month="2018-09")
-        said = command(project, "rescore").output
+        said = command(project, "rescore", "handbook").output
         assert pd.read_parquet(project / "data/store/handbook/log")["live"].sum() == len(rows)
     print(f"{said}{len(rows):,} rows, {len(servers)} server(s), {KILLS} kills, a night: all equal the backfill's")
 

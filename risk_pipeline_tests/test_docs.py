@@ -26,7 +26,7 @@ from risk_pipeline_tests.projects import payments
 ROOT = Path(__file__).parents[1]
 PAGES = {path.stem: path.read_text() for path in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-SERVERS = ("risk-pipeline ui", "dagster-daemon", "dagster-webserver", "dask ")
+SERVERS = ("risk-pipeline ui", "dagster-daemon", "dagster-webserver", "dask ", "risk-pipeline serve", "curl ")
 DAGSTERS_OWN = ("# dagster.yaml", "resources:", "type:")  # how the YAML that is no workflow's begins
 FRAME = """
 recipe: fraud
@@ -118,6 +118,17 @@ def test_python(tutorial, tmp_path):
     follow("python", Path(shutil.copytree(tutorial, tmp_path / "project")))
 
 
+def test_serving(tutorial, tmp_path):
+    folder, port = Path(shutil.copytree(tutorial, tmp_path / "project")), free_port()
+    serve, requests = (text.replace("8000", str(port)) for _, text in blocks("serving", "sh") if "8000" in text)
+    with serving(folder, serve):
+        waiting = requests.replace("curl", "curl --noproxy '*' --retry 30 --retry-delay 1 --retry-connrefused")
+        assert '"decision"' in call(folder, f"set -e\n{waiting}")
+    follow("serving", folder)
+    found = pd.read_parquet(folder / "data/store/payments/reconciliation").set_index("TRANSACTION_ID")["finding"]
+    assert [found[900_000 + at][:8] for at in range(4)] == ["the same", "the same", "late row", "not in t"]
+
+
 def test_nights(tutorial, tmp_path):
     follow("nights", folder := Path(shutil.copytree(tutorial, tmp_path / "project")))
     assert not pd.read_parquet(folder / "data/store/payments/features")["CUSTOMER_ID"].isin([7, 12]).any()
@@ -147,7 +158,7 @@ def test_production(tutorial, tmp_path, postgresql_url):
         ask_dagster(web, "{runsOrError {... on Runs {results {status}}}}", "SUCCESS")
 
 
-@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "dagster", "extending", "python"}))
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"tutorial", "dagster", "extending", "python", "serving"}))
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = payments(1000)
