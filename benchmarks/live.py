@@ -160,7 +160,7 @@ def load(folder: Path, minutes: float) -> None:
                     statuses[at] = server.ask("/api/score", rows[at])[0]
                 seconds[at] = time.perf_counter() - due[at]
                 if (at + 1) % (len(rows) // 10) == 0:
-                    memory.append(watched.memory_info().rss / 2**20)
+                    memory.append(((used := watched.memory_info()).rss - used.shared) / 2**20)
 
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             for each in [pool.submit(send) for _ in range(CONNECTIONS)]:
@@ -169,7 +169,7 @@ def load(folder: Path, minutes: float) -> None:
     shares = {"median": 0.5, "99%": 0.99, "99.9%": 0.999, "slowest": 1}
     print(f"{len(rows):,} requests, by status: {dict(Counter(statuses))}. The server used {busy:.0%} of a core.")
     print(", ".join(f"{name} {np.quantile(seconds, share) * 1000:.1f} ms" for name, share in shares.items()))
-    print(f"MiB after each tenth: {', '.join(f'{each:.1f}' for each in memory)}")
+    print(f"MiB, without mapped files, after each tenth: {', '.join(f'{each:.1f}' for each in memory)}")
 
 
 def answered(project: Path, servers: list[Server], rows: list[dict]) -> Iterator[dict]:
@@ -215,13 +215,15 @@ def replay(folder: Path, journal: str | None) -> None:
         night = pd.read_parquet(backfill / "data/store/handbook/scores/2018-09.parquet").set_index("TRANSACTION_ID")
         night = night.loc[live.index].drop(columns="trained_on")
         # A night gives reasons for flagged rows only.
-        live.loc[~live["flagged"], live.columns.str.match("reason_|code_")] = None
+        live.loc[~night["flagged"] & night["reason_1"].isna(), live.columns.str.match("reason_|code_")] = None
         ours, theirs = (each[night.columns].astype(object).fillna("") for each in (live, night))
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
         assert live["stored_until"].nunique() == 2, "the servers never took up the night"
         deliver(project, END, month="2018-09")
         said = command(project, "rescore", "handbook").output
         assert pd.read_parquet(project / "data/store/handbook/log")["live"].sum() == len(rows)
+        findings = pd.read_parquet(project / "data/store/handbook/reconciliation")["finding"]
+        assert findings.value_counts().to_dict() == {"the same as live": len(rows)}
     print(f"{said}{len(rows):,} rows, {len(servers)} server(s), {KILLS} kills, a night: all equal the backfill's")
 
 

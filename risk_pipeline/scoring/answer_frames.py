@@ -13,6 +13,10 @@ from risk_pipeline.scoring.stored_columns import Column
 Answer = dict[str, Any]
 
 
+def in_iso(microseconds: int) -> str:
+    return f"{np.datetime64(microseconds, 'us')}Z"
+
+
 def as_list(column: Column) -> list[Any]:
     """With None for a missing value, and times in ISO 8601."""
     if isinstance(column, list):

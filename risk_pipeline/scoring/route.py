@@ -25,7 +25,7 @@ from risk_pipeline.inputs.manifest import MAIN
 from risk_pipeline.inputs.repeats import unique_rows
 from risk_pipeline.names import TIME
 from risk_pipeline.scoring import few_rows, score_months, versions
-from risk_pipeline.scoring.answer_frames import Answer, Frames, as_rows
+from risk_pipeline.scoring.answer_frames import Answer, Frames, as_rows, in_iso
 from risk_pipeline.scoring.deciding import policy
 from risk_pipeline.scoring.new_rows import FEW, NewRows, Read, Reader
 from risk_pipeline.scoring.present import PROBABILITY, Batch, Present
@@ -98,14 +98,16 @@ class Route:
             return self._present(view).columns(batch_of(self._present(view)), wanted)
 
         batch = batch_of(self.champion)
-        by_version = few_rows.scores if 0 < len(batch.rows) <= FEW else score_months.in_batches
+        count = len(batch.rows)
+        by_version = few_rows.scores if (is_few := 0 < count <= FEW) else score_months.in_batches
         columns = score_months.scored(snapshot, fetch, self._reasons, by_version=by_version)
         if window := snapshot.workflow.client_mean:
             fetch(snapshot, score_months.client_key(snapshot))
             columns["client_probability"] = self._client_means(batch, np.asarray(columns["probability"]), window)
         if self.champion.joins_read:
             columns["no_rows_in"] = self._unmet(batch)
-        columns |= {name: pa.array(np.full(len(batch.rows), at), INSTANT) for name, at in self.freshness().items()}
+        for name, at in self.freshness().items():
+            columns[name] = [in_iso(at)] * count if is_few else pa.array(np.full(count, at), INSTANT)
         return Scored(columns, batches)
 
     def _client_means(self, batch: Batch, probability: np.ndarray, window: timedelta | str) -> np.ndarray:

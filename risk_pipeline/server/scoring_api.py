@@ -6,13 +6,13 @@ import re
 import time
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, PlainTextResponse
 
 from risk_pipeline.errors import UserError
 from risk_pipeline.scoring import versions
+from risk_pipeline.scoring.answer_frames import in_iso
 from risk_pipeline.server.access import HEALTH
 from risk_pipeline.server.service import Service
 from risk_pipeline.store.journal import Unavailable
@@ -57,7 +57,7 @@ async def score(request: Request) -> JSONResponse:
     """Score a row, keep it, and add it to the history that later rows see. A repeated id gets its first answer."""
     started, status, metrics = time.perf_counter(), 500, request.app.state.metrics
     try:
-        if not isinstance(row := await _json(request), dict):
+        if not isinstance(row := await _json(request), dict) or not row:
             raise UserError("The body must be one row, as a JSON object of its columns.")
         answer = await asyncio.wrap_future(_service(request).submit(row))
         status = 200
@@ -96,7 +96,7 @@ def status(request: Request) -> dict[str, Any]:
     return (
         {"workflow": route.snapshot.name}
         | {name: version.number for name, version in in_use.items()}
-        | {name: f"{np.datetime64(instant, 'us')}Z" for name, instant in route.freshness().items()}
+        | {name: in_iso(instant) for name, instant in route.freshness().items()}
         | {"problems": [*service.problems, *map(str, filter(None, [service.failure]))]}
     )
 
