@@ -1,6 +1,7 @@
 """What a night, an erasure and retention do with the rows that were recorded live."""
 
 import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 from risk_pipeline.api import Results, Scorer
@@ -60,6 +61,15 @@ def test_a_live_decision_stands_and_is_the_first_in_the_log_though_the_night_kno
         assert (log["live"].iloc[0], log["probability"].iloc[0]) == (True, live["probability"])
     plain.rescore(["2024-06"], decide_again=True, only_stale=False)
     assert plain.table("scores").loc[90_001, "decision"] == "decline"
+
+
+def test_monitoring_judges_the_scores_that_were_issued_live(plain):
+    live = Scorer("pay", plain.folder).record(SENT.assign(signal=4.0))["probability"]  # checkout sends a wrong value
+    plain.write(ROWS).rescore()
+    night = plain.table("scores").loc[ROWS.loc[ROWS["at"] >= "2024-06", "id"], "probability"]
+    issued = pd.concat([night[:-HELD_BACK], live]).mean()
+    watched = plain.workspace().store.stamp("monitoring", "2024-06")["figures"]
+    assert watched["estimated_bad_rate"] == pytest.approx(issued) and issued > 1.2 * night.mean()
 
 
 def test_a_night_runs_for_recorded_rows_alone_and_a_killed_one_logs_none_twice(plain):

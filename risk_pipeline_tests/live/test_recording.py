@@ -3,8 +3,10 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 from risk_pipeline.api import Results, Scorer
+from risk_pipeline.cli import main
 from risk_pipeline.errors import UserError
 from risk_pipeline_tests.live.traffic import (
     CHARGEBACKS,
@@ -156,6 +158,16 @@ def test_child_rows_come_with_the_request_and_the_answer_says_when_there_are_non
             scorer.score(row | {"logins": message})
     with pytest.raises(UserError, match="'login' is not the name of a joined table"):
         scorer.score(row | {"login": logins})
+
+
+def test_the_command_takes_child_rows_from_a_file_and_counts_the_rows_that_have_none(rich, monkeypatch):
+    rich.set(decisions={"rules": [{"name": "tried", "when": "logins_tries_sum = 7", "then": "review"}]})
+    rich.write(RICH_ROWS[-2:].assign(card=[500, 501]), "new.csv").write(LOGINS[:1].assign(card=500, tries=7), "own.csv")
+    monkeypatch.chdir(rich.folder)
+    done = CliRunner().invoke(main, "score pay data/raw/new.csv --with logins data/raw/own.csv --out out.csv")
+    assert "1 of them found no row in logins" in done.output
+    found = pd.read_csv("out.csv").fillna("")
+    assert found["rule"][0] == "tried" and found["no_rows_in"].tolist() == ["", "logins"]
 
 
 def test_a_bad_row_keeps_nothing_of_its_batch(plain):
