@@ -40,6 +40,13 @@ def label_fault(before: pa.ChunkedArray, newest: pa.ChunkedArray, label: Label) 
     return None
 
 
+def _some_numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """A few thousand, from evenly over the column, leaving out zeros and missing values."""
+    step = max(1, (len(column) - column.null_count) // 3000)
+    values = np.concatenate([chunk.to_numpy(zero_copy_only=False)[::step] for chunk in column.chunks])
+    return values[np.abs(values) > 0]
+
+
 def _word_lost(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
     """A file that has been through pandas has lost values such as Namibia's NA."""
     if fresh.type != pa.string() or before.null_count or not fresh.null_count:
@@ -53,7 +60,7 @@ def _word_lost(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
 def _sign_turned(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
     if not (pa.types.is_integer(fresh.type) or pa.types.is_floating(fresh.type)):
         return None
-    old, new = (values[values != 0] < 0 for values in (each.drop_null().to_numpy() for each in (before, fresh)))
+    old, new = _some_numbers(before) < 0, _some_numbers(fresh) < 0
     if min(len(old), len(new)) >= FEWEST_ROWS and abs(new.mean() - old.mean()) > NEARLY_ALL - FEW:
         return f"seems to have changed sign: {new.mean():.0%} of its values are negative, where {old.mean():.0%} were"
     return None
@@ -90,11 +97,11 @@ def _emptied_or_rescaled(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str
         return None if is_chance else f"is empty, where {1 - empty_share:.0%} of rows had a value"
     if not (pa.types.is_integer(fresh.type) or pa.types.is_floating(fresh.type)):
         return None
-    sizes = [np.abs(column.drop_null().to_numpy()) for column in (before, fresh)]
-    if min(np.count_nonzero(each) for each in sizes) < FEWEST_ROWS:
+    sizes = [np.abs(_some_numbers(column)) for column in (before, fresh)]
+    if min(map(len, sizes)) < FEWEST_ROWS:
         return None
     # A new unit moves every quantile by one factor; a new mix of rows seldom does.
-    old, new = (np.quantile(each[each > 0], [0.1, 0.5, 0.9]) for each in sizes)
+    old, new = (np.quantile(each, [0.1, 0.5, 0.9]) for each in sizes)
     if (new / old).min() > UNIT_FACTOR or (old / new).min() > UNIT_FACTOR:
         return f"seems to have changed unit: its median size is {new[1]:.4g}, where it was {old[1]:.4g}"
     return None

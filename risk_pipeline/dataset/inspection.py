@@ -147,10 +147,19 @@ def _changed_rows(
     months = sorted(m for m in {*old.months, *new.months} if m >= kept_from and old.digests(m) != new.digests(m))
     gone, arrived = {}, []
     for month in months:
-        before, after = read(old, month), read(new, month)
+        before = read(old, month)
+        if old.digests(month) == new.digests(month)[: len(old.digests(month))]:  # only further files have come
+            further = [piece for piece in new.pieces if month in piece.copies][len(old.digests(month)) :]
+            more = read(new.model_copy(update={"pieces": further}), month)
+            after = pa.concat_tables([before, more], promote_options="permissive")
+        else:
+            after = read(new, month)
         usual = before if len(before) >= ENOUGH_ROWS else latest()
-        fresh = after.filter(~_among(after, before, before.column_names))
-        if table.role != MAIN:
+        has_only_grown = after[: len(before)].equals(before)  # as on most nights, and far quicker to see
+        fresh = after[len(before) :] if has_only_grown else after.filter(~_among(after, before, before.column_names))
+        if has_only_grown:
+            arrived.append(fresh.select(key))
+        elif table.role != MAIN:
             yield from _lost_side_rows(snapshot, table, before, after, _files(old, new, [month]))
         elif key:
             gone[month] = before.select(key).filter(~_among(before, after, key))
@@ -201,4 +210,6 @@ def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: p
 
 
 def _among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:
+    if not (len(rows) and len(others)):
+        return np.zeros(len(rows), bool)
     return among(row_hashes(rows.select(columns)), row_hashes(others.select(columns)))

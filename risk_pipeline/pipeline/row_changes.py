@@ -30,6 +30,8 @@ class RowChanges:
     def between(cls, before: Snapshot, now: Snapshot, month: str) -> "RowChanges":
         id, columns = now.workflow.id_columns, _columns_in_use(before, now)
         old, new = (ROWS.read(each, month, [*id, *columns, LABEL]) for each in (before, now))
+        if new[: len(old)].select([*id, *columns]).equals(old.select([*id, *columns])):
+            old, columns = old.select([*id, LABEL]), []  # the month has only grown, as on most nights
         old = aligned(old.append_column("_there", [np.ones(len(old), bool)]), old.select(id), new.select(id))
         there = old["_there"].is_valid().to_numpy()
         corrected, replaced = np.zeros(len(new), bool), Counter[str]()
