@@ -2,15 +2,20 @@
 
 python benchmarks/speed.py [NAME...]    workflows of ./workflows or ../shared/workflows; by default one of each recipe
                                         from both. The page is timed by benchmarks/page.py, which this runs last.
+python benchmarks/speed.py --against CHECKOUT [--runs N] [NAME...]
+                                        `run` alone, in turns with that of another checkout, such as an earlier release
 
 The plain script of `handbook` is plain_handbook.py. For the others it is PLAIN below, which starts from rows that are
 already joined and typed, fits one default XGBoost and scores every row: no history, selection, test or report.
 """
 
+import argparse
 import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +23,7 @@ from harness import CHECKOUT, OUTSIDE, SHARED, command, measured
 
 SMALL = ["fraud", "scorecard", "supply_chain", "staged_logistic", "balanced_vote", "iterative"]
 LARGE = ["handbook", "taiwan", "customs", "ulb", "lending_club", "bank"]
+TEST_FIGURES = ["auc", "average_precision"]
 PLAIN = """
 import json, sys, pandas as pd, xgboost
 store = sys.argv[1]
@@ -48,6 +54,24 @@ print(min(timeit.repeat(lambda: scorer.score(row), number=1, repeat=5)))
 """
 
 
+@contextmanager
+def project(name: str) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "workflows").mkdir()
+        (folder / "data").mkdir()
+        (folder / "data" / "raw").symlink_to(OUTSIDE)
+        paths = (root / "workflows" / f"{name}.yaml" for root in (CHECKOUT, SHARED))
+        shutil.copy(next(filter(Path.exists, paths)), folder / "workflows")
+        yield folder
+
+
+def plain_handbook() -> float:
+    """Its seconds, without its imports."""
+    script = [sys.executable, "benchmarks/plain_handbook.py", str(OUTSIDE / "handbook")]
+    return float(measured(CHECKOUT, script).output.split()[-1])
+
+
 def timings(name: str, folder: Path) -> dict[str, float]:
     def python(*arguments: str):
         return measured(folder, [sys.executable, *arguments])
@@ -58,7 +82,7 @@ def timings(name: str, folder: Path) -> dict[str, float]:
     run = command(folder, "run", name)
     plain = python("-c", PLAIN, str(store)).seconds
     if name == "handbook":
-        plain = float(python(str(CHECKOUT / "benchmarks/plain_handbook.py"), str(OUTSIDE / name)).output.split()[-1])
+        plain = plain_handbook()
     piece = json.loads((store / "sources/manifest.json").read_text())["tables"]["table"]["pieces"][-1]
     month, copy = max(piece["copies"].items())
     row = pd.read_feather(store / "sources" / f"{copy['digest']}.arrow").tail(1)
@@ -80,15 +104,28 @@ def timings(name: str, folder: Path) -> dict[str, float]:
     }
 
 
-def main(names: list[str]) -> None:
+def first_run(name: str, checkout: Path) -> dict[str, float]:
+    with project(name) as folder:
+        cost = command(folder, "run", name, PYTHONPATH=str(checkout))
+        metrics = json.loads((folder / "data" / "store" / name / "metrics.json").read_text())
+    return {"seconds": cost.seconds, "processor": cost.cpu_seconds} | {key: metrics[key] for key in TEST_FIGURES}
+
+
+def compare(name: str, other: Path, runs: int) -> None:
+    """Medians of runs in turns, so that a change in the machine's speed falls on both."""
+    rows = []
+    for _ in range(runs):
+        rows += [{"code": "this"} | first_run(name, CHECKOUT), {"code": "other"} | first_run(name, other)]
+        if name == "handbook":
+            rows.append({"code": "plain script", "seconds": plain_handbook()})
+    table = pd.DataFrame(rows).groupby("code", sort=False).median()
+    table["times as long"] = table["seconds"] / table.at["this", "seconds"]
+    print(f"\n{name}\n{table.round(4).to_string()}", flush=True)
+
+
+def every_interface(names: list[str]) -> None:
     for number, name in enumerate(names or SMALL + LARGE * OUTSIDE.exists()):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            (folder / "workflows").mkdir()
-            (folder / "data").mkdir()
-            (folder / "data" / "raw").symlink_to(OUTSIDE)
-            paths = (root / "workflows" / f"{name}.yaml" for root in (CHECKOUT, SHARED))
-            shutil.copy(next(filter(Path.exists, paths)), folder / "workflows")
+        with project(name) as folder:
             found = timings(name, folder)
         if not number:
             print(f"| seconds | {' | '.join(found)} |\n|---|{'--:|' * len(found)}")
@@ -98,4 +135,13 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--runs", type=int, default=3)
+    asked = parser.parse_args()
+    if asked.against:
+        for workflow in asked.names or LARGE:
+            compare(workflow, asked.against.resolve(), asked.runs)
+    else:
+        every_interface(asked.names)
