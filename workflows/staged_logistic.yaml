@@ -15,5 +15,5 @@ stages:  # what each adds; a trial's stage 0 is a random half of the other colum
   - [hour]
   - [v1_v2, v3_v4, v1_square]
 models:
-  staged_logistic: {trials: 20}  # 100 by default
+  staged_logistic: {trials: 20}  # 25 by default
   xgboost: {rate: 0.15}  # fewer, larger steps than by default
