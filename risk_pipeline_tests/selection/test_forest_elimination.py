@@ -1,10 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.selection.forest_elimination import select
 from risk_pipeline.selection.forest_elimination_settings import ForestElimination
+from risk_pipeline.selection.shared.binned_forest import LEAF_ROWS, grow_forest
+from risk_pipeline.selection.shared.histograms import discretised
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +41,12 @@ def test_cross_validation_is_not_flattered_by_choosing_among_noise():
 
 def test_a_count_above_the_columns_keeps_all(sample):
     assert select(sample, ForestElimination(count=99, trees=2)).kept == sample.columns
+
+
+def test_the_forest_agrees_with_that_of_scikit_learn(sample):
+    codes, is_held = discretised(sample, 32, 20), np.arange(len(sample)) % 5 == 0
+    ours = grow_forest(codes, sample.y, 1.0 * ~is_held, np.flatnonzero(is_held), 150, 2400, seed=0)
+    peer = RandomForestClassifier(150, min_samples_leaf=LEAF_ROWS, random_state=0)
+    peer.fit(codes.T[~is_held], sample.y[~is_held])
+    assert ours.importances == pytest.approx(peer.feature_importances_, abs=0.02)
+    assert np.abs(ours.probability - peer.predict_proba(codes.T[is_held])[:, 1]).mean() < 0.03
