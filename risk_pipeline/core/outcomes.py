@@ -1,6 +1,7 @@
 """What fit steps return. All of it is `Stored`, so each can be an asset."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Model(Stored):
     def details(self, X: pd.DataFrame) -> dict[str, Any]:
         """Further columns for the scores table, such as each grade's probability."""
         return {}
+
+    def probability_and_details(self, X: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
+        """A model whose details come from its prediction defines this in place of `details`, and so predicts once."""
+        return self.probability(X), self.details(X)
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray | None:
         """Rows by `columns`: how far each value pushes the row towards bad. Reasons are the largest."""
@@ -70,17 +75,20 @@ class Selection(Stored, tag="selection"):
 
     @property
     def kept(self) -> list[str]:
-        return self.verdicts.loc[self.verdicts["kept"], "column"].tolist()
+        return list(compress(self.verdicts["column"].tolist(), self.verdicts["kept"].tolist()))
 
     @classmethod
     def dropping(
         cls, columns: list[str], reasons: dict[str, str], figures: dict[str, Any] | None = None, **fields: Any
     ) -> "Selection":
         """Drop the columns that have a reason. Each of `figures` holds one value a column."""
-        verdicts = pd.DataFrame({"column": pd.array(columns, dtype="str"), **(figures or {})})
-        verdicts["kept"] = np.array([column not in reasons for column in columns], dtype=bool)
-        verdicts["reason"] = pd.array([reasons.get(column, "passed") for column in columns], dtype="str")
-        return cls(verdicts, **fields)
+        verdicts = {
+            "column": pd.array(columns, dtype="str"),
+            **(figures or {}),
+            "kept": np.array([column not in reasons for column in columns], dtype=bool),
+            "reason": pd.array([reasons.get(column, "passed") for column in columns], dtype="str"),
+        }
+        return cls(pd.DataFrame(verdicts), **fields)
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,15 @@ class Normals(Model, tag="normals"):
         return expit(sum(self.contributions(X).T, np.full(len(X), self.prior)))
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
+        """The log of the ratio of two normal densities is a parabola in the value."""
+        terms = [np.ones_like(self.means), -2 * self.means, self.means**2 + self.variances * np.log(self.variances)]
+        square, linear, constant = ((good - bad) / 2 for good, bad in terms / self.variances)
         values = self.design.apply(X)
-        good, bad = (
-            (values - mean) ** 2 / variance + np.log(variance)
-            for mean, variance in zip(self.means, self.variances, strict=True)
-        )
-        return self.design.by_column((good - bad) / 2)
+        log_ratios = values * square
+        log_ratios += linear
+        log_ratios *= values
+        log_ratios += constant
+        return self.design.by_column(log_ratios)
 
     def importances(self) -> dict[str, float]:
         """Each column's share of the symmetric divergence between the two classes' normals."""

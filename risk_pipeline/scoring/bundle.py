@@ -80,10 +80,14 @@ class Bundle(Stored, tag="bundle"):
         self, typed: pd.DataFrame, reasons: Reasons, wording: Wording | None, flag: Flag | None
     ) -> dict[str, Any]:
         X = self.transformed(typed)
-        probability, points = self.probability_and_points(X)
+        if (points := self.model.points(X)) is None:
+            probability, details = self.model.probability_and_details(X)
+            probability, points = self.scaled(probability)
+        else:
+            probability, details = self.scale.probability(points), self.model.details(X)
         flagged = flag(probability, points) if flag else probability >= self.cutoff
         columns = {"probability": probability, "score": points, "band": self.band(points), "flagged": flagged}
-        columns |= self.model.details(X)
+        columns |= details
         if reasons.count:
             explained = flagged if reasons.rows == "flagged" else np.ones(len(X), bool)
             wording = wording or Wording(self.origins, self.usual, reasons, reasons.language)

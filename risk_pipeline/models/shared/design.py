@@ -100,7 +100,7 @@ class Design(Stored, tag="design"):
 
     def by_column(self, values: np.ndarray) -> np.ndarray:
         """Add up figures of the outputs (the last axis), such as contributions, for each of `columns`."""
-        sums = np.zeros((*values.shape[:-1], len(self.blocks)))
+        sums = np.zeros((*values.shape[:-1], len(self.blocks)), order="F")
         for output, column in enumerate(self.source):
             sums[..., column] += values[..., output]
         return sums

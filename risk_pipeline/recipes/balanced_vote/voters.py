@@ -49,8 +49,9 @@ class Vote(Model, tag="vote"):
         says = zip(self.mixture.weights, self.voters, probabilities, strict=True)
         return np.minimum(sum(weight * (voter.calibration.apply(said) >= 0.5) for weight, voter, said in says), 1.0)
 
-    def details(self, X: pd.DataFrame) -> dict[str, Any]:
-        return {"vote": self.probability(X)}
+    def probability_and_details(self, X: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
+        vote = self.probability(X)
+        return vote, {"vote": vote}
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray | None:
         return self.mixture.contributions(X)

@@ -33,12 +33,12 @@ class Graded(Model, tag="graded"):
     def probability(self, X: pd.DataFrame) -> np.ndarray:
         return bad_share(self.learner.shares(X), self.bad)
 
-    def details(self, X: pd.DataFrame) -> dict[str, Any]:
-        if not self.grades:
-            return {}
+    def probability_and_details(self, X: pd.DataFrame) -> tuple[np.ndarray, dict[str, Any]]:
         shares = self.learner.shares(X)
-        each = {f"probability_{grade}": shares[:, at] for at, grade in enumerate(self.grades)}
-        return each | {"grade": pd.array(self.grades, dtype="str")[shares.argmax(axis=1)]}
+        details = {f"probability_{grade}": shares[:, at] for at, grade in enumerate(self.grades)}
+        if self.grades:
+            details["grade"] = pd.array(self.grades, dtype="str")[shares.argmax(axis=1)]
+        return bad_share(shares, self.bad), details
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
         return what_if.contributions(self.probability, X, self.reference, self.factors)

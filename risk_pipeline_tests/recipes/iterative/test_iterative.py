@@ -60,7 +60,7 @@ def trained():
 
 def test_all_grades_are_learned_and_agree_with_the_probability(trained):
     model, test = trained[2].model, graded(seed=1)
-    details = pd.DataFrame(model.details(test.X))
+    details = pd.DataFrame(model.probability_and_details(test.X)[1])
     assert (details.grade == np.array(test.grades)[test.grade]).mean() > 0.95
     assert np.allclose(details.drop(columns="grade").sum(axis=1), 1)
     assert np.array_equal(details.probability_D, model.probability(test.X)) and model.calibrated
@@ -117,7 +117,7 @@ def test_each_member_is_a_model_whose_held_out_rows_are_unseen(name):
     sample = Sample.of(frame, rng.random(600) < 0.4)
     fitted = module.fit(sample, getattr(QUICK, name), {})
     assert auc(sample.y, fitted.held_out) < 0.56  # the labels are noise
-    assert not fitted.model.calibrated and not fitted.model.details(sample.X)
+    assert not fitted.model.calibrated and not fitted.model.probability_and_details(sample.X)[1]
     heavy = module.fit(replace(sample, weight=1 + 5.0 * sample.y), getattr(QUICK, name), {})
     assert heavy.held_out.mean() > fitted.held_out.mean() + 0.2
 
