@@ -10,6 +10,7 @@ from typing import Any
 from risk_pipeline.assets.describing import seen_inputs, seen_versions
 from risk_pipeline.assets.metadata import metadata, values
 from risk_pipeline.assets.outline import MONTHLY, Outcome, Record, Verdict
+from risk_pipeline.core.compiled import one_blas_thread
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import CheckFailed, UserError
 from risk_pipeline.pipeline.code_versions import code_versions
@@ -135,7 +136,8 @@ def _made(node: Node, request: Request) -> tuple[Result, float]:
     log.debug("%s", node.name, extra={"started": node.name})
     if node.name == "sources":
         note_unfinished(workspace)
-    result = node.make(request)
+    with one_blas_thread():
+        result = node.make(request)
     if node.runs == "on request" and not result.path:
         write_study(workspace, node, result)
     if node.runs == "training" and not result.path:

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -35,6 +35,21 @@ def loading_compiler() -> Iterator[None]:
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lambda: compiled(_nothing)())
         yield
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Our matrix products are small and many, so BLAS's threads would spend longer waiting than working.
+
+    On a busy machine they make a fit several times as slow. One thread also rounds alike on any count of cores.
+    """
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

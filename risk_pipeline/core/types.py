@@ -74,8 +74,10 @@ def _categories(column: pd.Series, levels: list[str]) -> pd.Categorical:
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
+    is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"  # so NaN needs no looking for
     try:
-        values = column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
+        wanted = np.float32 if column.dtype == np.float32 else np.float64
+        values = column.to_numpy(wanted) if is_plain else column.to_numpy(wanted, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise UserError(f"Column '{column.name}' held numbers in training, but now: {error}") from None
     infinite = np.isinf(values)

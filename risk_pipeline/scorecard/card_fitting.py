@@ -1,16 +1,14 @@
 """From bins to a card: the filters, the stepwise search, the joint fit and the points."""
 
-import functools
 import math
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
+from risk_pipeline.core.compiled import one_blas_thread
 from risk_pipeline.core.outcomes import Selection
 from risk_pipeline.core.report_blocks import Table
 from risk_pipeline.core.sample import Sample
@@ -37,7 +35,6 @@ from risk_pipeline.selection.stability import unstable
 
 SIGN = -1  # more evidence of good must lower the odds of bad
 CORRELATED_ROWS = 50_000  # enough for two decimals
-WIDE = 200  # columns
 STRICT_CAUTION = 4.0
 LITTLE = 0.005  # of AUC, which a shorter card may lose on the latest training rows
 DEFAULTS = step.Card()
@@ -95,7 +92,7 @@ def filtered(sample: Sample, bins: Bins, settings: step.Card) -> Selection:
     reasons |= {name: "forced out" for name in settings.force_out if name in iv}
 
     left = sorted((name for name in iv if name not in reasons), key=lambda c: (c not in forced, -iv[c]))
-    with _threads_for(left):
+    with one_blas_thread():
         some = slice(None, None, len(sample) // CORRELATED_ROWS + 1)
         alike = correlations(training_woe(sample, bins.keep(left), settings.bins, some), sample.weight[some], left)
     for name, twin in stand_ins(alike.abs().clip(upper=1), left, settings.max_correlation).items():
@@ -132,7 +129,7 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
     else:
         cost = NormalDist().inv_cdf(settings.stepwise / 2) ** 2
     forced = tuple(at for at, name in enumerate(names) if name in settings.force_in)
-    with _threads_for(names):
+    with one_blas_thread():
         found = search(fits, cost, forced, settings.max_columns or len(names))
 
     reasons = {}
@@ -153,14 +150,6 @@ def stepwise(sample: Sample, bins: Bins, settings: step.Card) -> Chosen:
     return Chosen(selection, model)
 
 
-_thread_pools = functools.cache(ThreadpoolController)
-
-
-def _threads_for(columns: list[str]) -> Any:
-    """On few columns, BLAS's threads spend longer waiting for each other than working."""
-    return _thread_pools().limit(limits=1 if len(columns) < WIDE else None, user_api="blas")
-
-
 def _intercept(log_odds: np.ndarray, sample: Sample) -> float:
     """The shift that makes the mean probability the bad rate."""
     from scipy.optimize import brentq
@@ -171,7 +160,7 @@ def _intercept(log_odds: np.ndarray, sample: Sample) -> float:
 def jointly(sample: Sample, bins: Bins, chosen: Chosen, settings: step.Card) -> Joint:
     if not settings.fits_jointly:
         return Joint()
-    with _threads_for([]):
+    with one_blas_thread():
         return fit_jointly(sample, bins.keep(chosen.selection.kept), chosen.model, settings)
 
 

@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.stored import Stored
@@ -93,13 +92,13 @@ class _Fit:
         for at, index in enumerate(self.index.values()):
             np.add(index, np.uint16(ends[at]), out=self.cells[at + 1])
         terms = self.terms.values()
-        self.basis = block_diag(1, *(term.basis for term in terms))
+        self.basis = _diagonal(1, *(term.basis for term in terms))
         self.is_step = np.r_[False, *(term.is_step for term in terms)]
 
     def allow(self, freedom: float) -> None:
         """Set the prior for all that follows."""
         priors = (term.covariance(term.bins.woe, freedom) for term in self.terms.values())
-        self.precision = block_diag(0, *map(np.linalg.inv, priors))
+        self.precision = _diagonal(0, *map(np.linalg.inv, priors))
 
     def sums(self, values: np.ndarray) -> Sums:
         return Sums.of(self.cells, values, self.y, self.weight, self.draw, self.sure, self.fold)
@@ -137,7 +136,7 @@ class _Fit:
         return basis @ _bounded(basis.T @ (hessian + precision) @ basis, basis.T @ target, is_step)
 
     def _with_tables(self, matrix: np.ndarray, block: np.ndarray) -> np.ndarray:
-        return block_diag(matrix, *[block] * len(self.tables))
+        return _diagonal(matrix, *[block] * len(self.tables))
 
     def best_tables(self, sums: Sums) -> list[TwoWay]:
         """The tables that look best outside the last fold, at most one for a pair of columns."""
@@ -213,6 +212,16 @@ class _Fit:
             tables.append((replace(table, good=counts[[at, at - 1], 0], bad=counts[[at, at - 1], 1]), values[at]))
         intercept = values[0] + math.fsum(level for _, level in settled.values())
         return Joint(gain, intercept, {name: own for name, (own, _) in settled.items()}, tables)
+
+
+def _diagonal(*blocks: np.ndarray | int) -> np.ndarray:
+    """The blocks along the diagonal of one matrix. SciPy's own is slow on blocks so small."""
+    matrices = [np.atleast_2d(block) for block in blocks]
+    ends = np.cumsum([matrix.shape for matrix in matrices], axis=0).tolist()
+    whole = np.zeros(ends[-1])
+    for matrix, (row, column) in zip(matrices, ends, strict=True):
+        whole[row - matrix.shape[0] : row, column - matrix.shape[1] : column] = matrix
+    return whole
 
 
 def _folds(sample: Sample) -> np.ndarray:

@@ -36,8 +36,10 @@ def inflated(
 ) -> tuple[dict[str, float], dict[str, str]]:
     """Each column's last factor, and the reasons of those dropped: each time, the weakest over the limit."""
     names, factors, reasons = list(alike.columns), dict[str, float](), {}
+    values, place = alike.to_numpy(), {name: at for at, name in enumerate(names)}
     while names:
-        current = np.diag(np.linalg.inv(alike.loc[names, names].to_numpy() + RIDGE * np.eye(len(names))))
+        left = [place[name] for name in names]
+        current = np.diag(np.linalg.inv(values[np.ix_(left, left)] + RIDGE * np.eye(len(names))))
         factors.update(zip(names, current.tolist(), strict=True))
         if not (over := [name for name in reversed(names) if factors[name] > above and name not in forced]):
             break

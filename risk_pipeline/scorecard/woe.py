@@ -41,7 +41,10 @@ class Rows:
         is_bad, weight = sample.y == 1, None
         if (sample.weight != 1).any():
             weight = sample.weight if sample.counts_rows else frequencies(sample.weight)
-        totals = np.bincount(is_bad, weight, 2).astype(float)
+        bad_rows = np.count_nonzero(is_bad)  # far faster than a count by class
+        totals = (
+            np.array([len(is_bad) - bad_rows, bad_rows], float) if weight is None else np.bincount(is_bad, weight, 2)
+        )
         if not totals.all():
             raise UserError("The training rows hold only one class. Check `label` and `split`.")
         unit = np.ones(2) if weight is None or sample.counts_rows else np.bincount(is_bad, weight**2) / totals

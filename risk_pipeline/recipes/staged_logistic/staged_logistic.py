@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from risk_pipeline.core.cluster import spread
-from risk_pipeline.core.compiled import CORES, in_threads
+from risk_pipeline.core.compiled import CORES, in_threads, one_blas_thread
 from risk_pipeline.core.outcomes import Fitted, Model, Part
 from risk_pipeline.core.report_blocks import Chart, Note, ReportBlock, Table
 from risk_pipeline.core.sample import Sample
@@ -42,7 +41,7 @@ def _run(trials: Trials, stages: list[int], before: Stage | None) -> Stage:
         return trials.run(number, stages, before.weights[number] if before else {})
 
     def several(numbers: np.ndarray) -> list[tuple[dict[str, float], ...]]:
-        with threadpool_limits(1):  # the trials fill the cores already
+        with one_blas_thread():  # the trials fill the cores already
             return in_threads(one, numbers.tolist())
 
     batches = np.array_split(np.arange(trials.count), -(-trials.count // (5 * CORES)))
