@@ -15,7 +15,8 @@ from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
 
 Parameters = dict[str, Any]
-EDGE_ROWS = 8_000  # of each class, to place bin edges
+EDGE_ROWS, EDGE_ROWS_A_BIN = 8_000, 64  # of each class, to place bin edges
+WIDE = 100  # columns
 FEWEST_GOOD, GOOD_PER_BAD = 20_000, 8  # the good rows that thinning leaves
 PILOT = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.3, "colsample_bytree": 0.5, "nthread": 1}
 PILOT_ROWS, PILOT_TREES = 10_000, 20
@@ -44,7 +45,7 @@ def parameters(sample: Sample, settings: XGBoost, member: Parameters | None = No
         "monotone_constraints": rising if any(rising) else None,
         "max_depth": 5 if sample.time is None else 4,  # over time, finer patterns do not last
         "eta": (0.1 if len(sample) > 50_000 else 0.05) * (2 if settings.quick else 1),
-        "colsample_bytree": 0.3 if len(sample.columns) > 100 else 0.5,
+        "colsample_bytree": 0.3 if len(sample.columns) > WIDE else 0.5,
         "min_child_weight": 1,
         "lambda": 5,
         "device": device(settings.device),
@@ -59,10 +60,15 @@ def parameters(sample: Sample, settings: XGBoost, member: Parameters | None = No
         "colsample_bytree": settings.column_share,
         "min_child_weight": settings.min_leaf_weight,
         "lambda": settings.l2,
-        "max_bin": settings.bins,
+        "max_bin": _bins(sample, settings),
     }
     chosen = defaults | (member or {}) | {key: value for key, value in given.items() if value is not None}
     return {key: value for key, value in chosen.items() if value is not None}
+
+
+def _bins(sample: Sample, settings: XGBoost) -> int:
+    """On a wide table, most of the time goes on each node's histograms."""
+    return settings.bins or (32 if settings.quick and len(sample.columns) > WIDE else 128)
 
 
 class Binned:
@@ -72,7 +78,7 @@ class Binned:
         self.sample, self.settings, self.values = sample, settings, with_ratios(tree_values(sample.X), ratios or [])
         levels = [len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()]
         self.levels = [count if count <= settings.max_levels else 0 for count in levels] + [0] * len(ratios or [])
-        self.kinds = ["c" if count else "q" for count in self.levels]
+        self.kinds, self.bins = ["c" if count else "q" for count in self.levels], _bins(sample, settings)
         self.weight = sample.weight / sample.weight.mean() * (self._thinning() if settings.thin else 1)
         self._matrices: dict[tuple[bytes, bool], Matrix] = {}
 
@@ -108,7 +114,7 @@ class Binned:
         rows = rows & (self.weight > 0)
         if (key := (np.packbits(rows).tobytes(), binned)) not in self._matrices:
             fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
-            bins = {"ref": self._edges, "max_bin": self.settings.bins} if binned else {}
+            bins = {"ref": self._edges, "max_bin": self.bins} if binned else {}
             self._matrices[key] = as_matrix(self.values[rows], binned, nthread=self._threads(1), **fields, **bins)
         return self._matrices[key]
 
@@ -117,13 +123,13 @@ class Binned:
         """Bin edges for which both classes count the same. Plain quantiles would put a column's far tail,
         where the rare bad rows are, into one bin."""
         classes = [np.flatnonzero((self.sample.y == each) & (self.sample.weight > 0)) for each in (0, 1)]
-        count = max(min(max(map(len, classes)), EDGE_ROWS), *self.levels)
+        count = max(min(max(map(len, classes)), EDGE_ROWS, EDGE_ROWS_A_BIN * self.bins), *self.levels)
         values = self.values[
             np.concatenate([rows[np.arange(count) * len(rows) // count] for rows in classes if len(rows)])
         ]
         for position in np.flatnonzero(self.levels):  # each level needs a bin, however rare
             values[:, position] = np.arange(len(values)) % self.levels[position]
-        return as_matrix(values, feature_types=self.kinds, max_bin=self.settings.bins, nthread=self._threads(1))
+        return as_matrix(values, feature_types=self.kinds, max_bin=self.bins, nthread=self._threads(1))
 
     def _thinning(self) -> np.ndarray | int:
         """How many rows each stands for, or 0 if it is left out. Every bad row stays.
