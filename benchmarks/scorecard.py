@@ -1,6 +1,6 @@
-"""Cards against their peers: `python benchmarks/scorecard.py [auc] [later] [binning] [card] [large]`.
+"""Cards against their peers: `python benchmarks/scorecard.py [auc] [ebm] [later] [binning] [card] [large]`.
 
-`binning` (5,000 rows) and `card` run by default; `auc` and `large` (500,000 rows) take minutes, nearly all of
+`binning` (5,000 rows) and `card` run by default; `auc`, `ebm` and `large` (500,000 rows) take minutes, nearly all of
 it the peers'. Times are taken after a warm-up, from plain data frames, and are the best of a few runs.
 """
 
@@ -21,6 +21,7 @@ from sklearn.model_selection import StratifiedKFold
 from risk_pipeline.scorecard.estimators import Binner, Scorecard
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+RARE = 0.01  # the share of rows under which optbinning pools a category
 LOAN_LEAKS = ["id", "issue_d", "total_rec_late_fee", "last_pymnt_amnt", "last_pymnt_amnt.1"]
 APPLICATION = [
     "loan_amnt", "funded_amnt", "funded_amnt_inv", "term", "int_rate", "installment", "grade", "sub_grade",
@@ -84,13 +85,16 @@ def additive_ebm(X, y):
     return ExplainableBoostingClassifier(interactions=0).fit(X.astype(dict.fromkeys(X.select_dtypes("str"), object)), y)
 
 
-def auc():
+def auc(peer="optbinning"):
     """optbinning runs with categories under 1% pooled, which stops it overfitting them."""
+    peers = {
+        "optbinning": lambda X, y, specials: peer_card(X, y, specials, RARE),
+        "additive EBM": lambda X, y, _: additive_ebm(X, y),
+    }
     rivals = {
         "ours": lambda X, y, specials: Scorecard(special_values=specials).fit(X, y),
         "ours, classic": lambda X, y, specials: Scorecard(special_values=specials, joint=False).fit(X, y),
-        "optbinning": lambda X, y, specials: peer_card(X, y, specials, rare=0.01),
-        "additive EBM": lambda X, y, _: additive_ebm(X, y),
+        peer: peers[peer],
     }
     rows = {}
     for name in SETS:
@@ -100,6 +104,7 @@ def auc():
             cards = [fit(X.iloc[train], y[train], specials) for fit in rivals.values()]
             found.append([roc_auc_score(y[test], card.predict_proba(X.iloc[test])[:, 1]) for card in cards])
         rows[name] = np.mean(found, axis=0)
+        print(name, rows[name].round(4), flush=True)
     table = pd.DataFrame(rows, list(rivals)).T
     table.loc["mean of the first five"] = table[:5].mean()
     print(f"\n5-fold AUC\n{table.round(4)}")
@@ -161,5 +166,6 @@ def card():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {"auc": auc, "later": later, "binning": binning, "card": card, "large": lambda: binning(500_000)}
+    parts["ebm"] = lambda: auc("additive EBM")
     for part in sys.argv[1:] or ["binning", "card"]:
         parts[part]()

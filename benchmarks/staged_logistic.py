@@ -1,7 +1,7 @@
 """Staged logistic regression: `python benchmarks/staged_logistic.py [ulb] [published] [crosses] [credit]`.
 
 `ulb` and `crosses` run by default. `published` runs three trials with the published solver, and `credit`
-five data sets against optbinning. With `peer`, scikit-learn fits the crosses too.
+five data sets against optbinning, which pools its rare categories. With `peer`, scikit-learn fits the crosses too.
 """
 
 import resource
@@ -65,7 +65,7 @@ def descent_seconds(sample):
 def ulb():
     sample = ulb_sample()
     start = time.perf_counter()
-    parts = stages_of(sample, StagedLogistic(stages=STAGES, keep="all"))
+    parts = stages_of(sample, StagedLogistic(stages=STAGES, keep="all", trials=100))
     ours, one = time.perf_counter() - start, min(descent_seconds(sample) for _ in range(3))
     print("\nULB, 100 trials of 4 stages")
     show(parts)
@@ -114,7 +114,7 @@ def crosses(rows=1_000_000, levels=700):
 
 
 def credit():
-    from scorecard import SETS, peer_card, read
+    from scorecard import RARE, SETS, peer_card, read
 
     rows = {}
     for name in list(SETS)[:5]:
@@ -124,7 +124,7 @@ def credit():
         for held in sample.folds(5) == np.arange(5 if len(y) < 10_000 else 1)[:, None]:
             train, settings = sample.take(~held), StagedLogistic()
             model = staged_logistic.fit(train, settings, stages_of(train, settings)).model
-            card = peer_card(X[~held], y[~held], specials).predict_proba(X[held])[:, 1]
+            card = peer_card(X[~held], y[~held], specials, RARE).predict_proba(X[held])[:, 1]
             found.append([auc(y[held], p) for p in (model.probability(sample.X[held]), card)])
         rows[name] = np.mean(found, axis=0)
         print(name, rows[name].round(4), flush=True)
