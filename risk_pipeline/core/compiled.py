@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -11,6 +12,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_own = threading.local()
 
 
 @functools.cache
@@ -52,12 +54,18 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
+def free_cores() -> int:
+    """All cores, or within `in_threads` this thread's share of them."""
+    return getattr(_own, "cores", CORES)
+
+
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Map over all cores. It pays where `work` releases the GIL, as NumPy, Arrow and `compiled` loops do."""
     items = list(items)
     if len(items) < 2:
         return list(map(work, items))
-    with ThreadPoolExecutor(CORES) as pool:
+    share = max(free_cores() // len(items), 1)
+    with ThreadPoolExecutor(CORES, initializer=setattr, initargs=(_own, "cores", share)) as pool:
         return list(pool.map(work, items))
 
 

@@ -33,7 +33,7 @@ class XGBoost(ModelSettings):
     folds: int | None = Field(None, ge=1, le=5)
     """How many fifths of the training rows are held out in turn: by default as many as it takes to judge well."""
     bins: int | None = Field(None, ge=2, le=4096)
-    """The most bins that a column's values are put in. By default 128, or 32 for a `quick` model of over 100 columns."""
+    """The most bins for a column's values. By default 128, or 32 for a `quick` model of over 100 columns."""
     max_levels: int = Field(32, ge=0)
     """A category with more levels than this is split by its code, since sets of many levels learn noise."""
     patience: int = Field(30, ge=0)

@@ -12,8 +12,7 @@ SMALLEST_SHARE = 1e-4  # stands for an empty bin, so that PSI stays finite
 def line_shares(model: PointsModel, X: pd.DataFrame, weight: np.ndarray | None = None) -> pd.DataFrame:
     """The card's lines (`column`, `bin`, `points`, and `segment` if any), each with its `share` of these typed rows."""
     weight = np.ones(len(X)) if weight is None else weight
-    lines = model.table().filter(["segment", "column", "bin", "points"])
-    return lines.assign(share=model.tally(X, weight) / (weight.sum() or 1))
+    return model.lines.assign(share=model.tally(X, weight) / (weight.sum() or 1))
 
 
 def characteristic_analysis(expected: pd.DataFrame, actual: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

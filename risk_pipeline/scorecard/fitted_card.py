@@ -58,6 +58,11 @@ class PointsModel(Model):
         """
         raise NotImplementedError
 
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        """What names each line of `table`, and its points. Monitoring asks for them for every month."""
+        return self.table().filter(["segment", "column", "bin", "points"])
+
     def tally(self, X: pd.DataFrame, weight: np.ndarray) -> np.ndarray:
         """The weight of these rows on each line of `table`."""
         raise NotImplementedError

@@ -115,6 +115,8 @@ def _in_words(workflow: Workflow, name: str) -> str:
     settings = workflow.models[name]
     words = re.split(r"[,:.]| whose | that ", " ".join((type(settings).__doc__ or settings.kind).split()))[0]
     words = words if words.startswith("Gaussian") else words[0].lower() + words[1:]
+    if getattr(settings, "quick", False) and name not in (workflow.model, *workflow.models[workflow.model].builds_on()):
+        words = "shallow boosted trees with quick settings"
     return words + " without history" * (not settings.history)
 
 

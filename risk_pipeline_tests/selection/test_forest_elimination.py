@@ -45,8 +45,8 @@ def test_a_count_above_the_columns_keeps_all(sample):
 
 def test_the_forest_agrees_with_that_of_scikit_learn(sample):
     codes, is_held = discretised(sample, 32, 20), np.arange(len(sample)) % 5 == 0
-    ours = grow_forest(codes, sample.y, 1.0 * ~is_held, np.flatnonzero(is_held), 150, 2400, seed=0)
-    peer = RandomForestClassifier(150, min_samples_leaf=LEAF_ROWS, random_state=0)
+    ours = grow_forest(codes, sample.y, 1.0 * ~is_held, np.flatnonzero(is_held), 500, 2400, seed=0)
+    peer = RandomForestClassifier(500, min_samples_leaf=LEAF_ROWS, random_state=0)
     peer.fit(codes.T[~is_held], sample.y[~is_held])
     assert ours.importances == pytest.approx(peer.feature_importances_, abs=0.02)
-    assert np.abs(ours.probability - peer.predict_proba(codes.T[is_held])[:, 1]).mean() < 0.03
+    assert np.abs(ours.probability - peer.predict_proba(codes.T[is_held])[:, 1]).mean() < 0.02

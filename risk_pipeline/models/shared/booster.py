@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from risk_pipeline.core.compiled import CORES
+from risk_pipeline.core.compiled import free_cores
 from risk_pipeline.errors import UserError
 from risk_pipeline.progress import tracked
 
@@ -19,7 +19,7 @@ THREADS_FROM = 600_000  # values; on fewer, XGBoost's threads spend more time wa
 
 def threads(values: int, boosters: int = 1) -> int:
     """The threads for each of so many boosters that grow side by side, on a matrix of so many values."""
-    return max(CORES // boosters, 1) if values >= THREADS_FROM else 1
+    return max(free_cores() // boosters, 1) if values >= THREADS_FROM else 1
 
 
 def as_matrix(values: np.ndarray, binned: bool = True, **fields: Any) -> Matrix:
