@@ -28,15 +28,18 @@ class Normals(Model, tag="normals"):
         return expit(sum(self.contributions(X).T, np.full(len(X), self.prior)))
 
     def contributions(self, X: pd.DataFrame) -> np.ndarray:
-        """The log of the ratio of two normal densities is a parabola in the value."""
-        terms = [np.ones_like(self.means), -2 * self.means, self.means**2 + self.variances * np.log(self.variances)]
-        square, linear, constant = ((good - bad) / 2 for good, bad in terms / self.variances)
         values = self.design.apply(X)
-        log_ratios = values * square
-        log_ratios += linear
-        log_ratios *= values
-        log_ratios += constant
-        return self.design.by_column(log_ratios)
+
+        def deviance(label: int) -> np.ndarray:  # in place, as copies of so wide a matrix take most of the time
+            found = values - self.means[label]
+            found *= found
+            found /= self.variances[label]
+            found += np.log(self.variances[label])
+            return found
+
+        difference = deviance(0)
+        difference -= deviance(1)
+        return self.design.by_column(difference) / 2
 
     def importances(self) -> dict[str, float]:
         """Each column's share of the symmetric divergence between the two classes' normals."""
