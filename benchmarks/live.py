@@ -169,6 +169,8 @@ def load(folder: Path, minutes: float) -> None:
     shares = {"median": 0.5, "99%": 0.99, "99.9%": 0.999, "slowest": 1}
     print(f"{len(rows):,} requests, by status: {dict(Counter(statuses))}. The server used {busy:.0%} of a core.")
     print(", ".join(f"{name} {np.quantile(seconds, share) * 1000:.1f} ms" for name, share in shares.items()))
+    tenths = [f"{np.quantile(each, 0.99) * 1000:.1f}" for each in np.array_split(seconds, 10)]
+    print(f"99% of each tenth, which shows when something else had the machine: {', '.join(tenths)} ms")
     print(f"MiB, without mapped files, after each tenth: {', '.join(f'{each:.1f}' for each in memory)}")
 
 
