@@ -19,13 +19,17 @@ FEW_LOST, MANY_LOST = 5, 0.01  # so many rows, or this share, may leave a joined
 ENOUGH_ROWS = 5000  # to show what is usual
 
 
-def input_faults(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
-    """What looks broken in the snapshot's tables, against what they held before."""
+def input_faults(snapshot: Snapshot, before: Manifest, may_be_edited: bool = False) -> Iterator[str]:
+    """What looks broken in the snapshot's tables, against what they held before.
+
+    An edit to the workflow file may rightly change a table's values. It never changes those that a version is fed.
+    """
     for role, table in snapshot.inputs.items():
         old, new = before.tables.get(role), snapshot.manifest.tables[role]
         # After an edit a join's number may stand for another table. The rows that a version is fed tell then.
         if old and old.months and old != new and (role == MAIN or old.origin == new.origin):
-            yield from _faults(snapshot, table, old, new)
+            is_edited = may_be_edited and old.contract.basis not in ("", new.contract.basis)
+            yield from _faults(snapshot, table, old, new, is_edited)
 
 
 def unscored_delivery(snapshot: Snapshot, before: Manifest) -> Iterator[str]:
@@ -63,18 +67,19 @@ def _files(one: StagedTable, other: StagedTable, months: Collection[str]) -> str
     return f" in {', '.join(names[:3])}{', …' * (len(names) > 3)}" if names else ""
 
 
-def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable) -> Iterator[str]:
+def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable, is_edited: bool) -> Iterator[str]:
     watched = _watched(snapshot, old, new)
     lost = dict(_lost_columns(old, new, watched))
     yield from (f"{piece} has lost the column '{column}'" for column, piece in lost.items())
+    had, has = (_rows_from(each, snapshot.views.edition.kept_from or "") for each in (old, new))
     for reason in ("no time", "no id"):
-        if (more := new.set_aside[reason] - old.set_aside[reason]) >= max(FEWEST_ROWS, _kept(new) - _kept(old)):
+        if (more := new.set_aside[reason] - old.set_aside[reason]) >= max(FEWEST_ROWS, has - had):
             yield f"{more:,} new rows of {new.name} have {reason}"
     is_same_kind = old.timing == new.timing or old.reading == new.reading
     if is_same_kind and snapshot.staging.has(old) and all(_is_same_key(name, old, new) for name in table.key):
-        yield from _changed_rows(snapshot, table, old, new, watched - lost.keys())
-    elif _kept(new) < _kept(old):
-        yield f"{new.name} has {_kept(new):,} rows where it had {_kept(old):,}"
+        yield from _changed_rows(snapshot, table, old, new, set() if is_edited else watched - lost.keys())
+    elif has < had:
+        yield f"{new.name} has {has:,} rows where it had {had:,}"
 
 
 def _is_same_key(name: str, old: StagedTable, new: StagedTable) -> bool:
@@ -84,8 +89,8 @@ def _is_same_key(name: str, old: StagedTable, new: StagedTable) -> bool:
     )
 
 
-def _kept(table: StagedTable) -> int:
-    return sum(map(table.rows, table.months))
+def _rows_from(table: StagedTable, first: str) -> int:
+    return sum(table.rows(month) for month in table.months if month >= first)
 
 
 def _watched(snapshot: Snapshot, old: StagedTable, new: StagedTable) -> set[str]:
@@ -125,9 +130,6 @@ def _changed_rows(
     }
     types |= {name: new.types[name] for name in (*table.key, TIME) if name in new.types}
     key, columns = table.key, sorted((types.keys() & watched) - {*table.key, table.time})
-
-    if old.contract.basis not in ("", new.contract.basis):
-        columns = []  # an edit has changed how values are read, which moves no version that was trained before
 
     def read(edition: StagedTable, month: str) -> pa.Table:
         return snapshot.staging.read(edition, month, table.clock.zone, types=types)

@@ -48,7 +48,7 @@ def plan(new: Views, old_edition: Edition, is_night: bool, whole: bool = False) 
     found, workspace = Plan(), new.workspace
     readers = replace(workspace, store=replace(workspace.store, writable=False))
     if old_edition.file.tables and (is_night or versions.incumbent(workspace) or not _is_edited(new, old_edition)):
-        found.stops += input_faults(new.of_file, old_edition.file)
+        found.stops += input_faults(new.of_file, old_edition.file, may_be_edited=True)
         found.stops += unscored_delivery(new.of_file, old_edition.file) if is_night and workspace.workflow.time else []
     if old_edition.file.tables and old_edition.file.contents != new.edition.file.contents and not found.stops:
         # A row that cannot be made must stop the run now, and not once other months have been replaced.
@@ -61,7 +61,8 @@ def plan(new: Views, old_edition: Edition, is_night: bool, whole: bool = False) 
             raise
         return found
     before = _as_it_was(version, Views(readers, old_edition), now)
-    if before and now is not new.of_file.in_mode("prepare"):
+    is_checked = now is new.of_file.in_mode("prepare") and new.edition.file.contracts == old_edition.file.contracts
+    if before and not is_checked:
         found.stops += input_faults(now, before.manifest)
     _add_moves(found, before, now, whole)
     found.stops = list(dict.fromkeys(found.stops))

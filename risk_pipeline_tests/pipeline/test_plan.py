@@ -73,6 +73,11 @@ def test_an_edit_does_not_hide_a_lost_file(tmp_path):
         stops(project.set(**edit), r"lost 1,0\d\d rows of 2024-03.*payments_2024-03.csv has vanished")
 
 
+def test_ignoring_a_column_does_not_hide_its_new_unit_from_the_version_that_reads_it(trained):
+    trained.write(new_rows("2024-06-30 23:30").eval("signal = signal * 100"), "payments_new.csv")
+    stops(trained.set(ignore=[*trained.settings["ignore"], "signal"]), "'signal' seems to have changed unit")
+
+
 def test_a_won_chargeback_is_a_correction_and_losing_them_all_is_not(tmp_path):
     rows = payments()
     reports = rows.query("fraud == 1")[["id"]].assign(reported=rows["at"] + pd.Timedelta("2D"))
