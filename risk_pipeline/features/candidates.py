@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from itertools import permutations, product
 
+from risk_pipeline.features.child_summaries import is_level
 from risk_pipeline.features.planning import pair_of, role_pairs
 from risk_pipeline.features.plans import Entity, Feature, Formula, Plan, in_window
 from risk_pipeline.workflow.schema import Workflow
@@ -149,7 +150,7 @@ class Candidates:
         if self.amount and column != self.amount and column not in self.words:
             yield ratio(self.amount, column, words=f"{self.amount} as a multiple of {column}")
         for summary, words in self.words.items() if column not in self.words else ():
-            if self.kinds.get(summary) in ("integer", "number"):
+            if self.kinds.get(summary) in ("integer", "number") and is_level(words):
                 yield ratio(summary, column, words=f"{words}, as a multiple of {column}")
         for entity in self.entities if column not in self.words else ():
             if column not in entity.key:

@@ -90,6 +90,11 @@ def summaries(
     return added
 
 
+def is_level(words: str) -> bool:
+    """Whether a summary of this meaning is in its column's own unit, so that its ratio to an amount makes sense."""
+    return words.startswith(tuple(WORDS[each] for each in ("sum", "mean", "min", "max", "last")))
+
+
 def _named(*parts: str) -> str:
     return "_".join(filter(None, parts))
 

@@ -16,7 +16,7 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import auc, average_precision, log_loss
 from risk_pipeline.models.shared.boosted_model import BoostedModel
-from risk_pipeline.models.shared.boosting import Binned, Fold, Parameters, Stopped, parameters
+from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, Fold, Parameters, Stopped, parameters
 from risk_pipeline.models.shared.fit_rows import ENOUGH, has_both
 from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.xgboost_settings import XGBoost
@@ -31,7 +31,6 @@ WITH_RATIOS = FREE | {"max_depth": 4, "eta": 0.07, "colsample_bytree": 0.3, "lam
 RATIO_COLUMNS = 10
 FIFTHS, WINDOWS = 5, 2
 BAGGED_ROWS, QUICK_BAGGED_ROWS = 100_000, 10_000  # up to these, every fifth is held out in turn
-ENOUGH_TO_JUDGE = 200  # rows of each class
 LEAST_WEIGHT = 0.1  # a member with less is not worth its time at scoring
 
 

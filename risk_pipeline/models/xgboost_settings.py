@@ -24,8 +24,9 @@ class XGBoost(ModelSettings):
     """The share of columns that each tree sees. By default 0.5, or 0.3 past 100 columns."""
     min_leaf_weight: NonNegativeFloat | None = None
     """The least sum of p × (1 - p) over a leaf's rows; for most members 1."""
-    min_gain: NonNegativeFloat = 0
-    """The least gain that earns a split, in units of chi-square."""
+    min_gain: NonNegativeFloat | None = None
+    """The least gain that earns a split, in units of chi-square. By default 0, or 5 with `time` and 200 rows of
+    each class."""
     l2: NonNegativeFloat | None = None
     """The penalty on the squares of leaf values; for most members 5."""
     thin: bool = True

@@ -20,6 +20,7 @@ WIDE = 100  # columns
 FEWEST_GOOD, GOOD_PER_BAD = 20_000, 8  # the good rows that thinning leaves
 PILOT = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.3, "colsample_bytree": 0.5, "nthread": 1}
 PILOT_ROWS, PILOT_TREES = 10_000, 20
+ENOUGH_TO_JUDGE = 200  # rows of each class
 STEP = 5  # rounds between looks at the held-out rows
 
 
@@ -40,10 +41,12 @@ class Stopped(NamedTuple):
 def parameters(sample: Sample, settings: XGBoost, member: Parameters | None = None) -> Parameters:
     """XGBoost's parameters: the defaults for this sample, a member's over those, and the user's settings over both."""
     rising = tuple(int(sample.origins[name].raises_risk) for name in sample.columns)
+    has_evidence = np.bincount(sample.y, minlength=2).min() >= ENOUGH_TO_JUDGE
     defaults = {
         "objective": "binary:logistic",
         "monotone_constraints": rising if any(rising) else None,
         "max_depth": 5 if sample.time is None else 4,  # over time, finer patterns do not last
+        "gamma": 5 if sample.time is not None and has_evidence else 0,  # nor do splits that may be chance
         "eta": (0.1 if len(sample) > 50_000 else 0.05) * (2 if settings.quick else 1),
         "colsample_bytree": 0.3 if len(sample.columns) > WIDE else 0.5,
         "min_child_weight": 1,
