@@ -54,15 +54,18 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
     weights = _weights(sample, members, folds)
     used = {name: members[name] for name, weight in weights.items() if weight}
     refit = not np.any([fold.held for fold in folds], axis=0).all() if settings.refit is None else settings.refit
+    # All rows bear more trees than a fold's rows did.
+    more = len(sample) / np.mean([np.count_nonzero(fold.train) for fold in folds]) if refit and settings.patience else 1
+    trees = {name: min(round(member.stopped.rounds * more), settings.trees) for name, member in used.items()}
     boosters, shares = [], []
     for name, member in used.items():
         own = member.stopped.boosters if sample.time is None else member.stopped.boosters[-1:]
-        own = [member.data.grow(member.parameters, member.stopped.rounds)] if refit else own
+        own = [member.data.grow(member.parameters, trees[name])] if refit else own
         boosters += own
         shares += [weights[name] / len(own)] * len(own)
     model = BoostedModel(sample.columns, boosters, shares, ratios if "with ratios" in used else [])
     held_out = expit(np.sum([weights[name] * member.log_odds for name, member in used.items()], axis=0))
-    sizes = {name: (member.stopped.rounds, member.parameters["max_depth"]) for name, member in used.items()}
+    sizes = {name: (trees[name], member.parameters["max_depth"]) for name, member in used.items()}
     first = members["shallow"].parameters
     figures = {"trees": sum(rounds for rounds, _ in sizes.values()), "depth": max(d for _, d in sizes.values())}
     figures |= {"rate": first["eta"], "device": first["device"], "weights": weights, "folds": len(folds)}
@@ -99,7 +102,7 @@ def _judges(sample: Sample, train: np.ndarray, held: np.ndarray) -> np.ndarray:
     """The held-out rows of clients that the fit does not see, if there are enough.
 
     The held-out rows follow the fitted ones at once, where scored rows follow after the label's delay. So
-    late trees, which learn single clients by heart, would seem to gain on clients that are on both sides.
+    late and deep trees, which learn single clients by heart, would seem to gain on clients that are on both sides.
     """
     if sample.client is None:
         return held
@@ -129,7 +132,7 @@ def _ratios(sample: Sample, shallow: Stopped) -> list[tuple[int, int]]:
 
 def _weights(sample: Sample, members: dict[str, Member], folds: list[Fold]) -> dict[str, float]:
     """From a logistic regression on the members' held-out log-odds, with no weight below zero."""
-    rows = np.any([fold.held for fold in folds], axis=0)
+    rows = np.any([fold.judges for fold in folds], axis=0)
     log_odds = np.column_stack([member.log_odds[rows] for member in members.values()])
     weights = np.eye(len(members))[0]
     if len(members) > 1:
@@ -150,7 +153,7 @@ def _blocks(
     )
     kept = ", ".join(f"{member.stopped.rounds} {name}" for name, member in members.items())
     note = (
-        f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The model keeps {kept.split()[0]} trees."
+        f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The best is {kept.split()[0]} trees."
     )
     blocks: list[ReportBlock] = [Chart("Early stopping", "line", curves, "trees", [measure], note, series="member")]
     if len(members) > 1:
