@@ -37,6 +37,7 @@ SIGN = -1  # more evidence of good must lower the odds of bad
 CORRELATED_ROWS = 50_000  # enough for two decimals
 STRICT_CAUTION = 4.0
 LITTLE = 0.005  # of AUC, which a shorter card may lose on the latest training rows
+FEWEST_TO_COMPARE = 50  # latest rows of each class; on fewer, chance decides which card does better
 DEFAULTS = step.Card()
 
 
@@ -71,6 +72,8 @@ def shortens(sample: Sample, settings: step.Card) -> bool:
     if not (settings.shorten and is_open and sample.time is not None and (masks := validation_masks(sample))):
         return False
     train, latest, classic = sample.take(~masks[0]), sample.take(masks[0]), settings.model_copy(update={"joint": False})
+    if np.bincount(latest.y, minlength=2).min() < FEWEST_TO_COMPARE:
+        return False
     cards = [fit_card(train, fit_bins(train, each.bins), each) for each in (classic, strict(classic))]
     long, short = (auc(latest.y, card.probability(latest.X), latest.weight) for card in cards)
     return short > long - LITTLE and bool(cards[1].columns)
