@@ -12,7 +12,7 @@ from risk_pipeline.draft.findings import Findings
 from risk_pipeline.draft.given_files import File
 from risk_pipeline.draft.label_guess import label_of
 from risk_pipeline.draft.parties import windows_of
-from risk_pipeline.draft.time_guess import PLACEHOLDER_ORIGIN, time_of
+from risk_pipeline.draft.time_guess import PLACEHOLDER_ORIGIN, TimeGuess, time_of
 from risk_pipeline.errors import UserError
 from risk_pipeline.names import suggestion
 from risk_pipeline.workflow.registry import recipes
@@ -21,6 +21,7 @@ from risk_pipeline.workflow.sections.features import History
 # In multiples of the label's delay: the shortest file that can wait for its labels, and that can also leave a gap.
 SPAN_TO_WAIT, SPAN_FOR_GAP = 1.8, 3
 STILL_DELIVERED = timedelta(days=4 * 365)  # an older file is an archive, and open months would only be empty
+SOON = timedelta(days=90)  # an archive was likely taken after so short a wait, but not after a loan's
 
 
 def draft(
@@ -91,10 +92,14 @@ def _tables(found: Findings) -> Iterator[str]:
     yield entry("Unique in every row." + doubt * columns.is_position(found.id or ""), id=found.id)
 
 
+def _is_archive(time: TimeGuess) -> bool:
+    return datetime.now() - time.times.max() >= STILL_DELIVERED
+
+
 def _time(found: Findings) -> str:
     if not (time := found.guessed_time):
         return comment("No column seems to say when a row happened. With `time`, the test is on the latest rows.")
-    is_open = found.id and datetime.now() - time.times.max() < STILL_DELIVERED  # only with an id are there nights
+    is_open = found.id and not _is_archive(time)  # only with an id are there nights
     why = "When each row happened. The test is on the latest rows. "
     why += "The months run up to today." if is_open else "Leave off the last month to run up to today."
     if not found.time:
@@ -120,9 +125,12 @@ def _label(found: Findings) -> Iterator[str]:
         keys["known_after"] = written(delay)
     if time and found.given_delay is None:
         why += " CHECK known_after, the time until a row's outcome is known: too short a time flatters the test."
-    if time and time.span < SPAN_TO_WAIT * delay:
+    is_made_up = bool(time and time.settings.get("since") == str(PLACEHOLDER_ORIGIN))
+    is_short = bool(time and time.span < SPAN_TO_WAIT * delay)
+    if time and (is_short or (_is_archive(time) and not is_made_up and timedelta(0) < delay <= SOON)):
         keys["as_of"] = f"{time.times.max() + delay + timedelta(days=1):%Y-%m-%d}"
-        why += " CHECK as_of, the day when the labels were taken: the file is so short that all must be final."
+        why += " CHECK as_of, the day when the labels were taken: the file is so "
+        why += "short that all must be final." if is_short else "old that all are taken as final."
     yield entry(why, label=keys)
     if time and time.span < SPAN_FOR_GAP * delay:
         why = "The file is too short to leave known_after between training and the test. Remove this when it has grown."

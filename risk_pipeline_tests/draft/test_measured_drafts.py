@@ -213,3 +213,11 @@ def test_an_instalment_counts_once_it_is_due_and_paid_and_by_the_share_that_was_
     assert {"c_per_d", "d_per_c"} & set(parse(text).join[0].aggregate)
     found = rows_under(tmp_path, text.replace("search: true", "search: false")).sort_values("k")
     assert found["parts_rows"].tolist() == np.bincount(parent, (due < applied) & (paid < applied)).tolist()
+
+
+@pytest.mark.parametrize(("years_ago", "is_final"), [(1, False), (9, True)])
+def test_only_an_old_files_latest_labels_are_taken_as_final(tmp_path, years_ago, is_final):
+    columns = shop(np.random.default_rng(0))
+    columns["t"] += pd.Timestamp.now().normalize() - START - pd.Timedelta(days=365 * years_ago)
+    text = text_of(tmp_path, {name: columns[name] for name in "ktcey"})
+    assert bool(parse(text).label.as_of) == ("CHECK as_of" in text.replace("\n# ", " ")) == is_final
