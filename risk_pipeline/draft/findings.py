@@ -143,6 +143,8 @@ class Findings:
         else:  # without history, a client only keeps its rows on one side of the split
             ids = [name for name in evident(evidence, keys) if evidence.levels(name) >= MANY_VALUES]
             self.parties.add(hints.named(filter(hints.is_id, ids), hints.CLIENT)[:1])
+        if any(piece == Piece(self.amount or "", from_day=True) for key in self.parties.keys for piece in key):
+            self.amount = None
         if any(self.parties.keys.values()):
             self._choose_recipe(has_parties=True)
         for key in self.parties.keys:

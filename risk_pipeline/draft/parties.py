@@ -67,7 +67,8 @@ def parties_of(evidence: Evidence, keys: list[str], amount: str | None, is_spari
     rows, certain = evidence.rows, evident(evidence, keys)[:MOST_PARTIES]
     # What follows from a party that comes back often has no history of its own to add.
     steady = [name for name in certain if evidence.recurrence(name) > 0.5]
-    free = [name for name in rows if name not in certain and name != amount and not hints.says(name, hints.PERSONAL)]
+    free = [name for name in rows if name not in certain and not hints.says(name, hints.PERSONAL)]
+    free = [name for name in free if name != amount or not hints.says(name, hints.MONEY)]  # or it may count days
     free = [name for name in free if not any(evidence.follows_from(name, party) for party in steady)]
     others = sorted(set(keys) & set(free), key=lambda n: (evidence.is_measure(n), -evidence.levels(n), n))[:MOST_TRIED]
     codes = [name for name in others if not evidence.is_measure(name) and evidence.levels(name) >= MANY_VALUES]

@@ -152,9 +152,7 @@ def _blocks(
         columns=["member", "trees", measure],
     )
     kept = ", ".join(f"{member.stopped.rounds} {name}" for name, member in members.items())
-    note = (
-        f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The best is {kept.split()[0]} trees."
-    )
+    note = f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The best is {kept.split()[0]} trees."
     blocks: list[ReportBlock] = [Chart("Early stopping", "line", curves, "trees", [measure], note, series="member")]
     if len(members) > 1:
         said = {name: expit(member.log_odds) for name, member in members.items()} | {"together": held_out}

@@ -125,7 +125,9 @@ def split(snapshot: Snapshot) -> Split:
             train, test = rows.take(~in_test), rows.take(in_test)
         for name, side, fewest in (("training", train, FEWEST_OF_A_CLASS), ("test", test, 1)):
             if min(side.y.sum(), len(side) - side.y.sum()) < fewest:
-                remedy = "Check `split`, `months` and `label.known_after`" if periods else "Give more rows"
+                remedy = (
+                    "Check `split`, `months`, `label.known_after` and `label.as_of`" if periods else "Give more rows"
+                )
                 raise UserError(
                     f"The {name} rows with a known label are {side.y.sum():,} bad and "
                     f"{len(side) - side.y.sum():,} good, and each class needs at least {fewest}. {remedy}."

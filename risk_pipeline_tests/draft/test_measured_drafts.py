@@ -100,7 +100,7 @@ def test_a_client_without_an_id_is_found_from_several_columns(tmp_path):
         "y": (random.random(1500) < 0.06)[client] * 1,
     }
     text = text_of(tmp_path, columns)
-    assert parse(text).entities["client"] == ["a", "day_minus_b"]
+    assert parse(text).entities["client"] == ["a", "day_minus_b"] and not parse(text).amount
     assert rows_under(tmp_path, text).groupby(["a", "day_minus_b"]).ngroups <= 1500
 
 
