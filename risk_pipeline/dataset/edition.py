@@ -9,6 +9,7 @@ from risk_pipeline.store.folder import Store, read_record
 class Edition(BaseModel):
     file: Manifest = Manifest()
     versions: dict[int, Manifest] = {}  # only those that read the inputs otherwise than the file does
+    project: str = "../../.."  # the way from the store to its project, since several may share a folder of stores
     code: str = ""  # a digest of the code that read them
     read_at: str | None = None  # in UTC; no row is later than this, whatever it says
     first_month: str = ""  # the earliest that `months` has ever named

@@ -84,6 +84,8 @@ def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable
 
 def _is_same_key(name: str, old: StagedTable, new: StagedTable) -> bool:
     """A contract that was settled anew may spell a key otherwise, and rows can then only be counted."""
+    if {old.types.get(name), new.types[name]} == {"int64", "double"}:
+        return True
     return old.types.get(name) == new.types[name] and (
         not old.contract.basis or old.contract.inherited or new.contract.keeps_meaning(name, old.contract)
     )
@@ -129,6 +131,7 @@ def _changed_rows(
         if name in old.types and new.contract.keeps_meaning(name, old.contract)
     }
     types |= {name: new.types[name] for name in (*table.key, TIME) if name in new.types}
+    types |= {name: "double" for name in table.key if old.types[name] == "double"}
     key, columns = table.key, sorted((types.keys() & watched) - {*table.key, table.time})
 
     def read(edition: StagedTable, month: str) -> pa.Table:

@@ -1,5 +1,6 @@
 """A workflow in its project, and one edition of its inputs. Neither ever changes: a reader swaps one for the next."""
 
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -71,6 +72,10 @@ class Workspace:
     @property
     def recipe(self) -> str:
         return self.workflow.recipe
+
+    @property
+    def way_to_project(self) -> str:
+        return Path(os.path.relpath(self.project, self.store.root)).as_posix()
 
     @cached_property
     def clock(self) -> Clock:

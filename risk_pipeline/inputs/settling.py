@@ -41,6 +41,7 @@ class Found:
     value_labels: dict[str, str] = field(default_factory=dict)
     is_typed: bool = False
     has_empty: bool = False
+    has_fractions: bool = False  # looked for in keys only
     empty_in_pandas: str | None = None
     has_dates: bool = False  # written without a time of day, beside others that have one
 
@@ -78,6 +79,8 @@ def findings(table: Input, rows: pa.Table, where: str, metadata: Mapping[bytes, 
             found.sample = some == table.clock.midnights(some) if name == TIME else some
         elif name not in table.keys:
             found.sample = units.magnitudes(column)
+        elif pa.types.is_floating(column.type):
+            found.has_fractions = not pc.floor(column).equals(column)
     types = {each.name: str(each.type) for each in rows.schema}
     return Findings(types, columns, json.loads(metadata.get(b"conventions", "{}")))
 
@@ -91,6 +94,8 @@ def settled_types(table: Input, files: Sequence[Findings], parents: Mapping[str,
             rows[each.type] += each.rows
         if rows["double"] > 9 * rows["string"] and name not in table.keys and not table.is_unused(name):
             del rows["string"]  # a word in one small file is then reported, and does not turn all amounts into text
+        if name in table.keys and rows["int64"] and not any(each.has_fractions for each in found):
+            del rows["double"]  # one file that was saved with 7.0 does not turn all ids into floats
         is_text = name in parents and parents[name].type == "string"
         types[name] = "string" if is_text else widest(set(rows))
     texts = {table.keys[name] for name, type in types.items() if type == "string" and name in table.keys}

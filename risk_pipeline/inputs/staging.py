@@ -55,6 +55,8 @@ class Staging(Copies):
             settled_on = signature(table.basis, [(each.name, each.fingerprint) for each in pieces], parents)
             alike = (old.contract for old in olds if old.contract.settled_on == settled_on)
             contract = next(alike, Contract(basis=table.basis, settled_on=settled_on))
+            if table.role == MAIN and olds:
+                parents = _lasting_spellings(table, olds[0])
         reusable = self._reusable(table.under(contract), olds)
         if contract.inherited and not contract.basis and olds and self.has(olds[0]) and olds[0].contract == contract:
             contract = self._inherited(table, olds[0])
@@ -119,6 +121,16 @@ class Staging(Copies):
     def _serves(self, piece: StagedPiece, table: Input) -> bool:
         spelled_alike = respelled(list(piece.types), table.spellings) == list(piece.types)
         return spelled_alike and all(self.path(copy.digest).exists() for copy in piece.copies.values())
+
+
+def _lasting_spellings(table: Input, old: StagedTable) -> dict[str, ColumnContract]:
+    """The keys whose letter case outlasts an edit, since rows that retention keeps as history are not read again."""
+    rules = {name: rule for name, rule in old.contract.columns.items() if old.origin == table.origin and rule.key}
+    return {
+        name: rule
+        for name, rule in rules.items()
+        if rule.key == table.keys.get(name) and rule.spelling and rule.spelling.case and not table.chosen_spelling(name)
+    }
 
 
 def _parents(table: Input, done: Mapping[str, StagedTable]) -> dict[str, ColumnContract]:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from risk_pipeline.core.keys import key_codes
 from risk_pipeline.core.migrations import current_settings
 from risk_pipeline.core.types import level_key
+from risk_pipeline.dataset.edition import Edition
 from risk_pipeline.dataset.recorded_rows import RecordedRows
 from risk_pipeline.dataset.snapshot import Workspace
 from risk_pipeline.errors import UserError
@@ -67,7 +68,7 @@ def stores_of_project(first: Workspace) -> list[Workspace]:
             found.setdefault(workspace.store.root, workspace)
     for folder in sorted(each for root in {path.parent for path in found} for each in root.glob("[!.]*/")):
         orphan = Workspace(first.project, folder.name, first.workflow, Store(folder))
-        if folder not in found and _is_store(folder):
+        if folder not in found and _is_store(folder) and Edition.read(orphan.store).project == orphan.way_to_project:
             stored: list[dict[str, Any]] = [
                 current_settings(each.record) | {"selection": {}, "models": {}} for each in versions.versions(orphan)
             ]

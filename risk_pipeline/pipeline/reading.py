@@ -31,6 +31,7 @@ class _Reading:
         self.new = Edition(
             code=code_digest(), read_at=str(np.datetime64("now", "us")), retention=kept and format_duration(kept)
         )
+        self.new.project = workspace.way_to_project
         self.new.first_month = min(workspace.months[0], self.old.first_month or workspace.months[0])
         # What was read before need not be read again, unless by other code or under another retention.
         editions = (self.old, Edition.read(workspace.store, "pending"))

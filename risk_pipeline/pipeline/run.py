@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
@@ -88,9 +89,21 @@ def locked(workspace: Workspace, wait: bool = True) -> Iterator[None]:
         lock.release()
 
 
+def _refuse_inputs_in_store(workspace: Workspace) -> None:
+    """An erasure clears a store of all that can be made again, and would take them too."""
+    store = workspace.store.root.resolve()
+    for source in (source for table in workspace.inputs.values() for source in table.sources):
+        if source.path and (workspace.project / Path(source.path).expanduser()).resolve().is_relative_to(store):
+            raise UserError(
+                f"{source.path} lies in the store of {workspace.name}, where files are replaced and deleted. "
+                "Move it, or name another folder as `store`."
+            )
+
+
 @contextmanager
 def running(workspace: Workspace, wait: bool = True, retraining: bool = False) -> Iterator[Run]:
     """A run first finishes what an earlier one left undone: an erasure, and alerts that were not delivered."""
+    _refuse_inputs_in_store(workspace)
     with locked(workspace, wait):
         run = Run(workspace, retraining)
         workspace.store.clear_scratch()

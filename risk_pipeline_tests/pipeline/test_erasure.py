@@ -69,6 +69,19 @@ def test_a_store_elsewhere_is_erased_and_the_folders_beside_it_are_left_alone(pr
     assert sorted(path.name for path in project.raw("").iterdir()) == ["customers.csv", "payments.csv"]
 
 
+def test_another_projects_store_in_the_same_folder_is_left_alone(project):
+    manifest = shutil.copytree(project.store, project.store.with_name("theirs")) / "sources" / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"../../.."', '"../../../../their_project"'))
+    assert erase(project, "card\n7\n").exit_code == 0
+    assert (pd.read_parquet(project.store.with_name("theirs") / "rows")["card"] == 7).any()
+
+
+def test_inputs_inside_the_store_are_refused_and_kept(project):
+    inputs = shutil.copy(project.raw("payments.csv"), project.store)
+    done = erase(project.set(table="data/store/pay/payments.csv"), "card\n7\n")
+    assert done.exit_code == 1 and "lies in the store" in done.output and len(pd.read_csv(inputs))
+
+
 def test_no_match_is_an_error_and_lists_nobody(project):
     done = erase(project, "card\n9999\n")
     assert done.exit_code == 1 and "Nobody" in done.output and not (project.folder / "data/erased.json").exists()

@@ -184,3 +184,10 @@ def test_a_warm_up_leaves_out_rows_with_short_history(original, tmp_path):
     )
     project = Project(tmp_path, payments(), split={"warm_up": "21d"}).run()
     assert json.loads((project.store / "metrics.json").read_text())["short_history_share"] == 0
+
+
+def test_one_file_of_floats_leaves_the_ids_whole(tmp_path):
+    rows = payments(600)
+    project = Project(tmp_path, rows[:300]).write(rows[300:].astype({"id": float}), "payments_later.csv")
+    ids = project.run("sources", "rows").table("rows").index
+    assert ids.dtype == "int64" and ids.tolist() == rows["id"].tolist()
