@@ -36,6 +36,10 @@ MEMBERS = {
 }
 
 
+def test_todays_format_has_its_store():
+    assert (STORES / f"format_{FORMAT}.zip").exists()
+
+
 @pytest.mark.parametrize("archive", sorted(STORES.glob("*.zip")), ids=lambda path: path.stem)
 def test_a_released_store_opens_and_scores_as_it_did(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
