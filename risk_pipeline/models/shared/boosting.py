@@ -17,7 +17,8 @@ from risk_pipeline.progress import tracked
 Parameters = dict[str, Any]
 EDGE_ROWS, EDGE_ROWS_A_BIN = 8_000, 64  # of each class, to place bin edges
 WIDE = 100  # columns
-FEWEST_GOOD, GOOD_PER_BAD = 20_000, 8  # the good rows that thinning leaves
+# The good rows that thinning leaves. With fewer, deep trees take pockets of good rows for bad ones.
+FEWEST_GOOD, GOOD_PER_BAD, QUICK_GOOD_PER_BAD = 20_000, 16, 4
 PILOT = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.3, "colsample_bytree": 0.5, "nthread": 1}
 PILOT_ROWS, PILOT_TREES = 10_000, 20
 ENOUGH_TO_JUDGE = 200  # rows of each class
@@ -141,7 +142,7 @@ class Binned:
         decide the top of the ranking, and they are the likeliest to stay.
         """
         y, seed = self.sample.y, self.sample.seed
-        wanted = max(FEWEST_GOOD, GOOD_PER_BAD * int(y.sum()) // (2 if self.settings.quick else 1))
+        wanted = max(FEWEST_GOOD, int(y.sum()) * (QUICK_GOOD_PER_BAD if self.settings.quick else GOOD_PER_BAD))
         if np.count_nonzero(y == 0) < 2 * wanted:
             return 1
         some = thinning(y, min(PILOT_ROWS, 5 * int(y.sum()) + 1000), seed) > 0
