@@ -25,8 +25,12 @@ def column_fault(usual: pa.Table, name: str, fresh: pa.ChunkedArray, is_key: boo
     before = usual[name]
     if min(len(before), len(fresh)) < FEWEST_ROWS:
         return None
-    fault = _emptied_or_rescaled(before, fresh) or _recoded(before, fresh, is_key) or _word_lost(before, fresh)
-    return fault or (_sign_turned(before, fresh) or _taken_over(usual, name, fresh) if are_newest else None)
+    numbers = _some_numbers(before), _some_numbers(fresh)
+    fault = _emptied(before, fresh) or _rescaled(*numbers) or _recoded(before, fresh, is_key)
+    fault = fault or _word_lost(before, fresh)
+    if fault or not are_newest:
+        return fault
+    return _sign_turned(*numbers) or _taken_over(usual, name, fresh)
 
 
 def label_fault(before: pa.ChunkedArray, newest: pa.ChunkedArray, label: Label) -> str | None:
@@ -41,7 +45,9 @@ def label_fault(before: pa.ChunkedArray, newest: pa.ChunkedArray, label: Label) 
 
 
 def _some_numbers(column: pa.ChunkedArray) -> np.ndarray:
-    """A few thousand, from evenly over the column, leaving out zeros and missing values."""
+    """A few thousand, from evenly over the column, leaving out zeros and missing values. Text and times have none."""
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return np.empty(0)
     step = max(1, (len(column) - column.null_count) // 3000)
     values = np.concatenate([chunk.to_numpy(zero_copy_only=False)[::step] for chunk in column.chunks])
     return values[np.abs(values) > 0]
@@ -57,10 +63,8 @@ def _word_lost(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
     return None
 
 
-def _sign_turned(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
-    if not (pa.types.is_integer(fresh.type) or pa.types.is_floating(fresh.type)):
-        return None
-    old, new = _some_numbers(before) < 0, _some_numbers(fresh) < 0
+def _sign_turned(before: np.ndarray, fresh: np.ndarray) -> str | None:
+    old, new = before < 0, fresh < 0
     if min(len(old), len(new)) >= FEWEST_ROWS and abs(new.mean() - old.mean()) > NEARLY_ALL - FEW:
         return f"seems to have changed sign: {new.mean():.0%} of its values are negative, where {old.mean():.0%} were"
     return None
@@ -90,18 +94,19 @@ def _taken_over(usual: pa.Table, name: str, fresh: pa.ChunkedArray) -> str | Non
     return f"is nearly always '{as_text(pa.array([value]))[0]}', where it had many values"
 
 
-def _emptied_or_rescaled(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
+def _emptied(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
     empty_share = before.null_count / len(before)
     if fresh.null_count == len(fresh):
         is_chance = empty_share > 0.95 or empty_share ** len(fresh) > CHANCE
         return None if is_chance else f"is empty, where {1 - empty_share:.0%} of rows had a value"
-    if not (pa.types.is_integer(fresh.type) or pa.types.is_floating(fresh.type)):
-        return None
-    sizes = [np.abs(_some_numbers(column)) for column in (before, fresh)]
-    if min(map(len, sizes)) < FEWEST_ROWS:
+    return None
+
+
+def _rescaled(before: np.ndarray, fresh: np.ndarray) -> str | None:
+    if min(len(before), len(fresh)) < FEWEST_ROWS:
         return None
     # A new unit moves every quantile by one factor; a new mix of rows seldom does.
-    old, new = (np.quantile(each, [0.1, 0.5, 0.9]) for each in sizes)
+    old, new = (np.quantile(np.abs(each), [0.1, 0.5, 0.9]) for each in (before, fresh))
     if (new / old).min() > UNIT_FACTOR or (old / new).min() > UNIT_FACTOR:
         return f"seems to have changed unit: its median size is {new[1]:.4g}, where it was {old[1]:.4g}"
     return None
