@@ -1,36 +1,50 @@
 """What a broken export does to a column, told from its fresh values and its usual ones."""
 
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from risk_pipeline.core.types import as_text
 from risk_pipeline.features.labels import meanings
+from risk_pipeline.inputs.kinds import sample
 from risk_pipeline.inputs.settling import EMPTY_IN_PANDAS
 from risk_pipeline.names import TIME
 from risk_pipeline.workflow.sections.label import Label
 
 FEWEST_ROWS = 30  # fewer new rows say too little about a column
+SAMPLE = 2000  # values
 CHANCE = 1e-9
+CLEARLY_APART = 0.25  # as a distance between distributions
 UNIT_FACTOR = 7  # under the 10 of the nearest metric unit, and far over ordinary drift
+RECODED = 0.05  # of the usual share of known values
 NEARLY_ALL, FEW = 0.9, 0.1  # shares of the rows
 
 
-def column_fault(usual: pa.Table, name: str, fresh: pa.ChunkedArray, is_key: bool, are_newest: bool) -> str | None:
-    """What is wrong with a column, in words that follow its name.
+def column_faults(
+    usual: pa.Table, usual_keys: pa.Table, fresh: Mapping[str, pa.ChunkedArray], are_newest: bool
+) -> dict[str, str]:
+    """What is wrong with each broken column, in words that follow its name.
 
     Late rows may rightly be all alike, as when one terminal sends its refunds. So only the newest are held to the
     usual mix of values.
     """
-    before = usual[name]
-    if min(len(before), len(fresh)) < FEWEST_ROWS:
-        return None
-    numbers = _some_numbers(before), _some_numbers(fresh)
-    fault = _emptied(before, fresh) or _rescaled(*numbers) or _recoded(before, fresh, is_key)
-    fault = fault or _word_lost(before, fresh)
-    if fault or not are_newest:
-        return fault
-    return _sign_turned(*numbers) or _taken_over(usual, name, fresh)
+    fresh = {name: values for name, values in fresh.items() if min(len(usual), len(values)) >= FEWEST_ROWS}
+    numbers = {name: (_some_numbers(usual[name]), _some_numbers(values)) for name, values in fresh.items()}
+    faults = dict(_swapped(numbers)) if are_newest else {}
+    for name, values in fresh.items():
+        before, not_zero = usual[name], [each[each != 0] for each in numbers[name]]
+        fault = faults.get(name) or _emptied(before, values) or _rescaled(*not_zero)
+        if (is_key := name in usual_keys.column_names) or values.type == pa.string():
+            fault = fault or _recoded(usual_keys[name] if is_key else before, values)
+        fault = fault or _word_lost(before, values)
+        if are_newest:
+            fault = fault or _sign_turned(*not_zero) or _taken_over(usual, name, values)
+        if fault:
+            faults[name] = fault
+    return faults
 
 
 def label_fault(before: pa.ChunkedArray, newest: pa.ChunkedArray, label: Label) -> str | None:
@@ -45,12 +59,32 @@ def label_fault(before: pa.ChunkedArray, newest: pa.ChunkedArray, label: Label) 
 
 
 def _some_numbers(column: pa.ChunkedArray) -> np.ndarray:
-    """A few thousand, from evenly over the column, leaving out zeros and missing values. Text and times have none."""
+    """A sample of its values, in order. Text and times have none."""
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         return np.empty(0)
-    step = max(1, (len(column) - column.null_count) // 3000)
-    values = np.concatenate([chunk.to_numpy(zero_copy_only=False)[::step] for chunk in column.chunks])
-    return values[np.abs(values) > 0]
+    values = np.sort(sample(column, SAMPLE))
+    return values[~np.isnan(values)]
+
+
+def _apart(one: np.ndarray, other: np.ndarray) -> float:
+    """Kolmogorov and Smirnov's distance between two ordered samples, at some of their quantiles."""
+    points = np.concatenate([each[:: 1 + len(each) // 20] for each in (one, other)])
+    return np.abs(one.searchsorted(points, "right") / len(one) - other.searchsorted(points, "right") / len(other)).max()
+
+
+def _swapped(numbers: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Iterator[tuple[str, str]]:
+    """Two columns have moved beyond chance, and each to where the other was."""
+    moved = {}
+    for name, (old, new) in numbers.items():
+        if min(len(old), len(new)) >= FEWEST_ROWS:
+            # Both columns must pass this, so each is given the root of the chance.
+            by_chance = np.sqrt(-np.log(CHANCE) / 4 * (1 / len(old) + 1 / len(new)))
+            if (distance := _apart(old, new)) > max(CLEARLY_APART, by_chance):
+                moved[name] = distance
+    for one, other in permutations(moved, 2):
+        crosswise = max(_apart(numbers[one][1], numbers[other][0]), _apart(numbers[other][1], numbers[one][0]))
+        if crosswise < min(moved[one], moved[other]) / 3:
+            yield one, f"seems to have changed places with '{other}'"
 
 
 def _word_lost(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
@@ -106,16 +140,14 @@ def _rescaled(before: np.ndarray, fresh: np.ndarray) -> str | None:
     if min(len(before), len(fresh)) < FEWEST_ROWS:
         return None
     # A new unit moves every quantile by one factor; a new mix of rows seldom does.
-    old, new = (np.quantile(np.abs(each), [0.1, 0.5, 0.9]) for each in (before, fresh))
+    old, new = (np.sort(np.abs(each))[len(each) * np.array([1, 5, 9]) // 10] for each in (before, fresh))
     if (new / old).min() > UNIT_FACTOR or (old / new).min() > UNIT_FACTOR:
         return f"seems to have changed unit: its median size is {new[1]:.4g}, where it was {old[1]:.4g}"
     return None
 
 
-def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray, is_key: bool) -> str | None:
+def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray) -> str | None:
     """Whether a key or code whose values usually come again now has only new ones, as if renamed at its source."""
-    if not (is_key or fresh.type == pa.string()):
-        return None
 
     def known_share(values: pa.ChunkedArray, earlier: pa.ChunkedArray) -> float:
         distinct = pc.unique(values).drop_null()
@@ -123,11 +155,13 @@ def _recoded(before: pa.ChunkedArray, fresh: pa.ChunkedArray, is_key: bool) -> s
             distinct, earlier = pc.utf8_lower(distinct), pc.utf8_lower(pc.unique(earlier))
         return pc.mean(pc.is_in(distinct, earlier)).as_py() if len(distinct) > 1 else np.nan
 
+    if not (known := known_share(fresh, before)) < RECODED:
+        return None
     cut = max(len(before) // 2, len(before) - len(fresh))
     usual = known_share(before[cut:], before[:cut])
     # A few codes, such as those of a campaign, can all be replaced by chance. Many cannot.
     is_telling = usual == 1 or (usual >= 0.1 and usual * pc.count_distinct(fresh).as_py() >= FEWEST_ROWS / 2)
-    if is_telling and known_share(fresh, before) < usual / 20:
+    if is_telling and known < usual * RECODED:
         new, old = fresh.drop_null()[0], before.drop_null()[0]
         return f"has only values that were never seen, such as '{new}' where it had '{old}'"
     return None

@@ -1,22 +1,21 @@
 """Telling a bad night from a normal one, by comparing the inputs with those last accepted."""
 
-import functools
 from collections.abc import Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from risk_pipeline.core.keys import among, key_hashes, row_hashes, shown
-from risk_pipeline.dataset.column_faults import FEWEST_ROWS, column_fault, label_fault
+from risk_pipeline.core.keys import among, key_hashes, repeated, row_hashes, shown
+from risk_pipeline.dataset.column_faults import FEWEST_ROWS, column_faults, label_fault
 from risk_pipeline.dataset.retention import BEFORE_MONTHS
 from risk_pipeline.dataset.snapshot import Snapshot
+from risk_pipeline.dataset.table_changes import MonthChange, TableChanges, rows_among
 from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, Manifest, StagedTable
 from risk_pipeline.names import TIME, fold
 
 FEW_LOST, MANY_LOST = 5, 0.01  # so many rows, or this share, may leave a joined table as a correction
-ENOUGH_ROWS = 5000  # to show what is usual
+MANY_TWINS = 0.5  # of the late rows
 
 
 def input_faults(snapshot: Snapshot, before: Manifest, may_be_edited: bool = False) -> Iterator[str]:
@@ -77,7 +76,7 @@ def _faults(snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable
             yield f"{more:,} new rows of {new.name} have {reason}"
     is_same_kind = old.timing == new.timing or old.reading == new.reading
     if is_same_kind and snapshot.staging.has(old) and all(_is_same_key(name, old, new) for name in table.key):
-        yield from _changed_rows(snapshot, table, old, new, set() if is_edited else watched - lost.keys())
+        yield from _changed_rows(TableChanges(snapshot, table, old, new), set() if is_edited else watched - lost.keys())
     elif has < had:
         yield f"{new.name} has {has:,} rows where it had {had:,}"
 
@@ -122,75 +121,26 @@ def _lost_columns(old: StagedTable, new: StagedTable, watched: set[str]) -> Iter
                 yield column, piece.name
 
 
-def _changed_rows(
-    snapshot: Snapshot, table: Input, old: StagedTable, new: StagedTable, watched: set[str]
-) -> Iterator[str]:
-    types = {
-        name: kind
-        for name, kind in new.types.items()
-        if name in old.types and new.contract.keeps_meaning(name, old.contract)
-    }
-    types |= {name: new.types[name] for name in (*table.key, TIME) if name in new.types}
-    types |= {name: "double" for name in table.key if old.types[name] == "double"}
-    key, columns = table.key, sorted((types.keys() & watched) - {*table.key, table.time})
-
-    def read(edition: StagedTable, month: str) -> pa.Table:
-        return snapshot.staging.read(edition, month, table.clock.zone, types=types)
-
-    @functools.cache
-    def latest() -> pa.Table:
-        sizes = np.cumsum([old.rows(month) for month in reversed(old.months)])
-        return pa.concat_tables(read(old, month) for month in old.months[-1 - sizes.searchsorted(ENOUGH_ROWS) :])
-
-    @functools.cache
-    def last_time() -> pa.Scalar:
-        """Of the earlier rows. One that is dated in the future does not count."""
-        times = latest()[TIME]
-        return pc.max(times.filter(times.to_numpy() <= snapshot.newest))
-
-    kept_from = snapshot.views.edition.kept_from or ""
-    months = sorted(m for m in {*old.months, *new.months} if m >= kept_from and old.digests(m) != new.digests(m))
-    gone, arrived = {}, []
-    for month in months:
-        before = read(old, month)
-        if old.digests(month) == new.digests(month)[: len(old.digests(month))]:  # only further files have come
-            further = [piece for piece in new.pieces if month in piece.copies][len(old.digests(month)) :]
-            more = read(new.model_copy(update={"pieces": further}), month)
-            after = pa.concat_tables([before, more], promote_options="permissive")
-        else:
-            after = read(new, month)
-        usual = before if len(before) >= ENOUGH_ROWS else latest()
-        has_only_grown = after[: len(before)].equals(before)  # as on most nights, and far quicker to see
-        fresh = after[len(before) :] if has_only_grown else after.filter(~_among(after, before, before.column_names))
-        if has_only_grown:
-            arrived.append(fresh.select(key))
-        elif table.role != MAIN:
-            yield from _lost_side_rows(snapshot, table, before, after, _files(old, new, [month]))
-        elif key:
-            gone[month] = before.select(key).filter(~_among(before, after, key))
-            arrived.append(fresh.select(key))
-        elif len(after) < len(before):
-            yield f"{new.name} has {len(after):,} rows where it had {len(before):,}{_files(old, new, [month])}"
-        corrected = before.filter(_among(before, fresh, key or columns))
-        files, label = _files(new, old, [month]), snapshot.workflow.label
-        if table.role == MAIN and TIME in types:
-            newest = fresh.filter(pc.greater(fresh[TIME], last_time()))
-        else:
-            newest = fresh.filter(~_among(fresh, corrected, key or columns))
-        # A few sound late rows would hide what the newest lack, so those are judged alone too.
-        for rows in [newest] if len(newest) == len(fresh) else [newest, fresh]:
-            for column in list(columns):
-                # A row that changed in another column, as by a late label, says nothing about this one.
-                values = rows[column].filter(~_among(rows, corrected, [*key, column] if key else columns))
-                are_newest = rows is newest and table.role == MAIN
-                if fault := column_fault(usual, column, values, column in table.keys, are_newest):
-                    columns.remove(column)
-                    yield f"in {len(values):,} new or changed rows{files}, column '{column}' {fault}"
-        has_labels = table.role == MAIN and label.column in types
-        if has_labels and (fault := label_fault(usual[label.column], newest[label.column], label)):
-            yield f"in {len(newest):,} new rows{files}, column '{label.column}' {fault}"
+def _changed_rows(changes: TableChanges, watched: set[str]) -> Iterator[str]:
+    table, old, new, key = changes.table, changes.old, changes.new, changes.table.key
+    columns = sorted((changes.types.keys() & watched) - {*key, table.time})
+    sound, gone, arrived = list(columns), {}, []
+    for month in changes.months:
+        change = changes.of(month, key or columns)
+        arrived.append(change.fresh.select(key))
+        if change.rewritten:
+            (before, after), files = change.rewritten, _files(old, new, [month])
+            if table.role != MAIN:
+                yield from _lost_side_rows(changes.snapshot, table, before, after, files)
+            elif key:
+                gone[month] = before.select(key).filter(~rows_among(before, after, key))
+            elif len(after) < len(before):
+                yield f"{new.name} has {len(after):,} rows where it had {len(before):,}{files}"
+        yield from _broken_values(changes, month, change, sound)
+        if table.role == MAIN and columns:
+            yield from _delivered_again(changes, month, change, columns)
     # A row whose time was corrected has only moved to another month.
-    gone = {month: ids.filter(~_among(ids, pa.concat_tables(arrived), key)) for month, ids in gone.items()}
+    gone = {month: ids.filter(~rows_among(ids, pa.concat_tables(arrived), key)) for month, ids in gone.items()}
     if lost := {month: ids for month, ids in gone.items() if len(ids)}:
         vanished = sorted(
             {piece.name for piece in old.pieces if lost.keys() & piece.copies} - {piece.name for piece in new.pieces}
@@ -201,6 +151,43 @@ def _changed_rows(
         yield f"{new.name} has lost {sum(map(len, lost.values())):,} rows{when}, such as {example}{cause}"
 
 
+def _broken_values(changes: TableChanges, month: str, change: MonthChange, sound: list[str]) -> Iterator[str]:
+    """A column that is found broken leaves `sound`, so that it is named once."""
+    (fresh, corrected, _), table, label = change, changes.table, changes.snapshot.workflow.label
+    key, is_main, files = table.key, table.role == MAIN, _files(changes.new, changes.old, [month])
+    usual, usual_keys = changes.usual(month), changes.usual_keys(month)
+    newest = fresh.filter(
+        ~(changes.are_late(fresh) if changes.is_timed else rows_among(fresh, corrected, key or sound))
+    )
+    # A few sound late rows would hide what the newest lack, so those are judged alone too.
+    for rows in [newest] if len(newest) == len(fresh) else [newest, fresh]:
+        values = {name: rows[name] for name in sound}
+        if len(corrected):  # a row that changed in another column, as by a late label, says nothing about this one
+            values = {n: rows[n].filter(~rows_among(rows, corrected, [*key, n] if key else sound)) for n in sound}
+        for name, fault in column_faults(usual, usual_keys, values, are_newest=is_main and rows is newest).items():
+            sound.remove(name)
+            yield f"in {len(values[name]):,} new or changed rows{files}, column '{name}' {fault}"
+    has_labels = is_main and label.column in changes.types
+    if has_labels and (fault := label_fault(usual[label.column], newest[label.column], label)):
+        yield f"in {len(newest):,} new rows{files}, column '{label.column}' {fault}"
+
+
+def _delivered_again(changes: TableChanges, month: str, change: MonthChange, columns: list[str]) -> Iterator[str]:
+    """Old rows that come again under new ids, or in a copy of their file, would count twice in every history."""
+    key, compared = changes.table.key, [*columns, *[TIME] * changes.is_timed]
+    added = change.fresh.filter(changes.are_late(change.fresh))
+    added = added.filter(~rows_among(added, change.corrected, key)) if key else added
+    if len(added) < FEWEST_ROWS or not len(before := changes.before(month, compared)):
+        return
+    twins, hashes = rows_among(added, before, compared).sum(), row_hashes(before)
+    if change.rewritten:  # a row that has only been given another id is lost, and said to be
+        twins = min(twins, len(change.rewritten[1]) - len(before))
+    # In a table of a few coarse columns, many rows are alike by nature.
+    if twins >= max(FEWEST_ROWS, len(added) * max(MANY_TWINS, 2 * repeated(hashes).mean())):
+        files = _files(changes.new, changes.old, [month])
+        yield f"{twins:,} new rows{files} repeat earlier ones{' under other ids' * bool(key)}, and would count twice"
+
+
 def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: pa.Table, files: str) -> Iterator[str]:
     """A few rows that are taken out of a joined table, or of one of labels, are a correction."""
     if snapshot.views.edition.kept_from and set(table.our_key) <= set(snapshot.manifest.main.types):
@@ -209,12 +196,6 @@ def _lost_side_rows(snapshot: Snapshot, table: Input, before: pa.Table, after: p
             [key_hashes(snapshot.staging.read(main, month, zone, table.our_key)) for month in main.months]
         )
         before, after = (each.filter(among(key_hashes(each.select(table.key)), ours)) for each in (before, after))
-    lost = max(len(before) - len(after), int((~_among(before, after, table.key)).sum()) if table.key else 0)
+    lost = max(len(before) - len(after), int((~rows_among(before, after, table.key)).sum()) if table.key else 0)
     if lost > max(FEW_LOST, MANY_LOST * len(before)):
         yield f"{table.name} has lost {lost:,} rows of its {len(before):,}{files}"
-
-
-def _among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:
-    if not (len(rows) and len(others)):
-        return np.zeros(len(rows), bool)
-    return among(row_hashes(rows.select(columns)), row_hashes(others.select(columns)))

@@ -60,8 +60,16 @@ class StagedTable(BaseModel):
     def months(self) -> list[str]:
         return sorted({month for piece in self.pieces for month in piece.copies})
 
+    def pieces_of(self, month: str) -> list[StagedPiece]:
+        return [piece for piece in self.pieces if month in piece.copies]
+
+    def further_pieces(self, earlier: "StagedTable", month: str) -> list[StagedPiece] | None:
+        """Those that have come after the earlier edition's, or None if the month has changed in another way."""
+        known = earlier.digests(month)
+        return self.pieces_of(month)[len(known) :] if self.digests(month)[: len(known)] == known else None
+
     def copies(self, month: str) -> list[Copy]:
-        return [piece.copies[month] for piece in self.pieces if month in piece.copies]
+        return [piece.copies[month] for piece in self.pieces_of(month)]
 
     def digests(self, month: str) -> list[str]:
         return [copy.digest for copy in self.copies(month)]

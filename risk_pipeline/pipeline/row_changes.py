@@ -29,6 +29,8 @@ class RowChanges:
     @classmethod
     def between(cls, before: Snapshot, now: Snapshot, month: str) -> "RowChanges":
         id, columns = now.workflow.id_columns, _columns_in_use(before, now)
+        if _has_only_further_rows(before, now, month):
+            columns = [name for name in columns if name in now.layout.joined_from]
         old, new = (ROWS.read(each, month, [*id, *columns, LABEL]) for each in (before, now))
         if new[: len(old)].select([*id, *columns]).equals(old.select([*id, *columns])):
             old, columns = old.select([*id, LABEL]), []  # the month has only grown, as on most nights
@@ -47,6 +49,15 @@ class RowChanges:
         }
         labels = Counter({name: int(mask.sum()) for name, mask in moves.items()})
         return cls(int(there.sum()), corrected, +replaced, int((was == 1).sum()), int((was == 0).sum()), labels)
+
+
+def _has_only_further_rows(before: Snapshot, now: Snapshot, month: str) -> bool:
+    """Whether the main table has gained files, none of which replaces a row. Its own columns are then as they were."""
+    old, new = (
+        (each.manifest.main.types, each.manifest.superseded.get(month), ROWS.ensure(each, month)["set_aside"])
+        for each in (before, now)
+    )
+    return old == new and now.manifest.main.further_pieces(before.manifest.main, month) is not None
 
 
 def _columns_in_use(before: Snapshot, now: Snapshot) -> list[str]:

@@ -92,6 +92,12 @@ BAD_NIGHTS = {
     r"column 'signal' is nearly empty": lambda p: p.write(
         new_day().assign(signal=lambda rows: rows["signal"][:3]), "payments_new.csv"
     ),
+    r"column 'amount' seems to have changed places with 'signal'": lambda p: p.write(
+        new_day().rename(columns={"amount": "signal", "signal": "amount"}), "payments_new.csv"
+    ),
+    r"50 new rows in \S+again.csv repeat earlier ones under other ids": lambda p: p.write(
+        pd.concat([payments()[-50:].eval("id = id + 70000"), new_day()]), "payments_again.csv"
+    ),
     r"column 'fraud' calls \d+% of them bad": lambda p: p.write(
         new_day().eval("fraud = 1 - fraud"), "payments_new.csv"
     ),

@@ -171,3 +171,26 @@ def test_other_code_makes_months_and_fit_steps_again(trained, monkeypatch):
     assert len(trained.rescore()) == 6 and len(trained.table("log")) == 6000
     assert fitted.isdisjoint((trained.run().store / "fit").iterdir())
     assert [path.name for path in (trained.store / "models").iterdir()] == ["1"]
+
+
+def test_a_copy_of_a_file_stops_a_night_where_rows_have_no_id(tmp_path):
+    rows = payments().drop(columns="id")
+    project = by_month(Project(tmp_path, id=None), rows).run()
+    june = rows[rows["at"] >= "2024-06-01"]
+    stops(project.write(june, "payments_2024-06_copy.csv"), f"{len(june):,} new rows in .*copy.csv repeat earlier ones")
+
+
+def test_late_rows_of_a_coarse_table_are_no_repeats(tmp_path):
+    rows = payments().assign(at=lambda rows: rows["at"].dt.floor("D"), signal=lambda rows: rows["signal"] > 1)
+    rows = rows.drop(columns=["card", "amount"])
+    unused = dict.fromkeys(["amount", "derive", "ignore", "entities", "history"])
+    late = rows[-500::5]
+    project = Project(tmp_path, rows.drop(late.index), **unused).run()
+    assert project.write(late, "payments_late.csv").rescore() == ["2024-06"]
+
+
+def test_a_further_file_that_replaces_rows_is_compared_with_them(tmp_path):
+    rows = payments().assign(edited=1)
+    project = Project(tmp_path, rows, keep_latest="edited").run()
+    edited = rows[-400:].eval("signal = signal + 0.001").assign(edited=2)
+    stops(project.write(edited, "payments_edited.csv"), "'signal' would change in 400 rows")
