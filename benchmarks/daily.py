@@ -66,7 +66,7 @@ def night_on_a_copy(project: Path, name: str, program: str) -> float:
     return cost.cpu_seconds
 
 
-def main(name: str, every: str = "10") -> None:
+def main(name: str, every: str = "3") -> None:
     tables, start, split = {"customs": customs, "ieee_cis": ieee_cis}[name]()
     days = pd.concat(day for _, day in tables.values())
     later, costs = sorted(set(days[days > start])), []
@@ -79,7 +79,10 @@ def main(name: str, every: str = "10") -> None:
         for night, day in enumerate(later, 1):
             deliver(project, tables, day, day)
             if night % int(every) == 0:
-                costs.append([night_on_a_copy(project, name, each) for each in (WITH_PLAN, WITHOUT_PLAN)])
+                turn = -1 if len(costs) % 2 else 1  # so that neither always goes first
+                costs.append(
+                    [night_on_a_copy(project, name, each) for each in (WITH_PLAN, WITHOUT_PLAN)[::turn]][::turn]
+                )
                 print(f"{day.date()}: {costs[-1][0]:.2f} s with the plan, {costs[-1][1]:.2f} s without", flush=True)
             rp.rescore(name, project)  # a night that stops raises an error
         scored = len(rp.Results(name, project).scores())

@@ -24,12 +24,12 @@ NEARLY_ALL, FEW = 0.9, 0.1  # shares of the rows
 
 
 def column_faults(
-    usual: pa.Table, usual_keys: pa.Table, fresh: Mapping[str, pa.ChunkedArray], are_newest: bool
+    usual: pa.Table, fresh: Mapping[str, pa.ChunkedArray], usual_keys: Mapping[str, pa.ChunkedArray], are_newest: bool
 ) -> dict[str, str]:
     """What is wrong with each broken column, in words that follow its name.
 
     Late rows may rightly be all alike, as when one terminal sends its refunds. So only the newest are held to the
-    usual mix of values.
+    usual mix of values. The keys reach further back than `usual`, since a client may take weeks to return.
     """
     fresh = {name: values for name, values in fresh.items() if min(len(usual), len(values)) >= FEWEST_ROWS}
     numbers = {name: (_some_numbers(usual[name]), _some_numbers(values)) for name, values in fresh.items()}
@@ -37,8 +37,8 @@ def column_faults(
     for name, values in fresh.items():
         before, not_zero = usual[name], [each[each != 0] for each in numbers[name]]
         fault = faults.get(name) or _emptied(before, values) or _rescaled(*not_zero)
-        if (is_key := name in usual_keys.column_names) or values.type == pa.string():
-            fault = fault or _recoded(usual_keys[name] if is_key else before, values)
+        if name in usual_keys or values.type == pa.string():
+            fault = fault or _recoded(usual_keys.get(name, before), values)
         fault = fault or _word_lost(before, values)
         if are_newest:
             fault = fault or _sign_turned(*not_zero) or _taken_over(usual, name, values)

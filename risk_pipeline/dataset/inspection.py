@@ -1,6 +1,7 @@
 """Telling a bad night from a normal one, by comparing the inputs with those last accepted."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -155,21 +156,23 @@ def _broken_values(changes: TableChanges, month: str, change: MonthChange, sound
     """A column that is found broken leaves `sound`, so that it is named once."""
     (fresh, corrected, _), table, label = change, changes.table, changes.snapshot.workflow.label
     key, is_main, files = table.key, table.role == MAIN, _files(changes.new, changes.old, [month])
-    usual, usual_keys = changes.usual(month), changes.usual_keys(month)
-    newest = fresh.filter(
-        ~(changes.are_late(fresh) if changes.is_timed else rows_among(fresh, corrected, key or sound))
-    )
+    lately, usual_keys = changes.lately_usual(month), changes.usual_keys(month)
+    keys = {name: usual_keys[name] for name in table.keys if name in changes.types}
+    are_older = changes.are_late(fresh) if changes.is_timed else rows_among(fresh, corrected, key or sound)
+    newest = fresh.filter(~are_older)
     # A few sound late rows would hide what the newest lack, so those are judged alone too.
     for rows in [newest] if len(newest) == len(fresh) else [newest, fresh]:
         values = {name: rows[name] for name in sound}
         if len(corrected):  # a row that changed in another column, as by a late label, says nothing about this one
             values = {n: rows[n].filter(~rows_among(rows, corrected, [*key, n] if key else sound)) for n in sound}
-        for name, fault in column_faults(usual, usual_keys, values, are_newest=is_main and rows is newest).items():
+        faults = partial(column_faults, fresh=values, usual_keys=keys, are_newest=is_main and rows is newest)
+        # The last files may be those of one country or product, so all the usual rows must bear a fault out.
+        for name, fault in (faults(lately) and faults(changes.usual(month))).items():
             sound.remove(name)
             yield f"in {len(values[name]):,} new or changed rows{files}, column '{name}' {fault}"
     has_labels = is_main and label.column in changes.types
-    if has_labels and (fault := label_fault(usual[label.column], newest[label.column], label)):
-        yield f"in {len(newest):,} new rows{files}, column '{label.column}' {fault}"
+    if has_labels and (wrong := label_fault(usual_keys[label.column], newest[label.column], label)):
+        yield f"in {len(newest):,} new rows{files}, column '{label.column}' {wrong}"
 
 
 def _delivered_again(changes: TableChanges, month: str, change: MonthChange, columns: list[str]) -> Iterator[str]:
@@ -177,7 +180,7 @@ def _delivered_again(changes: TableChanges, month: str, change: MonthChange, col
     key, compared = changes.table.key, [*columns, *[TIME] * changes.is_timed]
     added = change.fresh.filter(changes.are_late(change.fresh))
     added = added.filter(~rows_among(added, change.corrected, key)) if key else added
-    if len(added) < FEWEST_ROWS or not len(before := changes.before(month, compared)):
+    if len(added) < FEWEST_ROWS or not len(before := changes.before(month).select(compared)):
         return
     twins, hashes = rows_among(added, before, compared).sum(), row_hashes(before)
     if change.rewritten:  # a row that has only been given another id is lost, and said to be

@@ -1,6 +1,6 @@
 """How the rows of an input table differ between two editions. Where files have only been added, little else is read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, StagedPiece, StagedTable
 from risk_pipeline.names import TIME
 
-FEWEST_USUAL, MOST_USUAL = 5_000, 20_000  # rows, to show what is usual
+ENOUGH_ROWS = 5000  # to show what is usual
 
 
 class MonthChange(NamedTuple):
@@ -32,6 +32,7 @@ class TableChanges:
         self.types |= {name: "double" for name in table.key if old.types[name] == "double"}
         self.is_timed = table.role == MAIN and TIME in self.types
         self._whole: tuple[str, pa.Table] | None = None  # the month that was last read in full
+        self._keys: dict[str, pa.Table] = {}
 
     @property
     def months(self) -> list[str]:
@@ -48,16 +49,21 @@ class TableChanges:
             corrected = before.filter(rows_among(before, fresh, identity))
             return MonthChange(fresh, corrected, None if has_grown else (before, after))
         fresh = self._read(self.new, further, month)
-        is_corrected = rows_among(self.before(month, identity), fresh, identity)
+        is_corrected = rows_among(self._keys_before(month) if self.table.key else self.before(month), fresh, identity)
         corrected = self.before(month).filter(is_corrected) if is_corrected.any() else fresh[:0]
         return MonthChange(fresh, corrected)
 
-    def before(self, month: str, columns: list[str] | None = None) -> pa.Table:
-        if self._whole and self._whole[0] == month:
-            return self._whole[1].select([*self.types] if columns is None else columns)
-        rows = self._read(self.old, self.old.pieces, month, columns)
-        self._whole = self._whole if columns is not None else (month, rows)
-        return rows
+    def before(self, month: str) -> pa.Table:
+        if not self._whole or self._whole[0] != month:
+            self._whole = month, self._read(self.old, self.old.pieces, month)
+        return self._whole[1]
+
+    def _keys_before(self, month: str) -> pa.Table:
+        """The earlier rows' ids, keys, times and labels."""
+        if month not in self._keys:
+            wanted = (*self.table.key, *self.table.keys, TIME, self.snapshot.workflow.label.column)
+            self._keys[month] = self._read(self.old, self.old.pieces, month, [n for n in self.types if n in wanted])
+        return self._keys[month]
 
     def are_late(self, rows: pa.Table) -> np.ndarray:
         """A mask of the rows that are no later than the earlier edition's. Without time, all are."""
@@ -66,31 +72,32 @@ class TableChanges:
     @cached_property
     def _last_time(self) -> np.datetime64:
         """A row that is dated in the future does not count."""
-        times = pa.concat_tables(self.before(month, [TIME]) for month in self._latest_months)[TIME].to_numpy()
+        times = np.concatenate([self._keys_before(month)[TIME].to_numpy() for month in self._latest_months])
         return times.max(where=times <= self.snapshot.newest, initial=times.min())
 
     @cached_property
     def _latest_months(self) -> list[str]:
         sizes = np.cumsum([self.old.rows(month) for month in reversed(self.old.months)])
-        return self.old.months[-1 - sizes.searchsorted(FEWEST_USUAL) :]
-
-    def _usual_months(self, month: str) -> list[str]:
-        return [month] if self.old.rows(month) >= FEWEST_USUAL else self._latest_months
+        return self.old.months[-1 - sizes.searchsorted(ENOUGH_ROWS) :]
 
     def usual(self, month: str) -> pa.Table:
-        """The last rows that the month had, or that the table had if those are few."""
-        last_files = map(self._last_files, self._usual_months(month))
-        return pa.concat_tables(last_files, promote_options="permissive")[-MOST_USUAL:].combine_chunks()
+        """The rows that the month had, or the table's latest if those are few."""
+        return self._usual(month, self.before)
 
     def usual_keys(self, month: str) -> pa.Table:
-        """From all of those months, since a client may take weeks to come back."""
-        keys = [name for name in self.table.keys if name in self.types]
-        parts = (self.before(each, keys) for each in self._usual_months(month))
-        return pa.concat_tables(parts, promote_options="permissive")
+        return self._usual(month, self._keys_before)
+
+    def lately_usual(self, month: str) -> pa.Table:
+        """Those of the last files, which are quicker to read."""
+        return self._usual(month, self._last_files).combine_chunks()
+
+    def _usual(self, month: str, read: Callable[[str], pa.Table]) -> pa.Table:
+        months = [month] if self.old.rows(month) >= ENOUGH_ROWS else self._latest_months
+        return pa.concat_tables(map(read, months), promote_options="permissive")
 
     def _last_files(self, month: str) -> pa.Table:
         sizes = np.cumsum([copy.rows for copy in reversed(self.old.copies(month))])
-        last = self.old.pieces_of(month)[-1 - sizes.searchsorted(FEWEST_USUAL) :]
+        last = self.old.pieces_of(month)[-1 - sizes.searchsorted(ENOUGH_ROWS) :]
         return self.before(month) if len(last) == len(sizes) else self._read(self.old, last, month)
 
     def _read(

@@ -194,3 +194,10 @@ def test_a_further_file_that_replaces_rows_is_compared_with_them(tmp_path):
     project = Project(tmp_path, rows, keep_latest="edited").run()
     edited = rows[-400:].eval("signal = signal + 0.001").assign(edited=2)
     stops(project.write(edited, "payments_edited.csv"), "'signal' would change in 400 rows")
+
+
+def test_the_last_files_being_of_another_country_is_no_change_of_unit(tmp_path):
+    home = pd.concat([payments(), new_rows("2024-06-20", 5000, 10_000)])
+    abroad = new_rows("2024-06-21", 5000, 20_000).eval("amount = amount * 100")
+    project = Project(tmp_path, home).write(abroad, "payments_abroad.csv").run()
+    assert project.write(new_rows("2024-06-30 23:30"), "payments_new.csv").rescore() == ["2024-06"]
