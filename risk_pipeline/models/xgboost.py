@@ -1,6 +1,5 @@
 """Boosted trees of several shapes. Held-out training rows choose each one's number of trees, and its weight."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,19 +15,31 @@ from risk_pipeline.core.scale import expit
 from risk_pipeline.core.types import is_category
 from risk_pipeline.evaluation.metrics import auc, average_precision, log_loss
 from risk_pipeline.models.shared.boosted_model import BoostedModel
-from risk_pipeline.models.shared.boosting import ENOUGH_TO_JUDGE, Binned, Fold, Parameters, Stopped, parameters
+from risk_pipeline.models.shared.boosting import (
+    ENOUGH_TO_JUDGE,
+    Binned,
+    Fold,
+    Parameters,
+    Stopped,
+    best_rounds,
+    parameters,
+)
 from risk_pipeline.models.shared.fit_rows import ENOUGH, has_both
+from risk_pipeline.models.shared.further_inputs import FurtherInputs
 from risk_pipeline.models.shared.newton import fit_logistic
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 # Shallow trees find what lasts. Deep ones, free of constraints, are surer of the worst rows and of small pockets.
 FREE = {"monotone_constraints": None}
-DEEP_OVER_TIME = FREE | {"max_depth": 10}
+DEEP_OVER_TIME = FREE | {"max_depth": 10, "eta": 0.03, "colsample_bytree": 0.4, "colsample_bynode": 0.5, "gamma": 0}
+DEEP_OVER_TIME |= {"lambda": 1, "max_delta_step": 5}  # where bad rows are rare, the first steps would overshoot
+# These grow with the age of the data until their window has filled, so deep trees would read the date from them.
+CALENDARS = ("known", "since_good")
 DEEP = FREE | {"max_depth": 12, "eta": 0.08, "colsample_bytree": 1, "colsample_bynode": 0.15, "lambda": 1}
 DEEP |= {"min_child_weight": 0.05, "max_cat_to_onehot": 64}
 # Trees need many splits to follow a ratio such as debt to income, so one member is given those of the best numbers.
 WITH_RATIOS = FREE | {"max_depth": 4, "eta": 0.07, "colsample_bytree": 0.3, "lambda": 20}
-RATIO_COLUMNS = 10
+BAG_SURPLUS = 2  # the mean of several folds' models bears more trees than is best for each, since their noise cancels
 FIFTHS, WINDOWS = 5, 2
 BAGGED_ROWS, QUICK_BAGGED_ROWS = 100_000, 10_000  # up to these, every fifth is held out in turn
 LEAST_WEIGHT = 0.1  # a member with less is not worth its time at scoring
@@ -43,17 +54,20 @@ class Member:
 
 
 def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = None) -> Fitted:
-    data = _binned(sample, settings, [])
-    folds = _folds(data)
-    members = {"shallow": _member(data, {}, folds)}
-    ratios: list[tuple[int, int]] = []
-    if not (settings.depth or settings.quick) and settings.patience:
-        members["deep"] = _member(data, DEEP if sample.time is None else DEEP_OVER_TIME, folds)
-        if sample.time is None and (ratios := _ratios(sample, members["shallow"].stopped)):
-            members["with ratios"] = _member(_binned(sample, settings, ratios), WITH_RATIOS, folds)
+    data, further = _binned(sample, settings), FurtherInputs()
+    folds, has_members = _folds(data), bool(settings.patience) and not (settings.depth or settings.quick)
+    refit = not np.any([fold.held for fold in folds], axis=0).all() if settings.refit is None else settings.refit
+    surplus = BAG_SURPLUS if has_members and not refit and len(folds) == FIFTHS else 1
+    members = {"shallow": _member(data, {}, folds, surplus)}
+    if has_members and sample.time is not None:
+        calendars = [at for at, name in enumerate(sample.columns) if sample.origins[name].statistic in CALENDARS]
+        members["deep"] = _member(data.gapless(_evidence(sample), calendars), DEEP_OVER_TIME, folds, surplus)
+    elif has_members:
+        members["deep"] = _member(data, DEEP, folds, surplus)
+        if further := FurtherInputs.of(data.values, _best_numbers(sample, members["shallow"].stopped)):
+            members["with ratios"] = _member(_binned(sample, settings, further), WITH_RATIOS, folds, surplus)
     weights = _weights(sample, members, folds)
     used = {name: members[name] for name, weight in weights.items() if weight}
-    refit = not np.any([fold.held for fold in folds], axis=0).all() if settings.refit is None else settings.refit
     # All rows bear more trees than a fold's rows did.
     more = len(sample) / np.mean([np.count_nonzero(fold.train) for fold in folds]) if refit and settings.patience else 1
     trees = {name: min(round(member.stopped.rounds * more), settings.trees) for name, member in used.items()}
@@ -63,7 +77,8 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
         own = [member.data.grow(member.parameters, trees[name])] if refit else own
         boosters += own
         shares += [weights[name] / len(own)] * len(own)
-    model = BoostedModel(sample.columns, boosters, shares, ratios if "with ratios" in used else [])
+    further = further if "with ratios" in used else FurtherInputs()
+    model = BoostedModel(sample.columns, boosters, shares, further.ratios, further.families)
     held_out = expit(np.sum([weights[name] * member.log_odds for name, member in used.items()], axis=0))
     sizes = {name: (trees[name], member.parameters["max_depth"]) for name, member in used.items()}
     first = members["shallow"].parameters
@@ -75,7 +90,7 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
 
 def train(sample: Sample, settings: XGBoost, rounds: int | None = None) -> BoostedModel:
     """Grow `rounds` trees of one shape, by default `settings.trees`, on all the rows and with no early stopping."""
-    saved = _binned(sample, settings, []).grow(parameters(sample, settings), rounds or settings.trees)
+    saved = _binned(sample, settings).grow(parameters(sample, settings), rounds or settings.trees)
     return BoostedModel(sample.columns, saved)
 
 
@@ -110,24 +125,39 @@ def _judges(sample: Sample, train: np.ndarray, held: np.ndarray) -> np.ndarray:
     return new if np.bincount(sample.y[new], minlength=2).min() >= ENOUGH_TO_JUDGE else held
 
 
-def _member(data: Binned, shape: Parameters, folds: list[Fold]) -> Member:
+def _evidence(sample: Sample) -> np.ndarray:
+    """What each row counts for. The more that a client's rows share one label, the less each of many rows tells.
+
+    With labels that are all alike within clients, a client of 100 rows counts as 10. With unrelated ones, as 100.
+    """
+    if sample.client is None:
+        return np.ones(len(sample))
+    client, surprise = sample.client + 1, sample.y - sample.y.mean()
+    rows = np.where(client, np.bincount(client)[client], 1)
+    if not (has_others := rows > 1).any():
+        return np.ones(len(sample))
+    of_others = (np.bincount(client, surprise)[client] - surprise)[has_others] / (rows[has_others] - 1)
+    correlation = of_others @ surprise[has_others] / np.square(surprise[has_others]).sum()
+    return rows ** (-np.clip(correlation, 0, 1) / 2)
+
+
+def _member(data: Binned, shape: Parameters, folds: list[Fold], surplus: float) -> Member:
     own = parameters(data.sample, data.settings, shape)
-    stopped, log_odds = data.search(own, folds), np.full(len(data.sample), np.nan)
-    inputs = list(map(str, range(len(data.kinds))))  # the ratios are among the values already
+    stopped, log_odds = data.search(own, folds, surplus), np.full(len(data.sample), np.nan)
+    inputs = list(map(str, range(len(data.kinds))))  # further inputs are among the values already
     for saved, fold in zip(stopped.boosters, folds, strict=True):
         log_odds[fold.held] = BoostedModel(inputs, saved).log_odds_of(data.values[fold.held])
     return Member(data, own, stopped, log_odds)
 
 
-def _ratios(sample: Sample, shallow: Stopped) -> list[tuple[int, int]]:
+def _best_numbers(sample: Sample, shallow: Stopped) -> list[int]:
     gains = BoostedModel(sample.columns, shallow.boosters, [1.0] * len(shallow.boosters)).importances()
     numbers = [
         at
         for at, (name, column) in enumerate(sample.X.items())
         if not (is_category(column) or sample.origins[name].raises_risk) and column[:2000].nunique() > 5
     ]
-    best = sorted(numbers, key=lambda at: -gains[sample.columns[at]])[:RATIO_COLUMNS]
-    return list(itertools.combinations(best, 2))
+    return sorted(numbers, key=lambda at: -gains[sample.columns[at]])
 
 
 def _weights(sample: Sample, members: dict[str, Member], folds: list[Fold]) -> dict[str, float]:
@@ -152,7 +182,7 @@ def _blocks(
         columns=["member", "trees", measure],
     )
     kept = ", ".join(f"{member.stopped.rounds} {name}" for name, member in members.items())
-    note = f"The best numbers of trees are: {kept}." if len(members) > 1 else f"The best is {kept.split()[0]} trees."
+    note = f"The chosen numbers of trees are: {kept}." if len(members) > 1 else f"The best is {kept.split()[0]} trees."
     blocks: list[ReportBlock] = [Chart("Early stopping", "line", curves, "trees", [measure], note, series="member")]
     if len(members) > 1:
         said = {name: expit(member.log_odds) for name, member in members.items()} | {"together": held_out}
@@ -160,14 +190,15 @@ def _blocks(
         for title, judged in {"AUC": auc, "average precision": average_precision, "log loss": log_loss}.items():
             table[title] = [judged(sample.y[rows], each[rows], sample.weight[rows]) for each in said.values()]
         blocks.append(Table("Members of the boosted model", table, "On held-out training rows.", ["weight"]))
-    if settings.patience and any(members[name].stopped.rounds == settings.trees for name in members if weights[name]):
+    bests = (best_rounds(member.stopped.measures, settings) for name, member in members.items() if weights[name])
+    if settings.patience and settings.trees in bests:
         blocks.append(Note(f"The model still gained at its limit of {settings.trees} trees. Raise `trees` or `rate`."))
     return blocks
 
 
-def _binned(sample: Sample, settings: XGBoost, ratios: list[tuple[int, int]]) -> Binned:
+def _binned(sample: Sample, settings: XGBoost, further: FurtherInputs | None = None) -> Binned:
     if settings.distributed and (client := cluster.client()):
         from risk_pipeline.models.shared.boosting_cluster import Scattered
 
-        return Scattered(sample, settings, ratios, client)
-    return Binned(sample, settings, ratios)
+        return Scattered(sample, settings, further, client)
+    return Binned(sample, settings, further)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ import pandas as pd
 from risk_pipeline.core.outcomes import Model
 from risk_pipeline.core.scale import expit, logit
 from risk_pipeline.core.types import is_category, matrix
+from risk_pipeline.models.shared.further_inputs import FurtherInputs
 from risk_pipeline.models.shared.trees import Trees, joined
 
 # In UBJSON, a key and then a typed array's type and length. Each tree has one such array under each key.
@@ -19,13 +21,29 @@ TYPES = {b"d": ">f4", b"l": ">i4", b"L": ">i8", b"U": "u1"}
 BASE_SCORE = re.compile(rb"base_scoreSL.{8}\[([^]]+)\]", re.DOTALL)
 
 
+def _arrays(saved: bytes | bytearray) -> Iterator[tuple[str, np.ndarray]]:
+    """Each tree's arrays under their keys, as views of the bytes."""
+    end = 0
+    while found := ARRAY.search(saved, end):
+        array = np.frombuffer(saved, TYPES[bytes(found[2])], int.from_bytes(found[3]), found.end())
+        yield found[1].decode(), array
+        end = found.end() + array.nbytes
+
+
+def with_gaps_right(saved: bytes) -> bytes:
+    """The same trees, in which a missing value goes the way of the highest ones."""
+    changed = bytearray(saved)
+    for key, array in _arrays(changed):
+        if key == "default_left":
+            array[:] = 0
+    return bytes(changed)
+
+
 def read_trees(saved: bytes, width: int) -> tuple[Trees, np.ndarray]:
     """The trees of XGBoost's UBJSON, with one output, and the gain of the splits on each of `width` columns."""
-    parts, end = defaultdict(list), 0
-    while found := ARRAY.search(saved, end):
-        array = np.frombuffer(saved, TYPES[found[2]], int.from_bytes(found[3]), found.end())
-        parts[found[1].decode()].append(array)
-        end = found.end() + array.nbytes
+    parts = defaultdict(list)
+    for key, array in _arrays(saved):
+        parts[key].append(array)
     every = {key: np.concatenate(arrays) for key, arrays in parts.items()}
     sizes = list(map(len, parts["left_children"]))
     roots, leaf = np.cumsum([0, *sizes[:-1]]), every["left_children"] < 0
@@ -54,16 +72,6 @@ def tree_values(X: pd.DataFrame) -> np.ndarray:
     return np.clip(values, -largest, largest, out=values)
 
 
-def with_ratios(values: np.ndarray, ratios: list[tuple[int, int]]) -> np.ndarray:
-    """The columns, and then the ratio of each pair. It is missing where it is not finite."""
-    if not ratios:
-        return values
-    above, below = np.array(ratios).T
-    with np.errstate(all="ignore"):
-        found = values.T[above] / values.T[below]
-    return np.concatenate([values.T, np.where(np.isfinite(found), found, np.nan)]).T
-
-
 @dataclass(frozen=True)
 class BoostedModel(Model, tag="xgboost_trees"):
     """The weighted sum of the log-odds of some boosters."""
@@ -71,12 +79,17 @@ class BoostedModel(Model, tag="xgboost_trees"):
     columns: list[str]
     booster: bytes | list[bytes]  # XGBoost's own UBJSON, cut at the best round
     weights: list[float] = field(default_factory=lambda: [1.0])
-    ratios: list[tuple[int, int]] = field(default_factory=list)  # of positions in `columns`, as further inputs
+    ratios: list[tuple[int, int]] = field(default_factory=list)  # these two are its `FurtherInputs`
+    families: list[list[int]] = field(default_factory=list)
+
+    @cached_property
+    def _further(self) -> FurtherInputs:
+        return FurtherInputs(self.families, self.ratios)
 
     @cached_property
     def _read(self) -> tuple[Trees, np.ndarray, float]:
         """All trees as one sum, each input's gain, and the intercept."""
-        parts, gains, intercept = [], np.zeros(len(self.columns) + len(self.ratios)), 0.0
+        parts, gains, intercept = [], np.zeros(len(self.columns) + len(self._further)), 0.0
         boosters = [self.booster] if isinstance(self.booster, bytes) else self.booster
         for saved, weight in zip(boosters, self.weights, strict=True):
             trees, gain = read_trees(saved, len(gains))
@@ -94,19 +107,12 @@ class BoostedModel(Model, tag="xgboost_trees"):
     def log_odds_of(self, values: np.ndarray) -> np.ndarray:
         """For rows as `tree_values` gives them, which spares a caller with one row the cost of a data frame."""
         trees, _, intercept = self._read
-        return trees.predict(with_ratios(values, self.ratios))[:, 0].astype(np.float64) + intercept
+        return trees.predict(self._further.added_to(values))[:, 0].astype(np.float64) + intercept
 
     def contributions_of(self, values: np.ndarray) -> np.ndarray:
         """Log-odds gained along each row's paths. Exact Shapley values would cost a hundred times as much."""
-        return self._by_column(self._read[0].contributions(with_ratios(values, self.ratios)))
+        return self._further.by_column(self._read[0].contributions(self._further.added_to(values)))
 
     def importances(self) -> dict[str, float]:
-        gains = self._by_column(self._read[1][None].copy())[0]
+        gains = self._further.by_column(self._read[1][None].copy())[0]
         return dict(zip(self.columns, (gains / (gains.sum() or 1)).tolist(), strict=True))
-
-    def _by_column(self, figures: np.ndarray) -> np.ndarray:
-        """A ratio's figure is shared by its two columns."""
-        for at, (above, below) in enumerate(self.ratios, len(self.columns)):
-            figures[:, above] += figures[:, at] / 2
-            figures[:, below] += figures[:, at] / 2
-        return figures[:, : len(self.columns)]

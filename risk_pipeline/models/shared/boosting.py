@@ -1,21 +1,24 @@
 """A sample as boosted trees train on it: their parameters, its bins and the search for the number of trees."""
 
 import functools
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from risk_pipeline.core.compiled import in_threads
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.core.types import is_category
-from risk_pipeline.models.shared.boosted_model import read_trees, tree_values, with_ratios
+from risk_pipeline.models.shared.boosted_model import read_trees, tree_values, with_gaps_right
 from risk_pipeline.models.shared.booster import Booster, Matrix, Objective, as_matrix, device, threads
 from risk_pipeline.models.shared.fit_rows import thinning
+from risk_pipeline.models.shared.further_inputs import FurtherInputs
 from risk_pipeline.models.xgboost_settings import XGBoost
 from risk_pipeline.progress import tracked
 
 Parameters = dict[str, Any]
 EDGE_ROWS, EDGE_ROWS_A_BIN = 8_000, 64  # of each class, to place bin edges
+GAP = np.float32(1e30)  # above any real value, and far enough under the largest for a bin edge beyond it
 WIDE = 100  # columns
 # The good rows that thinning leaves. With fewer, deep trees take pockets of good rows for bad ones.
 FEWEST_GOOD, GOOD_PER_BAD, QUICK_GOOD_PER_BAD = 20_000, 16, 4
@@ -76,18 +79,34 @@ def _bins(sample: Sample, settings: XGBoost) -> int:
 
 
 class Binned:
-    """A sample's values and weights, and the matrices that XGBoost has made of them so far."""
+    """A sample's values and weights, from which XGBoost makes its matrices."""
 
-    def __init__(self, sample: Sample, settings: XGBoost, ratios: list[tuple[int, int]] | None = None) -> None:
-        self.sample, self.settings, self.values = sample, settings, with_ratios(tree_values(sample.X), ratios or [])
+    def __init__(self, sample: Sample, settings: XGBoost, further: FurtherInputs | None = None) -> None:
+        further = further or FurtherInputs()
+        self.sample, self.settings, self.values = sample, settings, further.added_to(tree_values(sample.X))
         levels = [len(column.array.categories) if is_category(column) else 0 for _, column in sample.X.items()]
-        self.levels = [count if count <= settings.max_levels else 0 for count in levels] + [0] * len(ratios or [])
+        self.levels = [count if count <= settings.max_levels else 0 for count in levels] + [0] * len(further)
         self.kinds, self.bins = ["c" if count else "q" for count in self.levels], _bins(sample, settings)
         self.weight = sample.weight / sample.weight.mean() * (self._thinning() if settings.thin else 1)
-        self._matrices: dict[tuple[bytes, bool], Matrix] = {}
+        self._hidden: list[int] | None = None  # once it is `gapless`
 
-    def search(self, parameters: Parameters, folds: list[Fold]) -> Stopped:
-        """Grow a booster for each fold, side by side, until their mean measure stops gaining."""
+    def gapless(self, factor: np.ndarray, hidden: list[int]) -> Self:
+        """The same rows with their weights multiplied, and without the columns at the `hidden` positions.
+
+        A gap counts as higher than any value, and a category as its code. Rows without gaps take a quarter of the
+        memory and little over half of the time, and deep trees have splits to spare for telling a gap apart.
+        """
+        other = copy(self)
+        other.weight = self.weight * factor / np.average(factor, weights=self.weight)
+        other.levels, other.kinds, other._hidden = [0] * len(self.levels), ["q"] * len(self.kinds), hidden
+        vars(other).pop("_edges", None)
+        return other
+
+    def search(self, parameters: Parameters, folds: list[Fold], surplus: float = 1) -> Stopped:
+        """Grow a booster for each fold, side by side, until their mean measure stops gaining.
+
+        They get `surplus` times the best number of rounds.
+        """
         settings, _ = self.settings, self._edges
         step = STEP if settings.tolerance else 1
         own = parameters | {"nthread": self._threads(len(folds))}
@@ -103,24 +122,34 @@ class Binned:
             measures[done + more] = float(np.nanmean(found))
             if done + more - best_rounds(measures, settings) >= settings.patience > 0:
                 break
-        rounds = best_rounds(measures, settings)
-        return Stopped([booster.saved(rounds) for booster in boosters], rounds, measures)
+        rounds = min(round(surplus * best_rounds(measures, settings)), settings.trees)
+        in_threads(lambda booster: booster.grow(rounds - booster.rounds), boosters)
+        return Stopped([self._for_gaps(booster.saved(rounds)) for booster in boosters], rounds, measures)
 
     def grow(self, parameters: Parameters, rounds: int, objective: Objective | None = None) -> bytes:
         """A booster of all the rows."""
         rows = self._matrix(np.ones(len(self.weight), bool))
-        return Booster(parameters | {"nthread": self._threads(1)}, rows).grow(rounds, objective).saved()
+        return self._for_gaps(Booster(parameters | {"nthread": self._threads(1)}, rows).grow(rounds, objective).saved())
 
     def _threads(self, boosters: int) -> int:
         return threads(int(np.count_nonzero(self.weight)) * len(self.kinds), boosters)
 
+    def _values_of(self, rows: np.ndarray) -> np.ndarray:
+        values = self.values[rows]
+        if self._hidden is not None:
+            values[:, self._hidden] = GAP
+            np.fmin(values, GAP, out=values)
+        return values
+
+    def _for_gaps(self, saved: bytes) -> bytes:
+        """The booster for rows that have their gaps."""
+        return saved if self._hidden is None else with_gaps_right(saved)
+
     def _matrix(self, rows: np.ndarray, binned: bool = True) -> Matrix:
         rows = rows & (self.weight > 0)
-        if (key := (np.packbits(rows).tobytes(), binned)) not in self._matrices:
-            fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
-            bins = {"ref": self._edges, "max_bin": self.bins} if binned else {}
-            self._matrices[key] = as_matrix(self.values[rows], binned, nthread=self._threads(1), **fields, **bins)
-        return self._matrices[key]
+        fields = {"label": self.sample.y[rows], "weight": self.weight[rows], "feature_types": self.kinds}
+        bins = {"ref": self._edges, "max_bin": self.bins} if binned else {}
+        return as_matrix(self._values_of(rows), binned, nthread=self._threads(1), **fields, **bins)
 
     @functools.cached_property
     def _edges(self) -> Matrix:
@@ -128,9 +157,9 @@ class Binned:
         where the rare bad rows are, into one bin."""
         classes = [np.flatnonzero((self.sample.y == each) & (self.sample.weight > 0)) for each in (0, 1)]
         count = max(min(max(map(len, classes)), EDGE_ROWS, EDGE_ROWS_A_BIN * self.bins), *self.levels)
-        values = self.values[
+        values = self._values_of(
             np.concatenate([rows[np.arange(count) * len(rows) // count] for rows in classes if len(rows)])
-        ]
+        )
         for position in np.flatnonzero(self.levels):  # each level needs a bin, however rare
             values[:, position] = np.arange(len(values)) % self.levels[position]
         return as_matrix(values, feature_types=self.kinds, max_bin=self.bins, nthread=self._threads(1))

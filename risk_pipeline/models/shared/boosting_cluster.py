@@ -11,17 +11,18 @@ from distributed import Client
 from risk_pipeline.core.sample import Sample
 from risk_pipeline.models.shared.booster import Objective
 from risk_pipeline.models.shared.boosting import Binned, Fold, Parameters, Stopped, best_rounds
+from risk_pipeline.models.shared.further_inputs import FurtherInputs
 from risk_pipeline.models.xgboost_settings import XGBoost
 
 
 class Scattered(Binned):
     """Its bin edges are the workers' plain quantiles, so its trees differ a little from one machine's."""
 
-    def __init__(self, sample: Sample, settings: XGBoost, ratios: list[tuple[int, int]], client: Client) -> None:
-        super().__init__(sample, settings, ratios)
+    def __init__(self, sample: Sample, settings: XGBoost, further: FurtherInputs | None, client: Client) -> None:
+        super().__init__(sample, settings, further)
         self.client = client
 
-    def search(self, parameters: Parameters, folds: list[Fold]) -> Stopped:
+    def search(self, parameters: Parameters, folds: list[Fold], surplus: float = 1) -> Stopped:
         boosters, curves, settings = [], [], self.settings
         for train, _, judges in folds:
             stopping = {
@@ -32,11 +33,12 @@ class Scattered(Binned):
             boosters.append(trained["booster"])
             curves.append(trained["history"]["held"][settings.stop_on])
         measures = {done: float(np.nanmean(each)) for done, each in enumerate(zip(*curves, strict=False), 1)}
-        rounds = best_rounds(measures, settings)
-        return Stopped([bytes(booster[:rounds].save_raw()) for booster in boosters], rounds, measures)
+        rounds = min(round(surplus * best_rounds(measures, settings)), len(measures))
+        return Stopped([self._for_gaps(bytes(each[:rounds].save_raw())) for each in boosters], rounds, measures)
 
     def grow(self, parameters: Parameters, rounds: int, objective: Objective | None = None) -> bytes:
-        return bytes(self._train(parameters, self.weight > 0, rounds, obj=objective)["booster"].save_raw())
+        trained = self._train(parameters, self.weight > 0, rounds, obj=objective)
+        return self._for_gaps(bytes(trained["booster"].save_raw()))
 
     def _train(self, parameters: Parameters, rows: np.ndarray, rounds: int, **options: Any) -> Any:
         with self.client.as_current():
@@ -44,7 +46,7 @@ class Scattered(Binned):
 
     def _scattered(self, rows: np.ndarray) -> xgboost.dask.DaskDMatrix:
         rows = rows & (self.weight > 0)
-        arrays = self.values[rows], self.sample.y[rows], self.weight[rows]
+        arrays = self._values_of(rows), self.sample.y[rows], self.weight[rows]
         share = 1 + len(arrays[0]) // max(len(self.client.nthreads()), 1)
         X, y, weight = (dask.array.from_array(each, (share, *each.shape[1:])) for each in arrays)
         with self.client.as_current():
