@@ -31,10 +31,9 @@ from risk_pipeline.models.xgboost_settings import XGBoost
 
 # Shallow trees find what lasts. Deep ones, free of constraints, are surer of the worst rows and of small pockets.
 FREE = {"monotone_constraints": None}
-DEEP_OVER_TIME = FREE | {"max_depth": 10, "eta": 0.03, "colsample_bytree": 0.4, "colsample_bynode": 0.5, "gamma": 0}
-DEEP_OVER_TIME |= {"lambda": 1, "max_delta_step": 5}  # where bad rows are rare, the first steps would overshoot
-# These grow with the age of the data until their window has filled, so deep trees would read the date from them.
-CALENDARS = ("known", "since_good")
+DEEP_OVER_TIME = FREE | {"colsample_bytree": 0.4, "colsample_bynode": 0.5, "gamma": 0, "lambda": 1}
+DEEP_OVER_TIME |= {"max_delta_step": 4}  # where bad rows are rare, the first steps would overshoot
+BAD_PER_LEAF = 8
 DEEP = FREE | {"max_depth": 12, "eta": 0.08, "colsample_bytree": 1, "colsample_bynode": 0.15, "lambda": 1}
 DEEP |= {"min_child_weight": 0.05, "max_cat_to_onehot": 64}
 # Trees need many splits to follow a ratio such as debt to income, so one member is given those of the best numbers.
@@ -60,8 +59,7 @@ def fit(sample: Sample, settings: XGBoost, earlier: Mapping[str, Any] | None = N
     surplus = BAG_SURPLUS if has_members and not refit and len(folds) == FIFTHS else 1
     members = {"shallow": _member(data, {}, folds, surplus)}
     if has_members and sample.time is not None:
-        calendars = [at for at, name in enumerate(sample.columns) if sample.origins[name].statistic in CALENDARS]
-        members["deep"] = _member(data.gapless(_evidence(sample), calendars), DEEP_OVER_TIME, folds, surplus)
+        members["deep"] = _member(data.gapless(_evidence(sample), _calendars(sample)), _deep(sample), folds, surplus)
     elif has_members:
         members["deep"] = _member(data, DEEP, folds, surplus)
         if further := FurtherInputs.of(data.values, _best_numbers(sample, members["shallow"].stopped)):
@@ -123,6 +121,23 @@ def _judges(sample: Sample, train: np.ndarray, held: np.ndarray) -> np.ndarray:
         return held
     new = held & ((sample.client < 0) | ~np.isin(sample.client, sample.client[train]))
     return new if np.bincount(sample.y[new], minlength=2).min() >= ENOUGH_TO_JUDGE else held
+
+
+def _deep(sample: Sample) -> Parameters:
+    """Trees as deep as the rarer class can fill. The more leaves, the more noise, so the smaller each tree's step."""
+    depth = int(np.clip(round(np.log2(max(np.bincount(sample.y).min(), 1) / BAD_PER_LEAF)), 5, 10))
+    return DEEP_OVER_TIME | {"max_depth": depth, "eta": min(0.1, 2 ** (-depth / 2))}
+
+
+def _calendars(sample: Sample) -> list[int]:
+    """Counts and ages of known labels whose window is still filling. Deep trees would read the date there."""
+    fifth = len(sample) // FIFTHS
+    return [
+        at
+        for at, (name, column) in enumerate(sample.X.items())
+        if sample.origins[name].statistic in ("known", "since_good")
+        and 2 * column[:fifth].sum() < column[-fifth:].sum()
+    ]
 
 
 def _evidence(sample: Sample) -> np.ndarray:

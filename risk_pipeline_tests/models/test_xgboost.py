@@ -148,6 +148,13 @@ def test_a_busy_client_counts_for_less_only_where_its_rows_share_a_label(shared,
     assert evidence[:100].sum() == pytest.approx(counts_as, rel=0.02) and (evidence[-50:] == 1).all()
 
 
+def test_only_a_window_that_is_still_filling_is_kept_from_deep_trees():
+    growing = np.arange(1000.0)
+    frame = pd.DataFrame({"own": growing, "full": 50 + growing % 7, "filling": growing})
+    origins = dict.fromkeys(["full", "filling"], Origin("label_history", statistic="known"))
+    assert xgboost._calendars(Sample.of(frame, growing % 2, origins=origins)) == [2]
+
+
 def test_a_small_table_is_scored_by_the_mean_of_its_folds(sample):
     model = xgboost.fit(sample, QUICK.model_copy(update={"depth": 3})).model
     peers = [Booster(model_file=bytearray(saved)) for saved in model.booster]
