@@ -21,6 +21,7 @@ from risk_pipeline.workflow.sections.features import History
 # In multiples of the label's delay: the shortest file that can wait for its labels, and that can also leave a gap.
 SPAN_TO_WAIT, SPAN_FOR_GAP = 1.8, 3
 STILL_DELIVERED = timedelta(days=4 * 365)  # an older file is an archive, and open months would only be empty
+SMALL = 150_000  # rows
 SOON = timedelta(days=90)  # an archive was likely taken after so short a wait, but not after a loan's
 
 
@@ -50,7 +51,7 @@ def draft(
         for source in given_files.sources_in(child, project, shared)
     ]
     found = Findings(main, column, time_of(main.frame.drop(columns=column), since), others, recipe, known_after)
-    entries = (*_tables(found), _time(found), *_label(found), *_features(found), *_columns(found))
+    entries = (*_tables(found), _time(found), *_label(found), *_features(found), _models(found), *_columns(found))
     return "\n\n".join(filter(None, entries)) + "\n"
 
 
@@ -140,6 +141,7 @@ def _label(found: Findings) -> Iterator[str]:
 def _features(found: Findings) -> Iterator[str]:
     time, parties, names = found.time, found.parties, found.entity_names
     yield entry("The money at stake.", amount=found.amount)
+    yield entry("It follows the label, as a sample's weights do. CHECK that it is one.", weight=found.weight)
     formula = {time.column: time.formula} if time and time.formula else {}
     yield entry("New columns, as SQL over one row.", derive=formula | found.derived.sql)
 
@@ -166,9 +168,19 @@ def _features(found: Findings) -> Iterator[str]:
         history |= _travel(found)
     if found.usual.searches:
         yield entry(why, history={key: value for key, value in history.items() if value})
-    if not (time and found.entities):
-        why = "There is no history, so no need to compare with a model that lacks it."
-        yield entry(why, False, **found.usual.without_history)
+
+
+def _models(found: Findings) -> str:
+    why, models = [], {}
+    if found.time and len(found.main.frame) <= SMALL and found.usual.unhurried:
+        why.append(
+            "A table this small has time for many small steps, which rank a little better than a few large ones."
+        )
+        models |= found.usual.unhurried
+    if not (found.time and found.entities) and found.usual.without_history:
+        why.append("There is no history, so no need to compare with a model that lacks it.")
+        models |= found.usual.without_history
+    return entry(" ".join(why), models=models)
 
 
 def _travel(found: Findings) -> dict[str, Any]:

@@ -42,6 +42,7 @@ class Findings:
     ) -> None:
         self.main, self.wanted_recipe, self.given_delay = main, recipe, delay
         self.hidden: dict[str, list[str]] = {}  # by reason
+        self.weight: str | None = None
         self.joins: list[JoinGuess] = []
         self.derived, self.parties = Derived(), Parties()
         self.entity_names: dict[Key, str] = {}
@@ -60,7 +61,12 @@ class Findings:
 
     @property
     def visible(self) -> list[str]:
-        apart = {self.id, self.time and self.time.column, *(name for each in self.hidden.values() for name in each)}
+        apart = {
+            self.id,
+            self.weight,
+            self.time and self.time.column,
+            *(name for each in self.hidden.values() for name in each),
+        }
         return [name for name in self.rows if name not in apart]
 
     @property
@@ -120,7 +126,12 @@ class Findings:
         self._choose_recipe(has_parties=any(evidence.levels(name) >= MANY_VALUES for name in ids))
         codes = [name for name in keys if name in ids or not evidence.is_measure(name)]
         self.suspects = suspects_of(evidence, self.label.column, codes, self.amount)
-        self._hide("These seem to come after the outcome, or to give it away", self.suspects.leaking)
+        weights = (self.rows[name] for name in hints.named(self.suspects.leaking, hints.WEIGHT))
+        self.weight = next((str(each.name) for each in weights if columns.is_number(each) and each.gt(0).all()), None)
+        self._hide(
+            "These seem to come after the outcome, or to give it away",
+            [n for n in self.suspects.leaking if n != self.weight],
+        )
         self.amount = self.amount if self.amount in self.visible else None
 
     def _derive(self) -> None:

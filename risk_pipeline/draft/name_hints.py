@@ -25,6 +25,7 @@ AFTERMATH = (
     r"|hardship|deferral|forbearance|(charged?|write|written) ?off|disputed?)\b|催收|核销|已还"
 )
 LOOKS_BACK = r"\b(since|ever|prev\w*|prior|past|\d+)\b"  # as in inquiries_last_6m, which a bureau knew beforehand
+WEIGHT = r"\b(weights?|wgt|wt)\b|权重|가중치"
 MONEY = r"\b(amount|amt|amnt|price)\b|金额|금액|^loan$"
 CLIENT = r"\b(customer|client|cust|user|account|acct|member|card|cc|borrower|payer|sender|source|from|orig)\b|客户|卡号"
 PARTY = (

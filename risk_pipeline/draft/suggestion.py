@@ -28,7 +28,8 @@ class Suggestion:
     is_sparing: bool = False  # whether entities must prove themselves, since people must read the model
     protected: str = "$^"  # a pattern of further names that its field protects
     proxies: str = "$^"  # and of those that stand in for them
-    without_history: dict[str, Any] = field(default_factory=dict)  # keys for a workflow that has none
+    without_history: dict[str, Any] = field(default_factory=dict)  # `models` for a workflow that has none
+    unhurried: dict[str, Any] = field(default_factory=dict)  # and for a small table with time
 
 
 def best_recipe(clues: Clues, wanted: str | None) -> tuple[str, Suggestion]:

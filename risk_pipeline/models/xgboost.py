@@ -36,7 +36,6 @@ DEEP_OVER_TIME |= {"max_delta_step": 4}  # where bad rows are rare, the first st
 BAD_PER_LEAF = 8
 DEEP = FREE | {"max_depth": 12, "eta": 0.08, "colsample_bytree": 1, "colsample_bynode": 0.15, "lambda": 1}
 DEEP |= {"min_child_weight": 0.05, "max_cat_to_onehot": 64}
-# Trees need many splits to follow a ratio such as debt to income, so one member is given those of the best numbers.
 WITH_RATIOS = FREE | {"max_depth": 4, "eta": 0.07, "colsample_bytree": 0.3, "lambda": 20}
 BAG_SURPLUS = 2  # the mean of several folds' models bears more trees than is best for each, since their noise cancels
 FIFTHS, WINDOWS = 5, 2

@@ -17,7 +17,7 @@ class XGBoost(ModelSettings):
     depth: int | None = Field(None, ge=1, le=30)
     """The depth of a tree. By default there are several members, of depths from 4 to 12. With a depth there is one."""
     rate: float | None = Field(None, gt=0, le=1)
-    """The learning rate. By default 0.05, or 0.1 past 50,000 rows."""
+    """The learning rate. By default from 0.03 to 0.1, by the member and the number of rows."""
     row_share: float = Field(0.8, gt=0, le=1)
     """The share of rows that each tree sees."""
     column_share: float | None = Field(None, gt=0, le=1)
@@ -25,8 +25,8 @@ class XGBoost(ModelSettings):
     min_leaf_weight: NonNegativeFloat | None = None
     """The least sum of p × (1 - p) over a leaf's rows; for most members 1."""
     min_gain: NonNegativeFloat | None = None
-    """The least gain that earns a split, in units of chi-square. By default 0, or 5 with `time` and 200 rows of
-    each class."""
+    """The least gain that earns a split, in units of chi-square. By default 0, or 5 for shallow trees with `time`
+    and 200 rows of each class."""
     l2: NonNegativeFloat | None = None
     """The penalty on the squares of leaf values; for most members 5."""
     thin: bool = True

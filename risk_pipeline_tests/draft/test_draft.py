@@ -46,6 +46,13 @@ def test_payments_get_time_entities_and_their_leaks_ignored(drafted):
     assert list(workflow.entities.values()) == [["customer_no"], ["merchantId"]]
     assert (workflow.amount, workflow.categories) == ("amount", ["mcc"])
     assert workflow.ignore == ["refunded", "settled_sum", "customer_no", "merchantId"]
+    assert workflow.models["xgboost"].rate == 0.03
+
+
+def test_a_weight_that_follows_the_label_is_a_samples_and_a_parcels_is_an_input(drafted):
+    bad = numbers(5) == 0
+    workflow = drafted({"bad": bad, "parcel_weight": 1 + numbers(30), "wt": np.where(bad, 1, 4.75)})
+    assert (workflow.weight, workflow.ignore) == ("wt", [])
 
 
 def test_loans_get_label_values_special_codes_and_protected_columns(drafted):
