@@ -34,8 +34,9 @@ FREE = {"monotone_constraints": None}
 DEEP_OVER_TIME = FREE | {"colsample_bytree": 0.4, "colsample_bynode": 0.5, "gamma": 0, "lambda": 1}
 DEEP_OVER_TIME |= {"max_delta_step": 4}  # where bad rows are rare, the first steps would overshoot
 BAD_PER_LEAF = 8
-DEEP = FREE | {"max_depth": 12, "eta": 0.08, "colsample_bytree": 1, "colsample_bynode": 0.15, "lambda": 1}
-DEEP |= {"min_child_weight": 0.05, "max_cat_to_onehot": 64}
+# Without time they grow like a forest's: on few columns at a time, down to single rows, with only a cap on each step.
+DEEP = FREE | {"max_depth": 16, "max_leaves": 512, "colsample_bytree": 1, "colsample_bynode": 0.15, "eta": 0.12}
+DEEP |= {"lambda": 0.001, "min_child_weight": 0.0001, "max_delta_step": 1, "max_cat_to_onehot": 64}
 WITH_RATIOS = FREE | {"max_depth": 4, "eta": 0.07, "colsample_bytree": 0.3, "lambda": 20}
 BAG_SURPLUS = 2  # the mean of several folds' models bears more trees than is best for each, since their noise cancels
 FIFTHS, WINDOWS = 5, 2
