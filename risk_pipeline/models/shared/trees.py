@@ -12,7 +12,7 @@ from risk_pipeline.core.compiled import compiled, in_threads
 from risk_pipeline.core.stored import Stored
 
 BLOCK, SHARE = 1024, 16_384  # rows that stay in the cache while every tree visits them; rows for a core at a time
-SWEPT = 31  # nodes at the top of a tree, for which asking every row is faster than following each row
+SWEPT = 127  # nodes at the top of a tree, for which asking every row is faster than following each row
 PYTHON_WALKS = 30_000  # rows × trees that plain Python walks in about the time that Numba takes to load
 _walked = 0
 
