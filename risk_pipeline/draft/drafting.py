@@ -171,7 +171,8 @@ def _features(found: Findings) -> Iterator[str]:
 
 
 def _models(found: Findings) -> str:
-    why, models = [], {}
+    why: list[str] = []
+    models: dict[str, Any] = {}
     if found.time and len(found.main.frame) <= SMALL and found.usual.unhurried:
         why.append(
             "A table this small has time for many small steps, which rank a little better than a few large ones."
