@@ -79,10 +79,10 @@ def main(name: str, every: str = "3") -> None:
         for night, day in enumerate(later, 1):
             deliver(project, tables, day, day)
             if night % int(every) == 0:
-                turn = -1 if len(costs) % 2 else 1  # so that neither always goes first
-                costs.append(
-                    [night_on_a_copy(project, name, each) for each in (WITH_PLAN, WITHOUT_PLAN)[::turn]][::turn]
-                )
+                # Neither always goes first.
+                turns = (WITHOUT_PLAN, WITH_PLAN) if len(costs) % 2 else (WITH_PLAN, WITHOUT_PLAN)
+                seconds = {program: night_on_a_copy(project, name, program) for program in turns}
+                costs.append((seconds[WITH_PLAN], seconds[WITHOUT_PLAN]))
                 print(f"{day.date()}: {costs[-1][0]:.2f} s with the plan, {costs[-1][1]:.2f} s without", flush=True)
             rp.rescore(name, project)  # a night that stops raises an error
         scored = len(rp.Results(name, project).scores())

@@ -182,7 +182,8 @@ def _delivered_again(changes: TableChanges, month: str, change: MonthChange, col
     added = added.filter(~rows_among(added, change.corrected, key)) if key else added
     if len(added) < FEWEST_ROWS or not len(before := changes.before(month).select(compared)):
         return
-    twins, hashes = rows_among(added, before, compared).sum(), row_hashes(before)
+    hashes = row_hashes(before)
+    twins = among(row_hashes(added.select(compared)), hashes).sum()
     if change.rewritten:  # a row that has only been given another id is lost, and said to be
         twins = min(twins, len(change.rewritten[1]) - len(before))
     # In a table of a few coarse columns, many rows are alike by nature.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from risk_pipeline.inputs.input_tables import Input
 from risk_pipeline.inputs.manifest import MAIN, StagedPiece, StagedTable
 from risk_pipeline.names import TIME
 
+Part = TypeVar("Part")
 ENOUGH_ROWS = 5000  # to show what is usual
 
 
@@ -33,6 +34,7 @@ class TableChanges:
         self.is_timed = table.role == MAIN and TIME in self.types
         self._whole: tuple[str, pa.Table] | None = None  # the month that was last read in full
         self._keys: dict[str, pa.Table] = {}
+        self._latest: dict[str, pa.Table] = {}  # by the way of reading them, the rows that all small months share
 
     @property
     def months(self) -> list[str]:
@@ -77,8 +79,7 @@ class TableChanges:
 
     @cached_property
     def _latest_months(self) -> list[str]:
-        sizes = np.cumsum([self.old.rows(month) for month in reversed(self.old.months)])
-        return self.old.months[-1 - sizes.searchsorted(ENOUGH_ROWS) :]
+        return _last_with_enough_rows(self.old.months, self.old.rows)
 
     def usual(self, month: str) -> pa.Table:
         """The rows that the month had, or the table's latest if those are few."""
@@ -92,19 +93,26 @@ class TableChanges:
         return self._usual(month, self._last_files).combine_chunks()
 
     def _usual(self, month: str, read: Callable[[str], pa.Table]) -> pa.Table:
-        months = [month] if self.old.rows(month) >= ENOUGH_ROWS else self._latest_months
-        return pa.concat_tables(map(read, months), promote_options="permissive")
+        if self.old.rows(month) >= ENOUGH_ROWS:
+            return read(month)
+        if read.__name__ not in self._latest:
+            self._latest[read.__name__] = pa.concat_tables(map(read, self._latest_months), promote_options="permissive")
+        return self._latest[read.__name__]
 
     def _last_files(self, month: str) -> pa.Table:
-        sizes = np.cumsum([copy.rows for copy in reversed(self.old.copies(month))])
-        last = self.old.pieces_of(month)[-1 - sizes.searchsorted(ENOUGH_ROWS) :]
-        return self.before(month) if len(last) == len(sizes) else self._read(self.old, last, month)
+        pieces = self.old.pieces_of(month)
+        last = _last_with_enough_rows(pieces, lambda piece: piece.copies[month].rows)
+        return self.before(month) if len(last) == len(pieces) else self._read(self.old, last, month)
 
     def _read(
         self, edition: StagedTable, pieces: Sequence[StagedPiece], month: str, columns: list[str] | None = None
     ) -> pa.Table:
         some = edition.model_copy(update={"pieces": pieces})
         return self.snapshot.staging.read(some, month, self.table.clock.zone, columns, self.types)
+
+
+def _last_with_enough_rows(parts: list[Part], rows: Callable[[Part], int]) -> list[Part]:
+    return parts[-1 - np.cumsum([rows(part) for part in reversed(parts)]).searchsorted(ENOUGH_ROWS) :]
 
 
 def rows_among(rows: pa.Table, others: pa.Table, columns: list[str]) -> np.ndarray:

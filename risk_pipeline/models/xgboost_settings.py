@@ -15,9 +15,9 @@ class XGBoost(ModelSettings):
     trees: PositiveInt = 1000
     """The most trees to grow."""
     depth: int | None = Field(None, ge=1, le=30)
-    """The depth of a tree. By default there are several members, of depths from 4 to 12. With a depth there is one."""
+    """The depth of a tree. By default there are several members, of depths from 4 to 16. With a depth there is one."""
     rate: float | None = Field(None, gt=0, le=1)
-    """The learning rate. By default from 0.03 to 0.1, by the member and the number of rows."""
+    """The learning rate. By default from 0.03 to 0.12, by the member and the number of rows."""
     row_share: float = Field(0.8, gt=0, le=1)
     """The share of rows that each tree sees."""
     column_share: float | None = Field(None, gt=0, le=1)
